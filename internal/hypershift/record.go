@@ -1,0 +1,101 @@
+package hypershift
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Method is how a backup captures etcd.
+type Method string
+
+// The etcd methods.
+const (
+	VolumeSnapshot Method = "volumeSnapshot"
+	EtcdSnapshot   Method = "etcdSnapshot"
+	NoEtcd         Method = "none"
+)
+
+// RecordVersion is the newest format of Record that this build knows.
+const RecordVersion = 1
+
+// SnapshotFolder is the folder, inside a backup's, that holds etcd snapshots:
+// ours in a folder for each control-plane namespace, upstream's directly.
+const SnapshotFolder = "etcd-backup"
+
+// Record is what a backup notes on the archived copy of each HostedCluster
+// that it is for. The HostedControlPlane gets one with the method alone.
+type Record struct {
+	Version int    `json:"v"`
+	Backup  string `json:"backup"`
+	Method  Method `json:"etcdMethod"`
+	// SnapshotURL is unsigned. With EtcdSnapshot, none means that it failed.
+	SnapshotURL string `json:"snapshotURL,omitempty"`
+	// HashInputs are the objects that fed the pools' config hashes.
+	HashInputs []Input `json:"hashInputs,omitempty"`
+	// Upstream marks a Record made from upstream's annotation.
+	Upstream bool `json:"-"`
+}
+
+// Input is a Secret or ConfigMap.
+type Input struct {
+	Resource  string `json:"resource"`
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+}
+
+// Encode returns the value of RecordAnnotation.
+func (r Record) Encode() string {
+	r.Version = RecordVersion
+	data, _ := json.Marshal(r) // strings and integers always marshal
+	return string(data)
+}
+
+// RecordOf returns what the named backup recorded on an archived HostedCluster
+// or HostedControlPlane, or nil if it was taken without a plugin or was for
+// other clusters. What an earlier backup wrote, and a restore then left on the
+// live object, does not count; with backup "" that cannot be told, and it does.
+func RecordOf(obj metav1.Object, backup string) (*Record, error) {
+	annotations := obj.GetAnnotations()
+	if text, ok := annotations[RecordAnnotation]; ok {
+		record, err := decodeRecord(text)
+		if err != nil {
+			return nil, err
+		}
+		if backup == "" || record.Backup == backup {
+			return record, nil
+		}
+	}
+	url := annotations[UpstreamSnapshotAnnotation]
+	if url == "" {
+		return nil, nil
+	}
+	taker := upstreamBackupOf(url)
+	if backup != "" && taker != "" && taker != backup {
+		return nil, nil
+	}
+	return &Record{Backup: taker, Method: EtcdSnapshot, SnapshotURL: url, Upstream: true}, nil
+}
+
+func decodeRecord(text string) (*Record, error) {
+	var record Record
+	if err := json.Unmarshal([]byte(text), &record); err != nil {
+		return nil, fmt.Errorf("its annotation %s is damaged (%w); use another backup", RecordAnnotation, err)
+	}
+	if record.Version > RecordVersion {
+		return nil, fmt.Errorf("its annotation %s has format %d, and this plugin reads up to %d; upgrade the plugin",
+			RecordAnnotation, record.Version, RecordVersion)
+	}
+	return &record, nil
+}
+
+// upstreamBackupOf returns <backup> from ".../backups/<backup>/etcd-backup/<file>".
+func upstreamBackupOf(url string) string {
+	parts := strings.Split(url, "/")
+	if n := len(parts); n >= 4 && parts[n-4] == "backups" && parts[n-2] == SnapshotFolder {
+		return parts[n-3]
+	}
+	return ""
+}

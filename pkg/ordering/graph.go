@@ -1,0 +1,124 @@
+package ordering
+
+import (
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Graph holds objects, by ID, and their edges. No result depends on the order
+// in which they were added. The zero Graph is empty and ready; it is not safe
+// for concurrent writes.
+type Graph struct {
+	objects     map[ID]bool
+	inNamespace map[string][]ID
+	from        map[ID][]Edge
+}
+
+// Add records that an object exists, with the edges that it declares.
+func (g *Graph) Add(id ID, edges ...Edge) {
+	if g.objects == nil {
+		g.objects, g.inNamespace, g.from = map[ID]bool{}, map[string][]ID{}, map[ID][]Edge{}
+	}
+	if !g.objects[id] {
+		g.objects[id] = true
+		g.inNamespace[id.Namespace] = append(g.inNamespace[id.Namespace], id)
+	}
+	for _, edge := range edges {
+		g.from[edge.From] = append(g.from[edge.From], edge)
+	}
+}
+
+// Has reports whether the object was added.
+func (g *Graph) Has(id ID) bool { return g.objects[id] }
+
+// From returns the edges that start at id, sorted.
+func (g *Graph) From(id ID) []Edge {
+	return slices.Compact(slices.SortedFunc(slices.Values(g.from[id]), Edge.compare))
+}
+
+// Closure returns the objects that root leads to, root among them, and the
+// edges on the way whose target was never added, optional ones too. Both are
+// sorted.
+func (g *Graph) Closure(root ID) (objects []ID, dangling []Edge) {
+	seen := map[ID]bool{}
+	for queue := []ID{root}; len(queue) > 0; queue = queue[1:] {
+		id := queue[0]
+		if seen[id] {
+			continue
+		}
+		seen[id] = true
+		if g.objects[id] {
+			objects = append(objects, id)
+		}
+		for _, edge := range g.From(id) {
+			if !g.objects[edge.To] {
+				dangling = append(dangling, edge)
+			}
+			// An archive can hold a namespace's objects without the Namespace.
+			if edge.Relation == Contains {
+				queue = append(append(queue, edge.To), g.inNamespace[edge.To.Name]...)
+			} else if g.objects[edge.To] {
+				queue = append(queue, edge.To)
+			}
+		}
+	}
+	slices.SortFunc(objects, ID.Compare)
+	slices.SortFunc(dangling, Edge.compare)
+	return objects, dangling
+}
+
+// Order returns every object, each after all that it needs. If there is no
+// such order, the error is a *CycleError.
+func (g *Graph) Order() ([]ID, error) {
+	var (
+		order []ID
+		trail []Edge
+		done  = map[ID]bool{}
+		open  = map[ID]int{} // where in trail an object's own edges start
+		visit func(ID) error
+	)
+	visit = func(id ID) error {
+		if start, ok := open[id]; ok {
+			return &CycleError{Path: slices.Clone(trail[start:])}
+		}
+		if done[id] || !g.objects[id] {
+			return nil
+		}
+		open[id] = len(trail)
+		for _, edge := range g.From(id) {
+			if edge.Relation != Needs {
+				continue
+			}
+			trail = append(trail, edge)
+			if err := visit(edge.To); err != nil {
+				return err
+			}
+			trail = trail[:len(trail)-1]
+		}
+		delete(open, id)
+		done[id] = true
+		order = append(order, id)
+		return nil
+	}
+	for _, id := range slices.SortedFunc(maps.Keys(g.objects), ID.Compare) {
+		if err := visit(id); err != nil {
+			return nil, err
+		}
+	}
+	return order, nil
+}
+
+// CycleError reports objects that need each other.
+type CycleError struct {
+	// Path's last edge leads back to where its first starts.
+	Path []Edge
+}
+
+func (e *CycleError) Error() string {
+	steps := make([]string, len(e.Path))
+	for i, edge := range e.Path {
+		steps[i] = edge.From.String() + " needs " + edge.To.String() + " (" + edge.Reason + ")"
+	}
+	return "dependency cycle: " + strings.Join(steps, ", ")
+}
