@@ -1,0 +1,78 @@
+// Package cli is the command line. Velero starts the same binary for every
+// poll of an operation, so nothing here runs until Run is called.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+)
+
+const program = "velero-plugin-for-hypershift"
+
+const (
+	exitGood        = 0
+	exitFindings    = 1
+	exitCouldNotRun = 2
+)
+
+// errFindings ends a command whose report, already printed, holds an error.
+var errFindings = errors.New("the report holds errors")
+
+// Run runs the command that args name, without the program's own name, and
+// returns the exit code.
+func Run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	// A read from a pipe cannot be cancelled, so a second signal must kill.
+	context.AfterFunc(ctx, stop)
+
+	root := newRoot()
+	// Given nil, cobra would read os.Args.
+	root.SetArgs(append([]string{}, args...))
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	err := root.ExecuteContext(ctx)
+	switch {
+	case err == nil:
+		return exitGood
+	case errors.Is(err, errFindings):
+		return exitFindings
+	case ctx.Err() != nil:
+		err = errors.New("interrupted")
+	}
+	fmt.Fprintln(stderr, "error:", report.Clean(strings.Join(strings.Fields(err.Error()), " ")))
+	return exitCouldNotRun
+}
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:   program,
+		Short: "Back up and restore HyperShift hosted clusters with Velero",
+		Long: `A Velero plugin that backs up and restores HyperShift hosted clusters.
+
+Velero runs this binary as a plugin. Run by hand, it tells whether a backup will
+restore (check), and whether a restore has worked (verify).
+
+Exit codes: 0 for good, 1 for findings that are errors, 2 for could not run.`,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usageError(cmd, err.Error()) })
+	root.AddCommand(newVersion(), newInstall())
+	return root
+}
+
+func usageError(cmd *cobra.Command, problem string) error {
+	return fmt.Errorf("%s; see `%s --help`", problem, cmd.CommandPath())
+}
