@@ -1,0 +1,192 @@
+package cluster
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"github.com/go-logr/logr"
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	velerov2alpha1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v2alpha1"
+	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/cert"
+	"k8s.io/client-go/util/keyutil"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+)
+
+// APIOptions varies an API server. The zero value has every CRD.
+type APIOptions struct {
+	// NoHyperShift leaves only Velero's and the snapshot CRDs.
+	NoHyperShift bool
+	// WithoutCRDs names CRDs to leave out, as plural.group.
+	WithoutCRDs []string
+	// ClusterAPIVersion is the one version served for cluster.x-k8s.io:
+	// v1beta1, the default, or v1beta2.
+	ClusterAPIVersion string
+	// Flags are added to kube-apiserver's.
+	Flags []string
+}
+
+// APIServer is a real kube-apiserver on an etcd of its own. No controller
+// runs: nothing is garbage-collected, bound or scheduled, and a namespace
+// never finishes deleting.
+type APIServer struct {
+	// Client, Config and the file Kubeconfig are an administrator's.
+	Client     client.WithWatch
+	Config     *rest.Config
+	Kubeconfig string
+	// EtcdURL is etcd's client endpoint, which needs no credentials.
+	EtcdURL string
+
+	dir string
+
+	mu         sync.Mutex
+	veleroCRDs string
+}
+
+const auditPolicy = `apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [RequestReceived, ResponseStarted]
+rules:
+  - {level: None, users: ["system:apiserver"]}
+  - {level: Metadata}
+`
+
+// StartAPIServer starts an API server for t alone. That takes several seconds
+// of CPU, so prefer Source and Target.
+func StartAPIServer(t T, opts APIOptions) *APIServer {
+	t.Helper()
+	ctrllog.SetLogger(logr.Discard())
+	bin := kubernetesDir(t)
+	a := &APIServer{dir: tempDir(t)}
+	write := func(name string, content []byte) string {
+		Must(t, os.WriteFile(filepath.Join(a.dir, name), content, 0o600))
+		return filepath.Join(a.dir, name)
+	}
+	a.startEtcd(t, filepath.Join(bin, "etcd"))
+
+	certificate, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
+	Must(t, err)
+	signingKey, err := keyutil.MakeEllipticPrivateKeyPEM()
+	Must(t, err)
+	token := rand.Text()
+	address := freeAddresses(t, 1)[0]
+	_, port, _ := net.SplitHostPort(address)
+	cmd := exec.Command(filepath.Join(bin, "kube-apiserver"), append([]string{
+		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--secure-port=" + port,
+		"--endpoint-reconciler-type=none",
+		"--etcd-servers=" + a.EtcdURL,
+		// conda-forge's etcd 3.4 lacks the progress reports that the watch cache needs.
+		"--watch-cache=false",
+		"--tls-cert-file=" + write("tls.crt", certificate), "--tls-private-key-file=" + write("tls.key", key),
+		"--token-auth-file=" + write("tokens.csv", []byte(token+",admin,admin,system:masters\n")),
+		"--authorization-mode=RBAC",
+		"--service-account-issuer=https://" + address,
+		"--service-account-key-file=" + write("sa.key", signingKey),
+		"--service-account-signing-key-file=" + filepath.Join(a.dir, "sa.key"),
+		"--service-cluster-ip-range=10.96.0.0/16",
+		// Both rely on a controller: to make service accounts, and to remove finalizers.
+		"--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection",
+		"--audit-policy-file=" + write("audit.yaml", []byte(auditPolicy)),
+		"--audit-log-path=" + a.auditLog(), "--audit-log-maxsize=100000",
+	}, opts.Flags...)...)
+	cmd.Env = environment("GOGC=300")
+	server := startProcess(t, cmd, filepath.Join(a.dir, "kube-apiserver.log"))
+
+	a.Config = &rest.Config{
+		Host: "https://" + address, BearerToken: token, TLSClientConfig: rest.TLSClientConfig{CAData: certificate},
+		QPS: -1, UserAgent: "e2e", WarningHandler: rest.NoWarnings{},
+	}
+	a.Kubeconfig = WriteKubeconfig(t, a.Config)
+	httpClient, err := rest.HTTPClientFor(a.Config)
+	Must(t, err)
+	server.await(t, func() error { return answers(httpClient, a.Config.Host+"/readyz") })
+
+	types := runtime.NewScheme()
+	Must(t, errors.Join(scheme.AddToScheme(types), apiextensionsv1.AddToScheme(types),
+		velerov1.AddToScheme(types), velerov2alpha1.AddToScheme(types), snapshotv1.AddToScheme(types)))
+	a.Client, err = client.NewWithWatch(a.Config, client.Options{Scheme: types})
+	Must(t, err)
+	a.installCRDs(t, managementCRDs(t, opts))
+	a.installVeleroCRDs(t, VeleroVersion())
+	return a
+}
+
+// CreateNamespace creates the namespace unless it exists.
+func (a *APIServer) CreateNamespace(t T, name string) {
+	t.Helper()
+	Must(t, client.IgnoreAlreadyExists(a.Client.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})))
+}
+
+// Create creates the objects, in order.
+func (a *APIServer) Create(t T, objects ...client.Object) {
+	t.Helper()
+	for _, object := range objects {
+		Must(t, a.Client.Create(t.Context(), object))
+	}
+}
+
+func (a *APIServer) startEtcd(t T, binary string) {
+	t.Helper()
+	addresses := freeAddresses(t, 2)
+	a.EtcdURL = "http://" + addresses[0]
+	peer := "http://" + addresses[1]
+	cmd := exec.Command(binary, "--data-dir="+filepath.Join(a.dir, "etcd"), "--unsafe-no-fsync",
+		"--listen-client-urls="+a.EtcdURL, "--advertise-client-urls="+a.EtcdURL,
+		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer)
+	cmd.Env = environment()
+	startProcess(t, cmd, filepath.Join(a.dir, "etcd.log")).await(t, func() error {
+		return answers(http.DefaultClient, a.EtcdURL+"/health")
+	})
+}
+
+// EtcdSnapshot returns what "etcdctl snapshot save" would write: the database,
+// then its SHA-256.
+func (a *APIServer) EtcdSnapshot(t T) []byte {
+	t.Helper()
+	response, err := http.Post(a.EtcdURL+"/v3/maintenance/snapshot", "application/json", strings.NewReader("{}"))
+	Must(t, err)
+	defer response.Body.Close()
+	var snapshot []byte
+	for stream := json.NewDecoder(response.Body); ; {
+		var chunk struct {
+			Result *struct{ Blob []byte }
+		}
+		err := stream.Decode(&chunk)
+		if errors.Is(err, io.EOF) {
+			return snapshot
+		}
+		if err != nil || chunk.Result == nil {
+			t.Fatalf("etcd's snapshot broke off after %d bytes: %s, %v", len(snapshot), response.Status, err)
+		}
+		snapshot = append(snapshot, chunk.Result.Blob...)
+	}
+}
+
+func answers(c *http.Client, url string) error {
+	response, err := c.Get(url)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s: %s", url, response.Status)
+	}
+	return nil
+}

@@ -1,0 +1,114 @@
+package cluster
+
+import (
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+)
+
+// process is a server in a process group of its own.
+type process struct {
+	name string
+	pid  int
+	log  string
+	done chan struct{}
+	// kill ends the whole group, plugins included, and waits for the server.
+	kill func()
+}
+
+// startProcess starts cmd and appends its output to the file log.
+func startProcess(t T, cmd *exec.Cmd, log string) *process {
+	t.Helper()
+	out, err := os.OpenFile(log, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+	Must(t, err)
+	defer out.Close()
+	cmd.Stdout, cmd.Stderr = out, out
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	Must(t, cmd.Start())
+
+	p := &process{name: filepath.Base(cmd.Path), pid: cmd.Process.Pid, log: log, done: make(chan struct{})}
+	go func() {
+		_ = cmd.Wait()
+		close(p.done)
+	}()
+	dismiss, err := afterExit(`kill -s KILL -- "-$0"`, strconv.Itoa(p.pid))
+	p.kill = sync.OnceFunc(func() {
+		_ = syscall.Kill(-p.pid, syscall.SIGKILL)
+		<-p.done
+		dismiss()
+	})
+	t.Cleanup(p.kill)
+	Must(t, err)
+	return p
+}
+
+// await is Eventually, but fails at once if the process exits.
+func (p *process) await(t T, check func() error) {
+	t.Helper()
+	Eventually(t, func() error {
+		t.Helper()
+		err := check()
+		if err != nil {
+			select {
+			case <-p.done:
+				log, _ := os.ReadFile(p.log)
+				t.Fatalf("%s has exited (%v). Its log ends:\n%s", p.name, err, tail(strings.Split(string(log), "\n"), 10))
+			default:
+			}
+		}
+		return err
+	})
+}
+
+// afterExit runs a shell script, with arg as $0, when this program ends
+// without having called dismiss: by a test timeout, a panic or SIGKILL. The
+// shell waits on a pipe that only this program holds open.
+func afterExit(script, arg string) (dismiss func(), err error) {
+	cmd := exec.Command("/bin/sh", "-c", "read -r _; "+script, arg)
+	// A group of its own keeps Ctrl-C from ending the shell too.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	if _, err := cmd.StdinPipe(); err != nil {
+		return func() {}, err
+	}
+	if err := cmd.Start(); err != nil {
+		return func() {}, err
+	}
+	return func() {
+		_ = cmd.Process.Kill()
+		_ = cmd.Wait()
+	}, nil
+}
+
+// environment is this program's, less whatever could point a child at the
+// developer's own cluster or cloud, plus extra.
+func environment(extra ...string) []string {
+	env := slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		return slices.ContainsFunc([]string{"AWS_", "AZURE_", "GOOGLE_", "KUBE", "VELERO_", "ETCD_"}, func(prefix string) bool {
+			return strings.HasPrefix(entry, prefix)
+		})
+	})
+	return slices.Concat(env, []string{"AWS_EC2_METADATA_DISABLED=true"}, extra)
+}
+
+// freeAddresses returns n distinct loopback addresses that nothing listens on.
+func freeAddresses(t T, n int) []string {
+	t.Helper()
+	var addresses []string
+	for range n {
+		l, err := net.Listen("tcp", "127.0.0.1:0")
+		Must(t, err)
+		defer l.Close()
+		addresses = append(addresses, l.Addr().String())
+	}
+	return addresses
+}
+
+func tail(lines []string, n int) string {
+	return strings.Join(lines[max(0, len(lines)-n):], "\n")
+}
