@@ -27,7 +27,7 @@ func TestKey(t *testing.T) {
 			"velero/./1.db":             "dot segment",
 			"velero//1.db":              "empty",
 			"velero/%2e%2e/other/1.db":  "escape",
-			`velero/..\other`:           "backslash",
+			`velero/..\next`:            "backslash",
 			"velero/1.db\n":             "unprintable",
 			"velero/1.db?sig=hunter2":   "query",
 			"velero/1.db#hunter2":       "fragment",
