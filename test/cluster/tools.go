@@ -175,6 +175,8 @@ func prepare(t T, what, dir string, env []string, name string, args ...string) s
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), name, args...)
 	cmd.Dir, cmd.Env = dir, slices.Concat(os.Environ(), []string{"GOWORK=off"}, env)
+	// An interrupt, unlike a kill, lets go build remove its work folder.
+	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(os.Interrupt) }, 10*time.Second
 	var stderr strings.Builder
 	cmd.Stderr = &stderr
 

@@ -1,0 +1,54 @@
+# One set of flags for every build, so that all share Go's build cache.
+export CGO_ENABLED := 0
+export GOFLAGS := -trimpath $(filter-out -trimpath,$(GOFLAGS))
+
+BINARY := velero-plugin-for-hypershift
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+# Modules of our own code below the top one. The others in test/tools only pin versions.
+NESTED := internal/mkimage test/tools/s3
+FUZZTIME ?= 30s
+# An end-to-end test mostly waits, so more run at once than there are cores.
+# go test's cache cannot see that they build the plugin, hence -count.
+E2E := go test -tags e2e -count=1 -timeout 40m -p 2 -parallel $(or $(PARALLEL),4)
+
+.DEFAULT_GOAL := help
+.PHONY: help build test test-unit test-e2e lint demo bench fuzz
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Build bin/velero-plugin-for-hypershift
+	go build -ldflags '-X github.com/hcp-dr/$(BINARY)/internal/version.Version=$(VERSION)' -o bin/$(BINARY) .
+
+test: ## Run every test, then the end-to-end tests again on Velero 1.14 with the race detector
+	for module in $(NESTED); do go test -C $$module ./... || exit; done
+	$(E2E) ./...
+	E2E_VELERO=1.14 E2E_RACE=1 $(E2E) ./test/e2e
+
+test-unit: ## Run the tests that need no cluster
+	for module in . $(NESTED); do go test -C $$module ./... || exit; done
+
+test-e2e: ## Run the end-to-end tests; RUN=regexp picks some, E2E_VELERO=1.14 and E2E_RACE=1 vary them
+	$(E2E) -run '$(RUN)' ./test/...
+
+lint: ## Run go vet and golangci-lint 2.12.2, which must be on PATH
+	for module in . $(NESTED); do (cd $$module && go vet -tags e2e ./... && golangci-lint run --allow-parallel-runners ./...) || exit; done
+
+demo: ## Restore a hosted cluster without the plugin and with it, on a local cluster
+	@echo 'Building the demo. The first run also compiles Velero, which takes several minutes.'
+	@(seconds=0; while sleep 1 && kill -0 $$$$ 2>/dev/null; do \
+		[ $$(((seconds += 1) % 20)) -ne 0 ] || echo "  building the demo ($${seconds}s so far)"; \
+	done) & go build -o bin/demo ./test/demo
+	@bin/demo
+
+bench: ## Measure the plugin's cost against Velero alone
+	go test -tags e2e -run '^$$' -bench . -benchtime 1x -timeout 60m -p 1 ./test/bench ./internal/...
+
+fuzz: ## Run each fuzz test for FUZZTIME
+	@for package in $$(go list ./internal/... ./pkg/...); do \
+		for name in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
+			go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) $$package || exit; \
+		done; \
+	done
+
+-include deploy/release.mk

@@ -1,0 +1,93 @@
+package model
+
+import (
+	"context"
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
+)
+
+// bringUp gives a cluster the status, which Velero drops, of a control plane
+// that has started and of nodes that have rejoined it.
+func (o *Operator) bringUp(ctx context.Context, hosted *unstructured.Unstructured) error {
+	if o.paused(hosted) {
+		return nil
+	}
+	namespace := planeOf(hosted)
+	plane := &unstructured.Unstructured{}
+	plane.SetGroupVersionKind(schema.FromAPIVersionAndKind(fixture.HyperShiftVersion, "HostedControlPlane"))
+	if err := o.client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: hosted.GetName()}, plane); err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	if err := o.startEtcd(ctx, namespace); err != nil {
+		return err
+	}
+	if err := o.joinNodes(ctx, namespace); err != nil {
+		return err
+	}
+	available, etcd := fixture.Condition("Available", true), fixture.Condition("EtcdAvailable", true)
+	if err := o.setStatus(ctx, plane, map[string]any{"ready": true, "initialized": true}, available, etcd); err != nil {
+		return err
+	}
+	return o.setStatus(ctx, hosted.DeepCopy(), nil, available, etcd)
+}
+
+// startEtcd gives etcd a ready Pod for each member.
+func (o *Operator) startEtcd(ctx context.Context, namespace string) error {
+	set := &appsv1.StatefulSet{}
+	if err := o.client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: "etcd"}, set); err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	for i := range *set.Spec.Replicas {
+		pod := &corev1.Pod{ObjectMeta: set.Spec.Template.ObjectMeta, Spec: *set.Spec.Template.Spec.DeepCopy()}
+		pod.Namespace, pod.Name = namespace, fmt.Sprintf("etcd-%d", i)
+		pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind("StatefulSet"))}
+		pod.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{
+			PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data-" + pod.Name},
+		}}}
+		err := o.client.Get(ctx, client.ObjectKeyFromObject(pod), pod)
+		if apierrors.IsNotFound(err) {
+			err = o.client.Create(ctx, pod)
+		}
+		if err == nil && pod.Status.Phase != corev1.PodRunning {
+			pod.Status.Phase = corev1.PodRunning
+			pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
+			err = o.client.Status().Update(ctx, pod)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// joinNodes gives each Machine a healthy node.
+func (o *Operator) joinNodes(ctx context.Context, namespace string) error {
+	mapping, err := o.client.RESTMapper().RESTMapping(schema.GroupKind{Group: "cluster.x-k8s.io", Kind: "Machine"})
+	if meta.IsNoMatchError(err) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	machines := &unstructured.UnstructuredList{}
+	machines.SetGroupVersionKind(mapping.GroupVersionKind)
+	if err := o.client.List(ctx, machines, client.InNamespace(namespace)); err != nil {
+		return err
+	}
+	for _, machine := range machines.Items {
+		status := map[string]any{"phase": "Running", "nodeRef": map[string]any{"name": machine.GetName()}}
+		if err := o.setStatus(ctx, &machine, status, fixture.Condition("Ready", true), fixture.Condition("NodeHealthy", true)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
