@@ -61,8 +61,19 @@ func (held Held) of(resource schema.GroupResource) Held {
 }
 
 // Running returns a Restore, other than except, that holds part of the cluster
-// and has not ended, or nil. Its hold is not for anyone else to lift.
+// and whose release Velero will still poll, or nil.
 func (held Held) Running(ctx context.Context, c *kube.Client, except Owner) (*Owner, error) {
+	return held.ownerIn(ctx, c, except, velerov1.RestorePhaseInProgress,
+		velerov1.RestorePhaseWaitingForPluginOperations, velerov1.RestorePhaseWaitingForPluginOperationsPartiallyFailed)
+}
+
+// Creating is Running for a Restore that is still creating objects. One restore
+// waits for another only that long, or two would wait for each other.
+func (held Held) Creating(ctx context.Context, c *kube.Client, except Owner) (*Owner, error) {
+	return held.ownerIn(ctx, c, except, velerov1.RestorePhaseInProgress)
+}
+
+func (held Held) ownerIn(ctx context.Context, c *kube.Client, except Owner, phases ...velerov1.RestorePhase) (*Owner, error) {
 	asked := map[Owner]bool{except: true}
 	for _, o := range held {
 		owner := o.Hold.Restore
@@ -75,19 +86,9 @@ func (held Held) Running(ctx context.Context, c *kube.Client, except Owner) (*Ow
 		if client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
 			return nil, fmt.Errorf("reading Restore %s/%s, which holds %s: %w", owner.Namespace, owner.Name, o.ID(), err)
 		}
-		if err == nil && restore.UID == owner.UID && mayRelease(restore.Status.Phase) {
+		if err == nil && restore.UID == owner.UID && slices.Contains(phases, restore.Status.Phase) {
 			return &owner, nil
 		}
 	}
 	return nil, nil
-}
-
-// mayRelease reports whether Velero will still poll a restore's operations.
-func mayRelease(phase velerov1.RestorePhase) bool {
-	switch phase {
-	case "", velerov1.RestorePhaseNew, velerov1.RestorePhaseInProgress,
-		velerov1.RestorePhaseWaitingForPluginOperations, velerov1.RestorePhaseWaitingForPluginOperationsPartiallyFailed:
-		return true
-	}
-	return false
 }

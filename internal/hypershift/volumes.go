@@ -51,3 +51,10 @@ func DataVolumeOf(claim metav1.Object) string {
 	}
 	return ""
 }
+
+// ClaimsBootImage reports whether a claim's owner has a name that HyperShift
+// gives to boot images. It serves where the owner's labels are out of sight.
+func ClaimsBootImage(claim metav1.Object) bool {
+	owner := DataVolumeOf(claim)
+	return strings.HasSuffix(owner, "-rhcos") || strings.HasPrefix(owner, "kv-boot-image-cache-")
+}

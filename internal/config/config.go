@@ -1,0 +1,143 @@
+// Package config reads the plugin's settings.
+package config
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/agnivade/levenshtein"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+)
+
+// Config is always usable: a wrong value leaves its default in place and an
+// entry in Errors, so that a typing mistake costs no objects.
+type Config struct {
+	Method hypershift.Method
+	// OperatorNamespace is where HyperShift's operator reads upload credentials.
+	OperatorNamespace string
+	HoldDuration      time.Duration
+	SignedURLLifetime time.Duration
+
+	Errors   []Error
+	Warnings []string
+}
+
+// Error is a wrong value.
+type Error struct {
+	Message string
+	// AtRestore says that restores use the setting too.
+	AtRestore bool
+}
+
+// Default returns the settings of an installation with no ConfigMap.
+func Default() Config {
+	return Config{
+		Method:            hypershift.VolumeSnapshot,
+		OperatorNamespace: "hypershift",
+		HoldDuration:      24 * time.Hour,
+		SignedURLLifetime: 24 * time.Hour,
+	}
+}
+
+// maxSignedURLLifetime is the limit of S3 signatures and Azure delegation keys.
+const maxSignedURLLifetime = 7 * 24 * time.Hour
+
+type setting struct {
+	set       func(c *Config, value string) error
+	atRestore bool
+}
+
+var settings = map[string]setting{
+	"etcdBackupMethod": {set: setMethod},
+	"hoNamespace":      {set: setOperatorNamespace},
+	"holdDuration": {atRestore: true, set: func(c *Config, value string) error {
+		return setDuration(&c.HoldDuration, value, 365*24*time.Hour)
+	}},
+	"signedURLLifetime": {atRestore: true, set: func(c *Config, value string) error {
+		return setDuration(&c.SignedURLLifetime, value, maxSignedURLLifetime)
+	}},
+	// Upstream's switch for moving between clusters. Every restore here is fit for that.
+	"migration": {set: func(*Config, string) error { return nil }},
+}
+
+// Apply lays the data of a ConfigMap over c. source names it in messages.
+func (c *Config) Apply(source string, data map[string]string) {
+	for _, key := range slices.Sorted(maps.Keys(data)) {
+		s, known := settings[key]
+		if !known {
+			c.Warnings = append(c.Warnings, fmt.Sprintf("%s: unknown key %q is ignored; the nearest known key is %q", source, key, nearest(key)))
+			continue
+		}
+		c.apply(source+": "+key, s, data[key])
+	}
+}
+
+// Override applies the annotations of a Backup, which inherits its Schedule's.
+func (c *Config) Override(backup string, annotations map[string]string) {
+	source := fmt.Sprintf("Backup %s: annotation %s", backup, hypershift.MethodAnnotation)
+	c.apply(source, settings["etcdBackupMethod"], annotations[hypershift.MethodAnnotation])
+}
+
+func (c *Config) apply(source string, s setting, raw string) {
+	value := Tidy(raw)
+	if value == "" {
+		return
+	}
+	if err := s.set(c, value); err != nil {
+		c.Errors = append(c.Errors, Error{fmt.Sprintf("%s is %.64q; %v", source, strings.TrimSpace(raw), err), s.atRestore})
+	}
+}
+
+// Tidy returns a value in lower case, without the spaces, line ends, quotes and
+// byte order mark that editors and shells leave around it.
+func Tidy(value string) string {
+	return strings.ToLower(strings.Trim(value, " \t\r\n\u00a0\ufeff\"'"))
+}
+
+func setMethod(c *Config, value string) error {
+	value = strings.NewReplacer(" ", "", "-", "", "_", "").Replace(value)
+	for _, method := range []hypershift.Method{hypershift.VolumeSnapshot, hypershift.EtcdSnapshot, hypershift.NoEtcd} {
+		if strings.EqualFold(value, string(method)) {
+			c.Method = method
+			return nil
+		}
+	}
+	return fmt.Errorf("use %s, %s or %s", hypershift.VolumeSnapshot, hypershift.EtcdSnapshot, hypershift.NoEtcd)
+}
+
+func setOperatorNamespace(c *Config, value string) error {
+	if len(validation.IsDNS1123Label(value)) > 0 {
+		return fmt.Errorf("use the name of the HyperShift operator's namespace, such as %s", Default().OperatorNamespace)
+	}
+	c.OperatorNamespace = value
+	return nil
+}
+
+var days = regexp.MustCompile(`^(\d{1,4})d`)
+
+func setDuration(into *time.Duration, value string, most time.Duration) error {
+	value = strings.ReplaceAll(value, " ", "")
+	d, err := time.ParseDuration(days.ReplaceAllStringFunc(value, func(match string) string {
+		n, _ := strconv.Atoi(strings.TrimSuffix(match, "d"))
+		return strconv.Itoa(24*n) + "h"
+	}))
+	if err != nil || d < time.Minute || d > most {
+		return fmt.Errorf("use a duration from 1m to %dd, such as 90m, 24h or 2d", most/(24*time.Hour))
+	}
+	*into = d
+	return nil
+}
+
+func nearest(key string) string {
+	distance := func(known string) int {
+		return levenshtein.ComputeDistance(strings.ToLower(key), strings.ToLower(known))
+	}
+	return slices.MinFunc(slices.Sorted(maps.Keys(settings)), func(a, b string) int { return distance(a) - distance(b) })
+}

@@ -1,0 +1,77 @@
+package etcd
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/store"
+)
+
+// storeGrace is how long after its upload a store may refuse to show a snapshot
+// before that counts as final.
+const storeGrace = 5 * time.Minute
+
+// State is how far a Request has come.
+type State struct {
+	// Requested says that the HCPEtcdBackup exists.
+	Requested bool
+	Done      bool
+	// Note is HyperShift's reason and message.
+	Note string
+	// Failure is set if it is Done and there is no usable snapshot.
+	Failure string
+	// URL is unsigned.
+	URL string
+
+	since time.Time
+}
+
+// State reads the HCPEtcdBackup. The error is only ever the API server's.
+func (r Request) State(ctx context.Context) (State, error) {
+	request, err := r.Client.Find(ctx, r.id())
+	if err != nil {
+		return State{}, err
+	}
+	if request == nil {
+		return State{Done: true, Failure: r.id().String() + " was deleted before it had finished"}, nil
+	}
+	condition := hypershift.ConditionOf(request, "BackupCompleted")
+	state := State{Requested: true, Note: strings.TrimSuffix(cmp.Or(condition.Reason, "Waiting for HyperShift")+": "+condition.Message, ": ")}
+	state.since, _ = time.Parse(time.RFC3339, condition.LastTransitionTime)
+	// BackupInProgress and EtcdUnhealthy are False too, and not the end.
+	switch {
+	case condition.True():
+		state.Done, state.URL = true, hypershift.String(request, "status", "snapshotURL")
+		if state.URL == "" {
+			state.Failure = fmt.Sprintf("%s succeeded without a snapshot URL (%s)", r.id(), state.Note)
+		}
+	case condition.Reason == "BackupFailed" || condition.Reason == "BackupRejected":
+		state.Done, state.Failure = true, fmt.Sprintf("%s: %s", r.id(), state.Note)
+	}
+	return state, nil
+}
+
+// Poll is State, and at the end makes sure that the snapshot is in the store
+// and removes the credential. After an error, poll again.
+func (r Request) Poll(ctx context.Context) (State, error) {
+	state, err := r.State(ctx)
+	if err != nil || !state.Done {
+		return state, err
+	}
+	if err := r.removeCredential(ctx); err != nil || state.Failure != "" {
+		return state, err
+	}
+	location, err := OpenLocation(ctx, r.Client, r.Backup)
+	if err == nil {
+		_, err = locate(ctx, location, state.URL, Folder(location, r.Backup.Name, r.ControlPlane))
+	}
+	if errors.Is(err, errUnusable) || errors.Is(err, store.ErrNotFound) || err != nil && time.Since(state.since) > storeGrace {
+		state.Failure, err = err.Error(), nil
+	}
+	return state, err
+}

@@ -1,0 +1,50 @@
+package etcd
+
+import (
+	"context"
+	"errors"
+
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
+)
+
+// Sweep removes the credentials, and their requests, of backups that will never
+// poll them again. Velero tells no plugin when a backup dies with the server.
+func Sweep(ctx context.Context, c *kube.Client, operatorNamespace string) error {
+	secrets, err := c.AllMetadata(ctx, hypershift.Secrets, operatorNamespace, client.HasLabels{credentialLabel})
+	if err != nil {
+		return err
+	}
+	var errs []error
+	for _, secret := range secrets {
+		name, ok := hypershift.ParseName(secret.GetAnnotations()[backupAnnotation])
+		if !ok {
+			continue
+		}
+		var backup velerov1.Backup
+		if err := c.Get(ctx, name, &backup); client.IgnoreNotFound(err) != nil {
+			errs = append(errs, err)
+			continue
+		}
+		labels := secret.GetLabels()
+		if string(backup.UID) == labels[velerov1.BackupUIDLabel] && willPoll(backup.Status.Phase) {
+			continue
+		}
+		// The credential goes last: it is the only pointer to the request.
+		err := c.Remove(ctx, ordering.NewID(hypershift.EtcdBackups, labels[credentialLabel], secret.GetName()))
+		if err == nil {
+			err = c.Remove(ctx, ordering.IDOf(secret))
+		}
+		errs = append(errs, err)
+	}
+	return errors.Join(errs...)
+}
+
+func willPoll(phase velerov1.BackupPhase) bool {
+	return phase == velerov1.BackupPhaseInProgress || phase == velerov1.BackupPhaseWaitingForPluginOperations ||
+		phase == velerov1.BackupPhaseWaitingForPluginOperationsPartiallyFailed
+}

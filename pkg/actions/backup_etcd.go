@@ -1,0 +1,155 @@
+package actions
+
+import (
+	"context"
+	"strings"
+
+	"github.com/sirupsen/logrus"
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	"github.com/vmware-tanzu/velero/pkg/plugin/velero"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/closure"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/store"
+)
+
+const splitBrainWarning = "has a three-member etcd. HyperShift without the fix for OCPBUGS-99534 restores a snapshot into three separate " +
+	"one-member clusters, and still reports EtcdAvailable; after a restore, check that `etcdctl member list` shows three members."
+
+// reportSettings tells of mistakes in the settings, once, and sweeps up after
+// dead backups. Only a backup of a hosted cluster comes here.
+func (r *backupRun) reportSettings(ctx context.Context, log logrus.FieldLogger) error {
+	settings, err := r.settings(ctx)
+	if err != nil || !r.first("settings") {
+		return err
+	}
+	for _, warning := range settings.Warnings {
+		log.Warn(warning)
+	}
+	for _, wrong := range settings.Errors {
+		log.Errorf("%s. This backup goes on without that setting.", wrong.Message)
+	}
+	if err := etcd.Sweep(ctx, r.client, settings.OperatorNamespace); err != nil {
+		log.Warnf("Could not remove the storage credentials that failed backups left in namespace %s: %v", settings.OperatorNamespace, err)
+	}
+	return nil
+}
+
+// captureEtcd starts a cluster's snapshot, or judges the copy of its volumes.
+func (r *backupRun) captureEtcd(ctx context.Context, it *backupItem, cluster hypershift.Cluster, method hypershift.Method, plan *closure.Plan) error {
+	settings, err := r.settings(ctx)
+	if err != nil || settings.Method == hypershift.NoEtcd {
+		return err
+	}
+	if !cluster.EtcdManaged() {
+		it.log.Warnf("HostedCluster %s has an unmanaged etcd, whose data is not in this backup; back it up where it runs.", cluster.Key())
+		return nil
+	}
+	if cluster.EtcdSharded() {
+		it.log.Warnf("HostedCluster %s has a sharded etcd. Only the main etcd is checked, and an etcd snapshot covers no shard; make sure that the shards' volumes are backed up.", cluster.Key())
+	}
+	pods, err := r.client.All(ctx, hypershift.Pods, cluster.ControlPlane(), client.MatchingLabels{"app": hypershift.EtcdName})
+	if err != nil {
+		return err
+	}
+	if ready, quorum := hypershift.ReadyEtcdPods(pods), cluster.EtcdMembers()/2+1; ready < quorum && len(plan.EtcdClaims) > 0 {
+		it.log.Warnf("HostedCluster %s: etcd has no quorum (%d ready Pods, %d needed), so its data may be stale or damaged; repair etcd and take another backup.", cluster.Key(), ready, quorum)
+	}
+	if method == hypershift.VolumeSnapshot {
+		return r.judgeVolumes(ctx, it.log, cluster, plan.EtcdClaims, pods)
+	}
+	s := step{stepSnapshot, cluster.ControlPlane(), settings.OperatorNamespace}
+	if err := r.startSnapshot(ctx, it.log, cluster, s); err != nil {
+		it.log.Errorf("HostedCluster %s: no etcd snapshot was taken, so this backup cannot restore it: %v.", cluster.Key(), err)
+		return nil
+	}
+	it.steps = []step{s}
+	return nil
+}
+
+func (r *backupRun) judgeVolumes(ctx context.Context, log logrus.FieldLogger, cluster hypershift.Cluster, claims, pods []*unstructured.Unstructured) error {
+	if len(claims) == 0 {
+		log.Warnf("HostedCluster %s has no etcd PersistentVolumeClaim yet, so this backup has no etcd data; take another once etcd runs.", cluster.Key())
+		return nil
+	}
+	filter, err := r.filters(ctx)
+	if err != nil {
+		return err
+	}
+	missed, err := etcd.Volumes{Client: r.client, Backup: r.backup, Filter: filter, CSI: r.csi()}.Missed(ctx, claims, pods)
+	switch captured := len(claims) - len(missed); {
+	case err != nil:
+		log.Warnf("HostedCluster %s: cannot tell whether this backup captures etcd's volumes (%v); run `check` on it.", cluster.Key(), err)
+	case captured == 0:
+		log.Errorf("HostedCluster %s: this backup captures no etcd data (%s). Turn on CSI snapshots or file-system backup for etcd's volumes, "+
+			"or set the annotation %s to %s, or to %s for a backup of objects only.",
+			cluster.Key(), strings.Join(missed, "; "), hypershift.MethodAnnotation, hypershift.EtcdSnapshot, hypershift.NoEtcd)
+	case captured <= len(claims)/2:
+		log.Warnf("HostedCluster %s: this backup captures only %d of etcd's %d volumes, too few for a quorum (%s); capture them all.",
+			cluster.Key(), captured, len(claims), strings.Join(missed, "; "))
+	}
+	return nil
+}
+
+func (r *backupRun) startSnapshot(ctx context.Context, log logrus.FieldLogger, cluster hypershift.Cluster, s step) error {
+	settings, err := r.settings(ctx)
+	if err != nil {
+		return err
+	}
+	location, err := r.location.Get(func() (*store.Location, error) { return etcd.OpenLocation(ctx, r.client, r.backup) })
+	if err != nil {
+		return err
+	}
+	if location.Endpoint != "" && r.first("endpoint") {
+		log.Warnf("BackupStorageLocation %s has a custom endpoint, for which HCPEtcdBackup has no field; unless HyperShift's upload reaches the same store by other means, use the method %s.",
+			location.Name, hypershift.VolumeSnapshot)
+	}
+	if err := snapshotRequest(r.client, r.backup, s).Start(ctx, cluster, location); err != nil {
+		return err
+	}
+	// The snapshot is worth having even so: the location can be mended later.
+	if err := etcd.TrySigning(ctx, location, r.backup.Name, cluster.ControlPlane(), settings.SignedURLLifetime); err != nil {
+		log.Errorf("HostedCluster %s: a restore could not hand its etcd snapshot to HyperShift: %v.", cluster.Key(), err)
+	}
+	if cluster.EtcdMembers() > 1 {
+		log.Warnf("HostedCluster %s %s", cluster.Key(), splitBrainWarning)
+	}
+	return nil
+}
+
+func snapshotRequest(c *kube.Client, backup *velerov1.Backup, s step) etcd.Request {
+	return etcd.Request{Client: c, Backup: backup, ControlPlane: s.a, OperatorNamespace: s.b}
+}
+
+func pollSnapshot(ctx context.Context, request etcd.Request) (velero.OperationProgress, error) {
+	state, err := request.Poll(ctx)
+	switch {
+	case err != nil || !state.Done:
+		return pending(state.Note), err
+	case state.Failure != "":
+		return finished(state.Note, "no etcd snapshot of the control plane in "+request.ControlPlane+", so this backup cannot restore it: "+state.Failure+"; mend the cause and take another backup"), nil
+	}
+	return finished(state.Note), nil
+}
+
+// finalRecord is the record of a cluster whose operation is over. The request
+// outranks the settings, which may have changed since.
+func (r *backupRun) finalRecord(ctx context.Context, cluster hypershift.Cluster) (record hypershift.Record, err error) {
+	record.Backup = r.backup.Name
+	if record.Method, err = r.method(ctx, cluster); err != nil {
+		return record, err
+	}
+	state, err := snapshotRequest(r.client, r.backup, step{a: cluster.ControlPlane()}).State(ctx)
+	if err != nil {
+		return record, err
+	}
+	if state.Requested {
+		record.Method, record.SnapshotURL = hypershift.EtcdSnapshot, state.URL
+	}
+	record.HashInputs, err = r.live.HashInputs(ctx, cluster)
+	return record, err
+}

@@ -1,0 +1,144 @@
+package actions
+
+import (
+	"context"
+	"sync"
+
+	"github.com/sirupsen/logrus"
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/closure"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/config"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/scope"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/store"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
+)
+
+// backupRun is what one pass of one backup has read so far. It only saves
+// requests: a new process reads it all again. Velero's workers share it.
+type backupRun struct {
+	client *kube.Client
+	backup *velerov1.Backup
+	live   *closure.Live
+	csi    func() bool
+
+	config   kube.Once[config.Config]
+	filter   kube.Once[*closure.Filter]
+	clusters kube.Once[map[string]hypershift.Cluster]
+	location kube.Once[*store.Location]
+	done     sync.Map // what first has been asked
+}
+
+type backupPass struct {
+	uid        types.UID
+	finalizing bool
+}
+
+type backupRuns struct {
+	kube.Memo[backupPass, *backupRun]
+}
+
+func (runs *backupRuns) of(backup *velerov1.Backup, c *kube.Client, csi func() bool) *backupRun {
+	run, _ := runs.Get(backupPass{backup.UID, finalizing(backup)}, func() (*backupRun, error) {
+		return &backupRun{client: c, backup: backup, live: closure.NewLive(c), csi: csi}, nil
+	})
+	return run
+}
+
+func finalizing(backup *velerov1.Backup) bool {
+	return backup.Status.Phase == velerov1.BackupPhaseFinalizing || backup.Status.Phase == velerov1.BackupPhaseFinalizingPartiallyFailed
+}
+
+// first reports whether this is the first call with this key.
+func (r *backupRun) first(key string) bool {
+	_, asked := r.done.LoadOrStore(key, true)
+	return !asked
+}
+
+func (r *backupRun) settings(ctx context.Context) (config.Config, error) {
+	return r.config.Get(func() (config.Config, error) {
+		settings, err := config.Load(ctx, r.client, r.backup.Namespace)
+		settings.Override(r.backup.Name, r.backup.Annotations)
+		return settings, err
+	})
+}
+
+func (r *backupRun) filters(ctx context.Context) (*closure.Filter, error) {
+	return r.filter.Get(func() (*closure.Filter, error) { return closure.NewFilter(ctx, r.client, r.backup) })
+}
+
+func (r *backupRun) liveClusters(ctx context.Context) (map[string]hypershift.Cluster, error) {
+	return r.clusters.Get(func() (map[string]hypershift.Cluster, error) { return r.live.Clusters(ctx) })
+}
+
+// isFor reports whether the backup is for a cluster: it selects the
+// HostedCluster or names its control plane, and does not pass it over.
+func (r *backupRun) isFor(ctx context.Context, cluster hypershift.Cluster, log logrus.FieldLogger) (bool, error) {
+	f, err := r.filters(ctx)
+	if err != nil {
+		return false, err
+	}
+	id, controlPlane := ordering.IDOf(cluster.Unstructured), cluster.ControlPlane()
+	if !f.Selects(id, cluster.GetLabels()) {
+		return f.Names(controlPlane) && f.Lists(hypershift.HostedControlPlanes) && !f.ByLabel() && f.Exclusion(id, cluster.GetLabels()) == "", nil
+	}
+	if !f.PassesOver(id.Namespace, controlPlane) {
+		return true, nil
+	}
+	named, err := r.namesControlPlanes(ctx, f.ControlPlanesOf(id.Namespace), log)
+	return !named, err
+}
+
+// namesControlPlanes reports whether entries that are spelled as control planes
+// mean any. "clusters-inventory" may be an ordinary namespace. One that matches
+// nothing does count: a Schedule for a deleted cluster must not turn into one
+// for all of its neighbours.
+func (r *backupRun) namesControlPlanes(ctx context.Context, entries []string, log logrus.FieldLogger) (bool, error) {
+	clusters, err := r.liveClusters(ctx)
+	if err != nil {
+		return false, err
+	}
+	namespaces, err := r.live.Objects(ctx, hypershift.Namespaces, "")
+	if err != nil {
+		return false, err
+	}
+	named := false
+	for _, entry := range entries {
+		var ordinary, controlPlane bool
+		for id := range namespaces {
+			ordinary = ordinary || scope.Matches(entry, id.Name)
+		}
+		for name := range clusters {
+			controlPlane = controlPlane || scope.Matches(entry, name)
+		}
+		if !ordinary && !controlPlane && r.first("unmatched "+entry) {
+			log.Warnf("The backup names %s, which is no hosted cluster's control-plane namespace; correct the name or remove it.", entry)
+		}
+		named = named || controlPlane || !ordinary
+	}
+	return named, nil
+}
+
+// clusterIn returns the cluster whose control plane is in namespace, and false
+// if there is none or the backup is not for it.
+func (r *backupRun) clusterIn(ctx context.Context, namespace string, log logrus.FieldLogger) (hypershift.Cluster, bool, error) {
+	clusters, err := r.liveClusters(ctx)
+	cluster, ok := clusters[namespace]
+	if !ok || cluster.GetDeletionTimestamp() != nil {
+		return cluster, false, err
+	}
+	ok, err = r.isFor(ctx, cluster, log)
+	return cluster, ok, err
+}
+
+// method returns how this backup captures a cluster's etcd.
+func (r *backupRun) method(ctx context.Context, cluster hypershift.Cluster) (hypershift.Method, error) {
+	settings, err := r.settings(ctx)
+	if !cluster.EtcdManaged() {
+		return hypershift.NoEtcd, err
+	}
+	return settings.Method, err
+}

@@ -1,0 +1,119 @@
+package actions
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
+)
+
+// hostStatusAnnotation is where Metal3 looks for the status of a host that has
+// none. It takes the annotation off when it has read it.
+const hostStatusAnnotation = "baremetalhost.metal3.io/status"
+
+// agentProviderObject holds an AgentMachine or AgentCluster, whose controller
+// ignores the Cluster's pause.
+func (r *restoreRun) agentProviderObject(ctx context.Context, it *restoreItem) error {
+	if hosted, err := r.isControlPlane(ctx, it.id.Namespace); !hosted {
+		return err
+	}
+	return r.holdInPlace(ctx, it)
+}
+
+// clusterDeployment keeps the deletion of a restored ClusterDeployment from
+// wiping the cluster's hosts.
+func (r *restoreRun) clusterDeployment(ctx context.Context, it *restoreItem) error {
+	if hosted, err := r.isControlPlane(ctx, it.id.Namespace); !hosted {
+		return err
+	}
+	if err := r.skipIfLive(ctx, it, "a live ClusterDeployment is never written"); err != nil {
+		return err
+	}
+	return unstructured.SetNestedField(it.Object, true, "spec", "preserveOnDelete")
+}
+
+func (r *restoreRun) skipIfLive(ctx context.Context, it *restoreItem, why string) error {
+	live, err := r.client.Find(ctx, r.target(it.id))
+	if live != nil {
+		it.skip(why)
+	}
+	return err
+}
+
+func (r *restoreRun) agent(ctx context.Context, it *restoreItem) error {
+	controlPlane, err := r.controlPlaneOfAgent(ctx, it.archived)
+	if err != nil {
+		return err
+	}
+	if controlPlane != "" {
+		r.hosts[hostOf(it.archived)] = controlPlane
+	}
+	return r.skipIfNeighbours(ctx, it, controlPlane)
+}
+
+func hostOf(agent *unstructured.Unstructured) ordering.ID {
+	return ordering.NewID(hypershift.BareMetalHosts, agent.GetNamespace(), agent.GetLabels()[hypershift.AgentHostLabel])
+}
+
+// controlPlaneOfAgent returns "" for an Agent that is spare, or serves a
+// cluster that is not hosted.
+func (r *restoreRun) controlPlaneOfAgent(ctx context.Context, agent *unstructured.Unstructured) (string, error) {
+	namespace := hypershift.BoundTo(agent)
+	if agent.GetLabels()[hypershift.AgentMachineLabel] != "" {
+		return namespace, nil
+	}
+	if hosted, err := r.isControlPlane(ctx, namespace); !hosted {
+		return "", err
+	}
+	return namespace, nil
+}
+
+// skipIfNeighbours skips a host that is a neighbour's now, or was in the backup.
+func (r *restoreRun) skipIfNeighbours(ctx context.Context, it *restoreItem, controlPlane string) error {
+	if err := r.shared(ctx, it); err != nil || it.skipped || controlPlane == "" {
+		return err
+	}
+	s, err := r.scope(ctx)
+	if err == nil && s.IsNeighbourPlane(controlPlane, r.archived[controlPlane]) {
+		it.skip("it is a host of the neighbour in " + controlPlane)
+	}
+	return err
+}
+
+// bareMetalHost brings a host back with its status. Without one Metal3 takes it
+// for new, and inspects and cleans it; an older spec can deprovision it too.
+func (r *restoreRun) bareMetalHost(ctx context.Context, it *restoreItem) error {
+	controlPlane, err := r.controlPlaneOfHost(ctx, it.id)
+	if err != nil {
+		return err
+	}
+	if err := r.skipIfNeighbours(ctx, it, controlPlane); err != nil || it.skipped || controlPlane == "" {
+		return err
+	}
+	if err := r.skipIfLive(ctx, it, "an older spec could deprovision the live host"); err != nil {
+		return err
+	}
+	status, err := statusToKeep(it.archived)
+	if status != nil {
+		kube.Annotate(it, hostStatusAnnotation, string(status))
+	}
+	return err
+}
+
+// controlPlaneOfHost asks the host's Agent, which Velero restores earlier.
+func (r *restoreRun) controlPlaneOfHost(ctx context.Context, host ordering.ID) (string, error) {
+	if controlPlane, ok := r.hosts[host]; ok {
+		return controlPlane, nil
+	}
+	host = r.target(host)
+	agents, err := r.restored.Objects(ctx, hypershift.Agents, host.Namespace)
+	for _, agent := range agents {
+		if hostOf(agent) == host {
+			return r.controlPlaneOfAgent(ctx, agent)
+		}
+	}
+	return "", err
+}

@@ -1,0 +1,123 @@
+package actions
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/scope"
+)
+
+func (r *restoreRun) hostedCluster(ctx context.Context, it *restoreItem) error {
+	cluster := hypershift.Cluster{Unstructured: it.archived}
+	controlPlane := cluster.ControlPlane()
+	if len(scope.OfRestore(r.restore).ControlPlanesOf(it.id.Namespace)) > 0 {
+		it.steps = append(it.steps, step{verb: stepNamed, a: it.id.Namespace})
+	}
+	record, damaged := hypershift.RecordOf(cluster, r.restore.Spec.BackupName)
+	if record != nil && !record.Upstream {
+		r.archived[controlPlane] = true
+	}
+	live, err := r.admit(ctx, it, controlPlane, cluster.Started())
+	if err != nil || it.skipped {
+		return err
+	}
+	if damaged != nil {
+		return damaged
+	}
+	tag(it.Unstructured)
+	if err := r.seedCluster(ctx, it, live, record); err != nil {
+		return err
+	}
+	// HyperShift reads a pool's status as soon as the pool has a HostedCluster.
+	if err := hold.ReturnStatus(ctx, r.client, it.id.Namespace, controlPlane); err != nil {
+		return err
+	}
+	terms := hold.Terms{ControlPlane: controlPlane}
+	if record != nil {
+		terms.HashInputs = record.HashInputs
+	}
+	return r.hold(ctx, it, live, terms)
+}
+
+func (r *restoreRun) nodePool(ctx context.Context, it *restoreItem) error {
+	pool := hold.PoolBefore(it.archived)
+	live, err := r.admit(ctx, it, pool.ControlPlane(), pool.Version() != "")
+	if err != nil || it.skipped {
+		return err
+	}
+	if pool.Ignited() && pool.TokenName() != "" {
+		it.steps = append(it.steps, step{stepIgnited, pool.ControlPlane(), pool.TokenName()})
+	}
+	status, err := statusToKeep(pool.Unstructured)
+	if err != nil {
+		return err
+	}
+	return r.hold(ctx, it, live, hold.Terms{ControlPlane: pool.ControlPlane(), Status: status})
+}
+
+// statusToKeep returns a status that fits an annotation, or nil if there is none.
+// It cuts long messages short in obj; controllers write them again.
+func statusToKeep(obj *unstructured.Unstructured) (json.RawMessage, error) {
+	if obj.Object["status"] == nil {
+		return nil, nil
+	}
+	for _, condition := range hypershift.Objects(obj, "status", "conditions") {
+		if message := hypershift.String(condition, "message"); len(message) > 1024 {
+			condition.Object["message"] = fmt.Sprintf("%.1024s", message)
+		}
+	}
+	return json.Marshal(obj.Object["status"])
+}
+
+// admit decides whether a HostedCluster or NodePool may be restored: it skips a
+// neighbour's, and refuses one that could not work. It returns the live object.
+// started says that the cluster had a control plane when it was backed up.
+func (r *restoreRun) admit(ctx context.Context, it *restoreItem, controlPlane string, started bool) (*unstructured.Unstructured, error) {
+	s, err := r.scope(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if s.IsNeighbour(it.id.Namespace, controlPlane, r.archived[controlPlane]) {
+		it.skip("it is a neighbour's; the backup and the restore are not both for " + controlPlane)
+		return nil, nil
+	}
+	if err := r.refuseMapping(it.id.Namespace, controlPlane); err != nil {
+		return nil, err
+	}
+	live, err := r.client.Find(ctx, it.id)
+	switch {
+	case err != nil:
+		return nil, err
+	case live != nil && live.GetDeletionTimestamp() != nil:
+		return nil, errors.New("the one in the cluster is still being deleted; wait until it is gone, and restore again")
+	case live != nil || !started || r.allowsNewNodes():
+		return live, nil
+	}
+	// Secrets come first, so a control plane that is coming has its namespace by now.
+	if namespace, err := r.client.Find(ctx, namespaceID(controlPlane)); err != nil || namespace != nil {
+		return nil, err
+	}
+	why := "the backup lacks it, or the restore's filters leave out all that is in it"
+	if !s.Own.Selects(controlPlane) {
+		why = "the restore does not include it"
+	}
+	return nil, fmt.Errorf("its control-plane namespace %s is missing: %s. Without it HyperShift would start an empty cluster with new keys; "+
+		"restore both namespaces from a backup that has them, or annotate the Restore %s=true if that is what you want",
+		controlPlane, why, hypershift.AllowNewNodesAnnotation)
+}
+
+func (r *restoreRun) refuseMapping(namespaces ...string) error {
+	for _, namespace := range namespaces {
+		if r.maps(namespace) {
+			return fmt.Errorf("namespaceMapping moves %s, and a hosted cluster cannot move: its namespaces are written into its certificates, "+
+				"its etcd members' names and its nodes' ignition. Restore it under its own names, on another management cluster if they are taken", namespace)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,126 @@
+package actions
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/closure"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/config"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/scope"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/store"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
+)
+
+// restoreRun is what one restore has read and seen so far. Nothing that a poll
+// needs is here, and what a new process lacks it finds out again.
+type restoreRun struct {
+	client  *kube.Client
+	restore *velerov1.Restore
+	// live is first read before Velero has created much, restored only for what
+	// Velero has finished with.
+	live, restored *closure.Live
+
+	config     kube.Once[config.Config]
+	source     kube.Once[*velerov1.Backup]
+	location   kube.Once[*store.Location]
+	neighbours kube.Once[map[ordering.ID]string]
+	podsWithFS kube.Once[map[ordering.ID]bool]
+	// labelled says, by namespace, whether it is labelled as a control plane.
+	labelled map[string]bool
+	// seeded says, by control plane, whether its etcd comes from a snapshot.
+	seeded map[string]bool
+
+	begun map[step]bool
+	// archived holds the control planes of which an item has come by.
+	archived map[string]bool
+	// hosts maps the BareMetalHost of each Agent that has come by to its control plane.
+	hosts map[ordering.ID]string
+}
+
+func newRestoreRun(c *kube.Client, restore *velerov1.Restore) *restoreRun {
+	return &restoreRun{
+		client: c, restore: restore, live: closure.NewLive(c), restored: closure.NewLive(c),
+		labelled: map[string]bool{}, seeded: map[string]bool{},
+		begun: map[step]bool{}, archived: map[string]bool{}, hosts: map[ordering.ID]string{},
+	}
+}
+
+func (r *restoreRun) settings(ctx context.Context) (config.Config, error) {
+	return r.config.Get(func() (config.Config, error) { return config.Load(ctx, r.client, r.restore.Namespace) })
+}
+
+func (r *restoreRun) backup(ctx context.Context) (*velerov1.Backup, error) {
+	return r.source.Get(func() (*velerov1.Backup, error) {
+		backup, key := &velerov1.Backup{}, client.ObjectKey{Namespace: r.restore.Namespace, Name: r.restore.Spec.BackupName}
+		if err := r.client.Get(ctx, key, backup); err != nil {
+			return nil, fmt.Errorf("reading Backup %s: %w", key, err)
+		}
+		return backup, nil
+	})
+}
+
+func (r *restoreRun) scope(ctx context.Context) (scope.Restore, error) {
+	backup, err := r.backup(ctx)
+	if err != nil {
+		return scope.Restore{}, err
+	}
+	return scope.NewRestore(r.restore, backup), nil
+}
+
+func (r *restoreRun) updates() bool {
+	return r.restore.Spec.ExistingResourcePolicy == velerov1.PolicyTypeUpdate
+}
+
+func (r *restoreRun) allowsNewNodes() bool {
+	allowed, _ := strconv.ParseBool(config.Tidy(r.restore.Annotations[hypershift.AllowNewNodesAnnotation]))
+	return allowed
+}
+
+// target returns where the restore puts an object.
+func (r *restoreRun) target(id ordering.ID) ordering.ID {
+	if namespace, ok := r.restore.Spec.NamespaceMapping[id.Namespace]; ok {
+		id.Namespace = namespace
+	}
+	return id
+}
+
+func (r *restoreRun) maps(namespace string) bool {
+	return r.target(ordering.ID{Namespace: namespace}).Namespace != namespace
+}
+
+func namespaceID(name string) ordering.ID { return ordering.NewID(hypershift.Namespaces, "", name) }
+
+// isControlPlane reports whether a namespace is a hosted cluster's. It costs one
+// List, and one request for each namespace that Velero has created since. A
+// mapped copy is no control plane: its cluster is refused.
+func (r *restoreRun) isControlPlane(ctx context.Context, namespace string) (bool, error) {
+	if namespace == "" || r.maps(namespace) {
+		return false, nil
+	}
+	if labelled, known := r.labelled[namespace]; known || r.archived[namespace] {
+		return labelled || r.archived[namespace], nil
+	}
+	namespaces, err := r.live.Objects(ctx, hypershift.Namespaces, "")
+	if err != nil {
+		return false, err
+	}
+	obj := namespaces[namespaceID(namespace)]
+	if obj == nil {
+		if obj, err = r.client.Find(ctx, namespaceID(namespace)); obj == nil {
+			return false, err
+		}
+	}
+	r.labelled[namespace] = hasControlPlaneLabel(obj)
+	return r.labelled[namespace], nil
+}
+
+func hasControlPlaneLabel(obj *unstructured.Unstructured) bool {
+	return obj.GetLabels()[hypershift.ControlPlaneLabel] != ""
+}
