@@ -1,6 +1,4 @@
-# Release binaries and the container image. The Makefile includes this file.
-
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+# Release binaries and the container image. The Makefile includes this file, and sets VERSION.
 
 comma := ,
 # $(call binaries,DEFAULT): a file in dist/ for each os/arch of PLATFORMS, else of DEFAULT.
