@@ -7,10 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -31,25 +28,19 @@ var errFindings = errors.New("the report holds errors")
 // Run runs the command that args name, without the program's own name, and
 // returns the exit code.
 func Run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	// A read from a pipe cannot be cancelled, so a second signal must kill.
-	context.AfterFunc(ctx, stop)
-
+	// No signal is caught: no command leaves anything to clean up.
 	root := newRoot()
 	// Given nil, cobra would read os.Args.
 	root.SetArgs(append([]string{}, args...))
 	root.SetIn(stdin)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
-	err := root.ExecuteContext(ctx)
+	err := root.ExecuteContext(context.Background())
 	switch {
 	case err == nil:
 		return exitGood
 	case errors.Is(err, errFindings):
 		return exitFindings
-	case ctx.Err() != nil:
-		err = errors.New("interrupted")
 	}
 	fmt.Fprintln(stderr, "error:", report.Clean(strings.Join(strings.Fields(err.Error()), " ")))
 	return exitCouldNotRun
@@ -69,7 +60,7 @@ Exit codes: 0 for good, 1 for findings that are errors, 2 for could not run.`,
 		SilenceUsage:  true,
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usageError(cmd, err.Error()) })
-	root.AddCommand(newVersion(), newInstall())
+	root.AddCommand(newCheck(), newVerify(), newVersion(), newInstall())
 	return root
 }
 

@@ -26,24 +26,23 @@ const (
 	HashInputMissing         Code = "HashInputMissing"
 	HashInputsNotChecked     Code = "HashInputsNotChecked"
 	ObjectUnreadable         Code = "ObjectUnreadable"
-	DependencyCycle          Code = "DependencyCycle"
 
 	EtcdDataMissing      Code = "EtcdDataMissing"
 	EtcdDataPartial      Code = "EtcdDataPartial"
 	EtcdSnapshotDeleted  Code = "EtcdSnapshotDeleted"
 	EtcdSnapshotShared   Code = "EtcdSnapshotShared"
 	EtcdSnapshotUnusable Code = "EtcdSnapshotUnusable"
+	EtcdSplitBrainRisk   Code = "EtcdSplitBrainRisk"
 	EtcdNotChecked       Code = "EtcdNotChecked"
 
-	KubeconfigInvalid    Code = "KubeconfigInvalid"
-	CertificateInvalid   Code = "CertificateInvalid"
-	CertificateExpired   Code = "CertificateExpired"
-	CertificateRenewable Code = "CertificateRenewable"
+	KubeconfigInvalid   Code = "KubeconfigInvalid"
+	CertificateInvalid  Code = "CertificateInvalid"
+	CertificateExpired  Code = "CertificateExpired"
+	CredentialRenewable Code = "CredentialRenewable"
 
 	PoolRollingOut      Code = "PoolRollingOut"
 	APIHostnameNotFixed Code = "APIHostnameNotFixed"
 	EtcdBudgetMissing   Code = "EtcdBudgetMissing"
-	EtcdSplitBrainRisk  Code = "EtcdSplitBrainRisk"
 	TakenDuringRestore  Code = "TakenDuringRestore"
 
 	SnapshotDamaged      Code = "SnapshotDamaged"
@@ -82,6 +81,7 @@ const (
 	HealthCheckMissing      Code = "HealthCheckMissing"
 	PoolNotRestored         Code = "PoolNotRestored"
 	ConfigHashChanged       Code = "ConfigHashChanged"
+	HashInputChanged        Code = "HashInputChanged"
 	MachinesReplaced        Code = "MachinesReplaced"
 	MachinesAdded           Code = "MachinesAdded"
 	NodesNotChecked         Code = "NodesNotChecked"
@@ -121,21 +121,21 @@ func (c Code) Class() (Severity, Area) {
 	case ReferenceMissing, ControlPlaneMissing, SigningKeyMissing, NodePoolMissing, TokenMissing, MachinesMissing,
 		InfrastructureMissing, HashInputMissing, ObjectUnreadable:
 		return Error, AreaObjects
-	case OptionalReferenceMissing, DependencyCycle:
+	case OptionalReferenceMissing:
 		return Warning, AreaObjects
 	case HashInputsNotChecked:
 		return NotChecked, AreaObjects
 	case EtcdDataMissing, EtcdSnapshotDeleted, EtcdSnapshotShared, EtcdSnapshotUnusable, EtcdNoQuorum:
 		return Error, AreaEtcd
-	case EtcdDataPartial, EtcdMemberDown:
+	case EtcdDataPartial, EtcdMemberDown, EtcdSplitBrainRisk:
 		return Warning, AreaEtcd
 	case EtcdNotChecked, QuorumNotChecked:
 		return NotChecked, AreaEtcd
 	case KubeconfigInvalid, CertificateInvalid, CertificateExpired:
 		return Error, AreaContent
-	case CertificateRenewable:
+	case CredentialRenewable:
 		return Warning, AreaContent
-	case PoolRollingOut, APIHostnameNotFixed, EtcdBudgetMissing, EtcdSplitBrainRisk, TakenDuringRestore:
+	case PoolRollingOut, APIHostnameNotFixed, EtcdBudgetMissing, TakenDuringRestore:
 		return Warning, AreaRisks
 	case SnapshotDamaged, EncryptionKeyWrong:
 		return Error, AreaSnapshot
@@ -161,7 +161,7 @@ func (c Code) Class() (Severity, Area) {
 		return Error, AreaAutoRepair
 	case PoolNotRestored, ConfigHashChanged, MachinesReplaced:
 		return Error, AreaNodes
-	case MachinesAdded:
+	case HashInputChanged, MachinesAdded:
 		return Warning, AreaNodes
 	case NodesNotChecked:
 		return NotChecked, AreaNodes

@@ -89,7 +89,7 @@ type Node struct {
 	Object  string `json:"object"`
 	Reason  string `json:"reason,omitempty"`
 	Missing bool   `json:"missing,omitempty"`
-	// Repeated marks an object whose children are shown elsewhere in the tree.
+	// Repeated marks an object whose children are shown earlier in the tree.
 	Repeated bool   `json:"repeated,omitempty"`
 	Children []Node `json:"children,omitempty"`
 }

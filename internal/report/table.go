@@ -177,7 +177,7 @@ func (p *printer) tree(node Node, first, rest string) {
 		spans = append(spans, span{"  MISSING", red})
 	}
 	if node.Repeated {
-		spans = append(spans, text("  (*)"))
+		spans = append(spans, text("  (see above)"))
 	}
 	p.line(spans...)
 	for i, child := range node.Children {

@@ -1,0 +1,212 @@
+// Package check tells whether the hosted clusters in a backup will restore.
+package check
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/archive"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/backups"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/inventory"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/scope"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
+)
+
+// Options say what to check beyond the objects.
+type Options struct {
+	Now time.Time
+	// Only is "NAMESPACE/NAME" or "NAME" to judge one cluster, or "" for all.
+	Only  string
+	Graph bool
+	Deep  bool
+	// Snapshot is read in place of the one in the store.
+	Snapshot io.Reader
+	// Target is the cluster to preview a restore against, or nil.
+	Target *kube.Client
+}
+
+func (o Options) selects(id ordering.ID) bool {
+	return o.Only == "" || o.Only == id.Name || o.Only == id.Namespace+"/"+id.Name
+}
+
+// backup is one backup under examination.
+type backup struct {
+	Options
+	source   *backups.Source
+	inv      *inventory.Inventory
+	members  []*member
+	findings report.Findings
+	volumes  *volumeRecord
+}
+
+// member is a HostedCluster in the archive. It is small: all exist at once.
+type member struct {
+	id           ordering.ID
+	controlPlane string
+	identity     identity
+	record       *hypershift.Record
+	recordErr    error
+	neighbour    bool
+}
+
+// subject is one hosted cluster under examination.
+type subject struct {
+	*inventory.Hosted
+	*member
+	backup *backup
+	result report.Cluster
+	// snapshotURL is set unless the snapshot is known to be of no use.
+	snapshotURL string
+}
+
+func (s *subject) add(code report.Code, id ordering.ID, message, remedy string) {
+	s.result.Findings.On(code, id, message, remedy)
+}
+
+// Backup checks one backup. An error means that it could not be checked.
+func Backup(ctx context.Context, source *backups.Source, options Options) (*report.Report, error) {
+	b := &backup{Options: options, source: source}
+	result := &report.Report{}
+	if b.checkStatus() {
+		if err := b.load(ctx); err != nil {
+			return nil, err
+		}
+		var err error
+		if result.Clusters, err = b.judgeSelected(ctx); err != nil {
+			return nil, err
+		}
+	}
+	result.Backup, result.Findings = b.describe(), b.findings
+	result.Conclude(options.Now)
+	return result, nil
+}
+
+func (b *backup) describe() *report.Backup {
+	if b.inv == nil {
+		return b.source.Describe(0)
+	}
+	return b.source.Describe(b.inv.Objects)
+}
+
+func (b *backup) load(ctx context.Context) (err error) {
+	b.inv, err = inventory.Load(func(visit archive.Visitor) (archive.Summary, error) { return b.source.Read(ctx, visit) }, nil)
+	if err != nil {
+		return err
+	}
+	for _, id := range b.inv.Clusters() {
+		m := &member{id: id, controlPlane: hypershift.ControlPlaneNamespace(id.Namespace, id.Name)}
+		if obj := b.inv.Object(id); obj != nil {
+			m.identity = identityOf(obj)
+			m.record, m.recordErr = hypershift.RecordOf(obj, b.source.Name())
+		}
+		b.members = append(b.members, m)
+	}
+	anyWanted := slices.ContainsFunc(b.members, b.wanted)
+	for _, m := range b.members {
+		m.neighbour = anyWanted && !b.wanted(m)
+		if b.source.Backup != nil {
+			filters := scope.NewRestore(&velerov1.Restore{}, b.source.Backup)
+			m.neighbour = filters.IsNeighbour(m.id.Namespace, m.controlPlane, b.wanted(m))
+		}
+	}
+	b.checkArchive()
+	return nil
+}
+
+// wanted reports whether the archive itself shows that the backup was for a
+// cluster. Upstream's annotation shows nothing: it is on neighbours too.
+func (b *backup) wanted(m *member) bool {
+	return m.recordErr != nil || m.record != nil && !m.record.Upstream ||
+		b.inv.Graph.Has(ordering.NewID(hypershift.HostedControlPlanes, m.controlPlane, m.id.Name)) ||
+		b.inv.Graph.Has(ordering.NewID(hypershift.Secrets, m.controlPlane, rootCA))
+}
+
+func (b *backup) judgeSelected(ctx context.Context) ([]report.Cluster, error) {
+	var selected []*member
+	var names []string
+	own := 0
+	for _, m := range b.members {
+		names = append(names, m.id.Namespace+"/"+m.id.Name)
+		if b.selects(m.id) {
+			selected = append(selected, m)
+			if !m.neighbour {
+				own++
+			}
+		}
+	}
+	if own == 0 {
+		message := "holds no hosted cluster"
+		if b.Only != "" {
+			message += " " + b.Only
+		}
+		if len(selected) > 0 {
+			message += ", other than as a neighbour"
+		} else if len(names) > 0 {
+			message += ", only " + report.Some(names)
+		}
+		b.note(report.NoHostedCluster, message, "use a backup that includes the HostedCluster's namespace and, if it names any control-plane namespace, this cluster's")
+	}
+	if b.Snapshot != nil && own > 1 {
+		return nil, errors.New("the backup holds several hosted clusters; say with --hosted-cluster whose snapshot this is")
+	}
+	var preview *target
+	if b.Target != nil {
+		var err error
+		if preview, err = newTarget(ctx, b); err != nil {
+			return nil, err
+		}
+	}
+	var results []report.Cluster
+	for _, m := range selected {
+		result, err := b.judge(ctx, m, preview)
+		if err != nil {
+			return nil, err
+		}
+		results = append(results, result)
+	}
+	return results, nil
+}
+
+func (b *backup) judge(ctx context.Context, m *member, preview *target) (report.Cluster, error) {
+	s := &subject{member: m, backup: b, result: report.Cluster{Namespace: m.id.Namespace, Name: m.id.Name}}
+	if m.neighbour {
+		s.add(report.Neighbour, m.id, "is here only because it shares a namespace with the clusters that the backup is for; a restore leaves it alone",
+			"to restore it, use a backup that includes namespace "+m.controlPlane)
+		s.result.Conclude(report.OnlyNeighbour, report.OnlyNeighbour)
+		return s.result, nil
+	}
+	if s.Hosted = b.inv.Hosted(m.id); s.Hosted == nil {
+		s.result.Looked(report.AreaObjects, "")
+		s.unreadable(m.id)
+		s.result.Conclude(report.Restorable, report.NotRestorable)
+		return s.result, nil
+	}
+	s.checkObjects()
+	s.checkEtcd(ctx)
+	s.checkContent()
+	s.checkRisks()
+	if b.Deep {
+		if err := s.checkSnapshot(ctx); err != nil {
+			return s.result, fmt.Errorf("reading the etcd snapshot of %s: %w", s.Cluster.Key(), err)
+		}
+	}
+	if preview != nil {
+		if err := preview.check(ctx, s); err != nil {
+			return s.result, err
+		}
+	}
+	if b.Graph {
+		s.result.Graph = s.tree()
+	}
+	s.result.Conclude(report.Restorable, report.NotRestorable)
+	return s.result, nil
+}

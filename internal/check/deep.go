@@ -1,0 +1,99 @@
+package check
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/backups"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/inventory"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/snapshot"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
+)
+
+const giveSnapshot = "give a copy of the snapshot with --snapshot FILE"
+
+// checkSnapshot returns an error only for a file that the user gave and that
+// cannot be read.
+func (s *subject) checkSnapshot(ctx context.Context) error {
+	var detail string
+	defer func() { s.result.Looked(report.AreaSnapshot, detail) }()
+
+	in := s.backup.Snapshot
+	if in == nil {
+		if s.snapshotURL == "" {
+			s.add(report.SnapshotNotChecked, s.id, "has no etcd snapshot that could be read; what is inside a volume is out of reach", giveSnapshot)
+			return nil
+		}
+		stored, err := s.backup.source.OpenSnapshot(ctx, s.snapshotURL)
+		if errors.Is(err, backups.ErrTarballOnly) {
+			err = errors.New("it is not in the tarball")
+		}
+		if err != nil {
+			s.add(report.SnapshotNotChecked, s.id, "its etcd snapshot could not be fetched: "+err.Error(), giveSnapshot)
+			return nil
+		}
+		defer stored.Close()
+		in = stored
+	}
+	keys, keySecret := s.encryptionKeys()
+	contents, err := snapshot.Inspect(in, keys)
+	switch {
+	case errors.Is(err, snapshot.ErrDamaged):
+		s.add(report.SnapshotDamaged, s.id, "its etcd snapshot is damaged: "+err.Error(), "if this is a copy, fetch it again; else use another backup")
+	case err != nil && s.backup.Snapshot != nil:
+		return err
+	case err != nil:
+		s.add(report.SnapshotNotChecked, s.id, "its etcd snapshot could not be fetched: "+err.Error(), giveSnapshot)
+	default:
+		detail = fmt.Sprintf("hash matches, %s, %d of %s decrypted", report.Plural(contents.Keys, "key"),
+			contents.Decrypted, report.Plural(contents.Secrets()-contents.Plain, "encrypted Secret"))
+		s.judgeSecrets(contents, keySecret)
+	}
+	return nil
+}
+
+// encryptionKeys returns the keys that the restored API server will have, and
+// the object to blame if they fail.
+func (s *subject) encryptionKeys() (keys [][]byte, blame ordering.ID) {
+	blame = s.id
+	for _, role := range []string{"backupKey", "activeKey"} {
+		name := hypershift.String(s.Cluster.Unstructured, "spec", "secretEncryption", "aescbc", role, "name")
+		if name == "" {
+			continue
+		}
+		blame = ordering.NewID(hypershift.Secrets, s.id.Namespace, name)
+		if secret := s.Object(blame); secret != nil {
+			if key, err := base64.StdEncoding.DecodeString(hypershift.String(secret, "data", inventory.EncryptionKey)); err == nil {
+				keys = append(keys, key)
+			}
+		}
+	}
+	return keys, blame
+}
+
+func (s *subject) judgeSecrets(contents snapshot.Contents, keySecret ordering.ID) {
+	if contents.Keys == 0 {
+		s.add(report.SnapshotDamaged, s.id, "its etcd snapshot is of an empty etcd", "use another backup")
+		return
+	}
+	if contents.Undecryptable > 0 {
+		s.add(report.EncryptionKeyWrong, keySecret,
+			fmt.Sprintf("no AES-CBC key in the backup decrypts %d of the snapshot's %s, such as %s; the API server could not read them",
+				contents.Undecryptable, report.Plural(contents.Secrets(), "Secret"), contents.FirstUndecryptable),
+			"find the key that etcd was encrypted with, or use another backup; with --snapshot, see that the file is this cluster's")
+	}
+	method := hypershift.String(s.Cluster.Unstructured, "spec", "secretEncryption", "type")
+	switch {
+	case contents.KMS > 0, method == "kms":
+		s.add(report.EncryptionNotChecked, s.id, "encrypts its Secrets with a KMS, which was not asked", "see that the KMS key exists, and that the restored cluster may use it")
+	case contents.OtherCipher > 0:
+		s.add(report.EncryptionNotChecked, s.id, "its snapshot has "+report.Plural(contents.OtherCipher, "Secret")+" under a cipher that HyperShift does not use",
+			"see that the snapshot is this cluster's")
+	case method == "aescbc" && contents.Decrypted+contents.Undecryptable == 0:
+		s.add(report.EncryptionNotChecked, keySecret, "the snapshot has no encrypted Secret to try this key on", "see that the snapshot is this cluster's")
+	}
+}

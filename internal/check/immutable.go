@@ -1,0 +1,79 @@
+package check
+
+import (
+	"cmp"
+	"reflect"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
+)
+
+// immutableFields lists the fields of spec that HyperShift's CRDs guard with
+// "self == oldSelf". A dry-run patch would ask the server, but needs the right
+// to write.
+func immutableFields(resource schema.GroupResource) []string {
+	switch resource {
+	case hypershift.NodePools:
+		return strings.Fields("arch clusterName management.upgradeType platform.type platform.azure.subnetID")
+	case hypershift.HostedClusters:
+		return strings.Fields(`clusterID infraID issuerURL fips capabilities controllerAvailabilityPolicy olmCatalogPlacement
+			configuration.ingress.domain dns.baseDomain dns.baseDomainPrefix dns.privateZoneID dns.publicZoneID
+			etcd.managementType etcd.managed.storage.persistentVolume
+			networking.allocateNodeCIDRs networking.apiServer.advertiseAddress networking.apiServer.port
+			networking.clusterNetwork networking.machineNetwork networking.serviceNetwork
+			operatorConfiguration.clusterNetworkOperator.disableMultiNetwork
+			operatorConfiguration.clusterNetworkOperator.ovnKubernetesConfig.ipv6
+			operatorConfiguration.clusterNetworkOperator.ovnKubernetesConfig.mtu
+			operatorConfiguration.clusterNetworkOperator.ovnKubernetesConfig.v4InternalSubnet
+			operatorConfiguration.clusterNetworkOperator.ovnKubernetesConfig.v6InternalSubnet
+			platform.type platform.azure.location platform.azure.resourceGroup platform.azure.securityGroupID
+			platform.azure.subnetID platform.azure.subscriptionID platform.azure.vnetID platform.azure.private.privateLink.natSubnetID
+			platform.gcp.networkConfig.network platform.gcp.networkConfig.privateServiceConnectSubnet
+			platform.gcp.project platform.gcp.region platform.gcp.workloadIdentity
+			platform.kubevirt.baseDomainPassthrough platform.kubevirt.credentials platform.kubevirt.generateID platform.kubevirt.storageDriver`)
+	}
+	return nil
+}
+
+// immutableConflicts names the fields in which a live object can never become
+// the archived one.
+func (s *subject) immutableConflicts(id ordering.ID, live *unstructured.Unstructured) []string {
+	var fields []string
+	saved := s.Object(id)
+	field := func(obj *unstructured.Unstructured, path string) any {
+		value, _, _ := unstructured.NestedFieldNoCopy(obj.Object, strings.Split(path, ".")...)
+		return value
+	}
+	if id.GroupResource == hypershift.Secrets && cmp.Or(s.Facts(id).SecretType, "Opaque") != hypershift.String(live, "type") {
+		fields = append(fields, "type")
+	}
+	if id.Group == "" && field(live, "immutable") == true {
+		// Every archived object that is immutable is kept whole.
+		if saved == nil || field(saved, "immutable") != true {
+			return append(fields, "immutable")
+		}
+		for _, path := range []string{"data", "binaryData"} {
+			if !reflect.DeepEqual(field(saved, path), field(live, path)) {
+				fields = append(fields, path)
+			}
+		}
+	}
+	if saved == nil {
+		return fields
+	}
+	for _, path := range immutableFields(id.GroupResource) {
+		// Such a rule applies only where both sides have the field.
+		if was, is := field(saved, "spec."+path), field(live, "spec."+path); was != nil && is != nil && !reflect.DeepEqual(was, is) {
+			fields = append(fields, "spec."+path)
+		}
+	}
+	if id == s.id && s.bySnapshot() {
+		// It is signed anew for each restore, and can be set only at creation.
+		fields = append(fields, strings.Join(hypershift.SnapshotURLPath, "."))
+	}
+	return fields
+}

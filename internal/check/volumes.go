@@ -1,0 +1,132 @@
+package check
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/backups"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
+)
+
+const captureVolumes = "take a backup with volume snapshots or file-system backup of etcd's volumes, or with the etcdSnapshot method"
+
+// volumeRecord is Velero's volume info for etcd's claims, or why there is none.
+type volumeRecord struct {
+	err     error
+	byClaim map[types.NamespacedName]backups.Volume
+	users   map[string][]string // the namespaces that have each snapshot handle
+}
+
+// volumeRecord fetches the volume info when it is first needed.
+func (b *backup) volumeRecord(ctx context.Context) *volumeRecord {
+	if b.volumes != nil {
+		return b.volumes
+	}
+	volumes, err := b.source.Volumes(ctx)
+	b.volumes = &volumeRecord{err: err, byClaim: map[types.NamespacedName]backups.Volume{}, users: map[string][]string{}}
+	for _, volume := range volumes {
+		claim := types.NamespacedName{Namespace: volume.Namespace, Name: volume.Claim}
+		// A volume can be skipped by one method and captured by another.
+		if known, ok := b.volumes.byClaim[claim]; hypershift.IsEtcdClaim(claim.Name) && (!ok || known.Problem() != "") {
+			b.volumes.byClaim[claim] = volume
+			if handle := volume.Handle(); handle != "" {
+				b.volumes.users[handle] = append(b.volumes.users[handle], claim.Namespace)
+			}
+		}
+	}
+	return b.volumes
+}
+
+func (s *subject) checkEtcdVolumes(ctx context.Context) (detail string) {
+	claims := slices.DeleteFunc(slices.Clone(s.Closure), func(id ordering.ID) bool {
+		return id.GroupResource != hypershift.PersistentVolumeClaims || id.Namespace != s.controlPlane || !hypershift.IsEtcdClaim(id.Name)
+	})
+	objectsOnly := s.record != nil && s.record.Method == hypershift.NoEtcd
+	volumes := &volumeRecord{}
+	if len(claims) > 0 {
+		volumes = s.backup.volumeRecord(ctx)
+	}
+	var problems []string
+	captured, unknown, method := 0, 0, "CSISnapshot"
+	for _, claim := range claims {
+		volume, recorded := volumes.byClaim[types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name}]
+		snapshotted, lost := s.archivedSnapshot(claim)
+		switch {
+		case lost != "":
+			s.add(report.EtcdSnapshotDeleted, claim, lost+", so the claim would stay Pending", anotherBackup)
+			problems = append(problems, claim.Name+": its snapshot is gone")
+		case volumes.err != nil && (snapshotted || !objectsOnly):
+			unknown++
+		case recorded && volume.Problem() != "":
+			problems = append(problems, claim.Name+": "+volume.Problem())
+		case recorded:
+			captured, method = captured+1, volume.Method
+			if slices.ContainsFunc(volumes.users[volume.Handle()], func(namespace string) bool { return namespace != s.controlPlane }) {
+				s.add(report.EtcdSnapshotShared, claim, "has the same snapshot, "+volume.Handle()+", as another cluster's etcd", anotherBackup)
+			}
+		case snapshotted:
+			captured++
+		default:
+			problems = append(problems, claim.Name+": no snapshot or file-system backup was taken")
+		}
+	}
+
+	members, possible := s.Cluster.EtcdMembers(), captured+unknown
+	if len(claims) < members {
+		problems = append(problems, fmt.Sprintf("the backup has %d of its %s", len(claims), report.Plural(members, "PersistentVolumeClaim")))
+	}
+	switch why := " (" + report.Some(problems) + ")"; {
+	case possible == 0 && objectsOnly:
+		s.add(report.EtcdDataMissing, s.id, "has no etcd data: the backup was of objects only, with the etcd method none", captureVolumes)
+	case possible == 0:
+		s.add(report.EtcdDataMissing, s.id, "has no etcd data in the backup"+why, captureVolumes)
+	case possible <= members/2:
+		s.add(report.EtcdDataMissing, s.id, "has the data of too few etcd members for a quorum"+why, captureVolumes)
+	case possible < members:
+		s.add(report.EtcdDataPartial, s.id, "has the data of a quorum of etcd's members, but not of all"+why, "the empty member joins again by itself; find out why its volume was left out")
+	}
+	switch {
+	case unknown > 0 && errors.Is(volumes.err, backups.ErrTarballOnly):
+		s.add(report.EtcdNotChecked, s.id, "a tarball has etcd's claims, but does not say whether their data was captured", byName)
+	case unknown > 0:
+		s.add(report.EtcdNotChecked, s.id, "Velero's volume info could not be read: "+volumes.err.Error(), "look for etcd's volumes in `velero backup describe --details`")
+	case captured > 0:
+		return fmt.Sprintf("%d of %s captured by %s, in Velero's record", captured, report.Plural(members, "volume"), method)
+	}
+	return report.Plural(len(claims), "claim")
+}
+
+// archivedSnapshot follows a claim to the CSI snapshot that Velero will fill it
+// from. The data mover keeps no such objects: it deletes its snapshot when done.
+func (s *subject) archivedSnapshot(claim ordering.ID) (found bool, lost string) {
+	obj := s.Object(claim)
+	if obj == nil {
+		return false, ""
+	}
+	annotations := obj.GetAnnotations()
+	name := annotations[velerov1.VolumeSnapshotLabel]
+	if name == "" || annotations[velerov1.DataUploadNameAnnotation] != "" {
+		return false, ""
+	}
+	snapshot := s.Object(s.inPlane(hypershift.VolumeSnapshots, name))
+	if !restorable(snapshot) {
+		return false, "its VolumeSnapshot " + name + " was deleted during the backup"
+	}
+	content := hypershift.String(snapshot, "status", "boundVolumeSnapshotContentName")
+	if !restorable(s.Object(ordering.NewID(hypershift.VolumeSnapshotContents, "", content))) {
+		return false, "the VolumeSnapshotContent of its VolumeSnapshot " + name + " is not in the backup"
+	}
+	return true, ""
+}
+
+func restorable(obj *unstructured.Unstructured) bool {
+	return obj != nil && obj.GetDeletionTimestamp() == nil && obj.GetAnnotations()[hypershift.SkippedAnnotation] == ""
+}

@@ -1,0 +1,136 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/backups"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/check"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+)
+
+type checkCommand struct {
+	connection
+	output      format
+	options     check.Options
+	all, target bool
+	maxAge      age
+	snapshot    string
+}
+
+func newCheck() *cobra.Command {
+	c := &checkCommand{}
+	cmd := &cobra.Command{
+		Use:   "check (BACKUP | PATH | - | --all)",
+		Short: "Tell whether a backup's hosted clusters will restore",
+		Long: `Tell, for each hosted cluster in a backup, whether it will restore, and why not.
+
+BACKUP is the name of a Velero backup. PATH needs no cluster: it is a backup's
+tarball, an extracted one, or a copy of the backup's folder in the bucket. "-" is
+a tarball on standard input. What the input cannot settle is "not checked".
+
+` + kubectlHelp + `
+
+Exit codes: 0 for restorable, 1 for findings that are errors, 2 for could not run.`,
+		Example: `  # Before deleting anything: will this backup restore, etcd snapshot and all?
+  ` + program + ` check nightly-20260101 --deep
+
+  # What would get in the way of restoring one of its clusters here?
+  ` + program + ` check nightly-20260101 --target --hosted-cluster clusters/prod
+
+  # With no cluster at hand
+  ` + program + ` check nightly-20260101-data.tar.gz --graph
+
+  # Fail unless each live hosted cluster has a restorable backup from the last 26 hours
+  ` + program + ` check --all --max-age 26h`,
+		Args:              c.validate,
+		ValidArgsFunction: firstArgument(c.completeBackups),
+		RunE:              c.run,
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.BoolVar(&c.all, "all", false, "show each hosted cluster's newest restorable backup")
+	flags.Var(&c.maxAge, "max-age", "with --all, fail if a live cluster's newest restorable backup is older, such as 26h or 7d")
+	flags.StringVar(&c.options.Only, "hosted-cluster", "", "judge only this NAMESPACE/NAME")
+	flags.BoolVar(&c.options.Deep, "deep", false, "read the etcd snapshot, check its hash, and decrypt its Secrets with the backup's key")
+	flags.StringVar(&c.snapshot, "snapshot", "", "take the etcd snapshot from this file, not from the store; implies --deep")
+	flags.BoolVar(&c.target, "target", false, "preview a restore against the current cluster, changing nothing")
+	flags.BoolVar(&c.options.Graph, "graph", false, "show what depends on what, as a tree")
+	c.output.bind(cmd)
+	c.bind(cmd, "the same as --velero-namespace")
+	_ = cmd.RegisterFlagCompletionFunc("hosted-cluster", c.completeClusters) // the flag exists
+	return cmd
+}
+
+func (c *checkCommand) validate(cmd *cobra.Command, args []string) error {
+	switch {
+	case c.all && len(args) > 0:
+		return usageError(cmd, "give a backup or --all, not both")
+	case c.all && (c.target || c.options.Graph || c.snapshot != ""):
+		return usageError(cmd, "--target, --graph and --snapshot are for one backup, not for --all")
+	case !c.all && (len(args) != 1 || args[0] == ""):
+		return usageError(cmd, "give one backup, by name or by path, or --all")
+	case !c.all && c.maxAge != 0:
+		return usageError(cmd, "--max-age needs --all")
+	case c.snapshot == backups.Stdin && args[0] == backups.Stdin:
+		return usageError(cmd, "the backup and the snapshot cannot both be on standard input")
+	}
+	return nil
+}
+
+func (c *checkCommand) run(cmd *cobra.Command, args []string) error {
+	c.velero.Namespace = cmp.Or(c.velero.Namespace, c.overrides.Context.Namespace)
+	c.options.Now = time.Now()
+	if c.all || c.target {
+		if err := c.open(); err != nil {
+			return err
+		}
+	}
+	var result *report.Report
+	var err error
+	if c.all {
+		result, err = c.survey(cmd)
+	} else {
+		result, err = c.one(cmd, args[0])
+	}
+	if err != nil {
+		return err
+	}
+	return c.output.print(cmd.OutOrStdout(), result)
+}
+
+func (c *checkCommand) one(cmd *cobra.Command, arg string) (*report.Report, error) {
+	if c.target {
+		c.options.Target = c.client
+	}
+	switch c.snapshot {
+	case "":
+	case backups.Stdin:
+		c.options.Deep, c.options.Snapshot = true, cmd.InOrStdin()
+	default:
+		file, err := os.Open(c.snapshot)
+		if err != nil {
+			return nil, fmt.Errorf("--snapshot: %w", err)
+		}
+		defer file.Close()
+		c.options.Deep, c.options.Snapshot = true, file
+	}
+	source, err := c.source(cmd, arg)
+	if err != nil {
+		return nil, err
+	}
+	return check.Backup(cmd.Context(), source, c.options)
+}
+
+func (c *checkCommand) survey(cmd *cobra.Command) (*report.Report, error) {
+	survey := check.Survey{Options: c.options, Client: c.client, Velero: &c.velero, MaxAge: time.Duration(c.maxAge), Progress: func(int, int) {}}
+	if screen := terminal(cmd.ErrOrStderr()); screen != nil {
+		survey.Progress = func(done, total int) { fmt.Fprintf(screen, "\rReading backup %d of %d", done+1, total) }
+		defer fmt.Fprintf(screen, "\r%40s\r", "")
+	}
+	return survey.Run(cmd.Context())
+}
