@@ -25,6 +25,9 @@ type Config struct {
 	HoldDuration      time.Duration
 	SignedURLLifetime time.Duration
 
+	// Changed is when a ConfigMap behind these settings was last written.
+	Changed time.Time
+
 	Errors   []Error
 	Warnings []string
 }

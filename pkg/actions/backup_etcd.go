@@ -2,6 +2,7 @@ package actions
 
 import (
 	"context"
+	"errors"
 	"strings"
 
 	"github.com/sirupsen/logrus"
@@ -125,6 +126,18 @@ func snapshotRequest(c *kube.Client, backup *velerov1.Backup, s step) etcd.Reque
 	return etcd.Request{Client: c, Backup: backup, ControlPlane: s.a, OperatorNamespace: s.b}
 }
 
+// backupPolls says how far each kind of backup step has come. After an error,
+// Velero polls again.
+var backupPolls = map[string]func(context.Context, *kube.Client, *velerov1.Backup, step) (velero.OperationProgress, error){
+	stepSnapshot: func(ctx context.Context, c *kube.Client, backup *velerov1.Backup, s step) (velero.OperationProgress, error) {
+		return pollSnapshot(ctx, snapshotRequest(c, backup, s))
+	},
+	stepVolume: pollClaimSnapshot,
+	stepKeep: func(context.Context, *kube.Client, *velerov1.Backup, step) (velero.OperationProgress, error) {
+		return finished("Nothing to wait for"), nil
+	},
+}
+
 func pollSnapshot(ctx context.Context, request etcd.Request) (velero.OperationProgress, error) {
 	state, err := request.Poll(ctx)
 	switch {
@@ -137,18 +150,25 @@ func pollSnapshot(ctx context.Context, request etcd.Request) (velero.OperationPr
 }
 
 // finalRecord is the record of a cluster whose operation is over. The request
-// outranks the settings, which may have changed since.
+// outranks the settings, which may have changed since. Without a request, only
+// the copy that was archived first is sure to have the method that was used.
 func (r *backupRun) finalRecord(ctx context.Context, cluster hypershift.Cluster) (record hypershift.Record, err error) {
 	record.Backup = r.backup.Name
 	if record.Method, err = r.method(ctx, cluster); err != nil {
 		return record, err
 	}
-	state, err := snapshotRequest(r.client, r.backup, step{a: cluster.ControlPlane()}).State(ctx)
+	settings, err := r.settings(ctx)
 	if err != nil {
 		return record, err
 	}
-	if state.Requested {
+	state, err := snapshotRequest(r.client, r.backup, step{a: cluster.ControlPlane()}).State(ctx)
+	switch started := r.backup.Status.StartTimestamp; {
+	case err != nil:
+		return record, err
+	case state.Requested:
 		record.Method, record.SnapshotURL = hypershift.EtcdSnapshot, state.URL
+	case started != nil && settings.Changed.After(started.Time):
+		return record, errors.New("the plugin's settings changed during the backup")
 	}
 	record.HashInputs, err = r.live.HashInputs(ctx, cluster)
 	return record, err

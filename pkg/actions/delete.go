@@ -24,7 +24,7 @@ func (deleteAction) AppliesTo() (velero.ResourceSelector, error) {
 func (a deleteAction) Execute(input *velero.DeleteItemActionExecuteInput) error {
 	cluster := hypershift.Cluster{Unstructured: &unstructured.Unstructured{Object: input.Item.UnstructuredContent()}}
 	record, err := hypershift.RecordOf(cluster, input.Backup.Name)
-	if record == nil || record.Method != hypershift.EtcdSnapshot {
+	if record == nil {
 		return err
 	}
 	return a.call(pollTimeout, func(ctx context.Context, c *kube.Client) error {
@@ -32,7 +32,10 @@ func (a deleteAction) Execute(input *velero.DeleteItemActionExecuteInput) error 
 		if err != nil {
 			return err
 		}
-		request := etcd.Request{Client: c, Backup: input.Backup, ControlPlane: cluster.ControlPlane(), OperatorNamespace: settings.OperatorNamespace}
-		return errors.Join(request.Cancel(ctx), etcd.Sweep(ctx, c, settings.OperatorNamespace))
+		if record.Method == hypershift.EtcdSnapshot {
+			err = snapshotRequest(c, input.Backup, step{stepSnapshot, cluster.ControlPlane(), settings.OperatorNamespace}).Cancel(ctx)
+		}
+		// A backup that died with the server has no archive, so its own deletion never comes here.
+		return errors.Join(err, etcd.Sweep(ctx, c, settings.OperatorNamespace))
 	})
 }

@@ -37,7 +37,19 @@ func (r *restoreRun) seedCluster(ctx context.Context, it *restoreItem, live *uns
 		}
 		return setSnapshotURL(it, url)
 	}
-	if !seeded {
+	plane, err := r.client.Find(ctx, ordering.NewID(hypershift.HostedControlPlanes, cluster.ControlPlane(), it.id.Name))
+	switch {
+	case err != nil:
+		return err
+	case plane != nil && seeded:
+		return fmt.Errorf("HostedControlPlane %s/%s is left from before, and can never be given the etcd snapshot; delete it and etcd's claims, and restore again",
+			cluster.ControlPlane(), it.id.Name)
+	case plane != nil: // HyperShift copies the field there, and may not change it
+		return setSnapshotURL(it, hypershift.Cluster{Unstructured: plane}.SnapshotURL())
+	case !seeded:
+		if volumes := r.restore.Spec.RestorePVs; record != nil && record.Method == hypershift.VolumeSnapshot && volumes != nil && !*volumes {
+			it.log.Warnf("HostedCluster %s: the backup holds etcd as volumes, and restorePVs is false; unless they are a file-system backup, etcd starts empty.", cluster.Key())
+		}
 		return nil
 	}
 	signed, err := r.signSnapshot(ctx, cluster, record)
