@@ -19,7 +19,8 @@ const cacheLag = 2 * time.Second
 // Plan is what can be released of a cluster, and why the rest cannot.
 type Plan struct {
 	Release Held
-	// Blockers keep the whole cluster held, as releasing it would cost nodes.
+	// Blockers keep the whole cluster held, as releasing it would cost nodes or
+	// their tokens.
 	Blockers []string
 	// Orphans say which objects stay held or shielded for want of their owner.
 	Orphans []string
@@ -82,13 +83,16 @@ func (p *planner) blockers(ctx context.Context, held Held) []string {
 		if cluster != nil && cluster.GetDeletionTimestamp() != nil {
 			return nil // a hold would only hang the deletion
 		}
-		scaler, scaled := pool.Scaler()
-		if cluster == nil || pool.Nodes() == 0 || !scaled {
+		if cluster == nil || pool.Nodes() == 0 {
 			continue
 		}
 		hadNodes = true
-		if id := ordering.NewID(scaler, pool.ControlPlane(), pool.GetName()); p.find(ctx, id) == nil {
-			blockers = append(blockers, fmt.Sprintf("NodePool %s/%s had %d nodes, but %s is missing", pool.GetNamespace(), pool.GetName(), pool.Nodes(), id))
+		// What a pool includes, HyperShift would make anew: a MachineDeployment at
+		// the autoscaler's minimum, or a token that no node has used.
+		for _, edge := range ordering.Edges(o.ID(), pool.Unstructured) {
+			if edge.From == o.ID() && edge.Relation == ordering.Includes && !edge.Optional && p.find(ctx, edge.To) == nil {
+				blockers = append(blockers, fmt.Sprintf("NodePool %s/%s had %d nodes, but %s is missing", pool.GetNamespace(), pool.GetName(), pool.Nodes(), edge.To))
+			}
 		}
 	}
 	if !hadNodes {
@@ -137,7 +141,7 @@ func (plan Plan) Apply(ctx context.Context, c *kube.Client) error {
 	case <-time.After(plan.Release.unseenFor(time.Now())):
 	}
 	for _, o := range plan.Release.of(hypershift.NodePools) {
-		if err := returnStatus(ctx, c, o.Unstructured); err != nil {
+		if err := ReturnPoolStatus(ctx, c, o.Unstructured); err != nil {
 			return err
 		}
 	}

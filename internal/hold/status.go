@@ -34,14 +34,15 @@ func ReturnStatus(ctx context.Context, c *kube.Client, namespace, controlPlane s
 		return err
 	}
 	for _, pool := range pools {
-		if err := returnStatus(ctx, c, pool); err != nil {
+		if err := ReturnPoolStatus(ctx, c, pool); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func returnStatus(ctx context.Context, c *kube.Client, pool *unstructured.Unstructured) error {
+// ReturnPoolStatus is ReturnStatus for one NodePool.
+func ReturnPoolStatus(ctx context.Context, c *kube.Client, pool *unstructured.Unstructured) error {
 	h, _ := Of(pool)
 	if h == nil || len(h.Status) == 0 || (hypershift.Pool{Unstructured: pool}).Version() != "" {
 		return nil

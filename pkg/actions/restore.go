@@ -121,7 +121,8 @@ func (a *restoreAction) Execute(input *velero.RestoreItemActionExecuteInput) (*v
 		return nil, fmt.Errorf("%s %s/%s is not restored: %w", it.GetKind(), it.id.Namespace, it.id.Name, err)
 	}
 	return &velero.RestoreItemActionExecuteOutput{
-		UpdatedItem: it.Unstructured, AdditionalItems: identifiers(it.first), SkipRestore: it.skipped, OperationID: operationID(it.steps...),
+		UpdatedItem: it.Unstructured, SkipRestore: it.skipped, OperationID: operationID(it.steps...),
+		AdditionalItems: identifiers(it.first), WaitForAdditionalItems: len(it.first) > 0,
 	}, nil
 }
 
@@ -157,6 +158,17 @@ func (a *restoreAction) Progress(id string, restore *velerov1.Restore) (velero.O
 // and it ends by itself.
 func (*restoreAction) Cancel(string, *velerov1.Restore) error { return nil }
 
-func (*restoreAction) AreAdditionalItemsReady([]velero.ResourceIdentifier, *velerov1.Restore) (bool, error) {
+// AreAdditionalItemsReady waits for nothing. It is the first moment at which a
+// NodePool that was pulled forward can get its status on Velero 1.14, which
+// matters when its HostedCluster is live.
+func (a *restoreAction) AreAdditionalItemsReady(pools []velero.ResourceIdentifier, restore *velerov1.Restore) (bool, error) {
+	for _, id := range pools {
+		err := a.within(restore, itemTimeout, func(ctx context.Context, run *restoreRun) error {
+			return run.returnStatus(ctx, ordering.ID(id))
+		})
+		if err != nil {
+			a.log.Infof("The status of %s comes back later: %v", ordering.ID(id), err)
+		}
+	}
 	return true, nil
 }

@@ -142,7 +142,7 @@ func TestReleaseGivesBackWhatWasBackedUp(t *testing.T) {
 	upgraded, unignited := c.Get("Secret", c.Pools[0].Token), c.Get("Secret", c.Pools[1].Token)
 	_ = unstructured.SetNestedField(pools[0].Object, "2001-01-01T00:00:00Z", "spec", "pausedUntil")
 	w := emptyWorld(t, c)
-	w.create(c.All("MachineSet")...)
+	w.create(append(c.All("MachineSet"), c.Get("Secret", c.Pools[0].UserData))...)
 	operations := w.restoreAll(pools[0], upgraded, pools[1], unignited, c.HostedCluster())
 	if got := (hypershift.Pool{Unstructured: w.live(pools[0])}).Version(); got != fixture.Version {
 		t.Errorf("status.version is %q when the HostedCluster is created, want %s", got, fixture.Version)
@@ -171,12 +171,14 @@ func TestReleaseKeepsAHoldThatSavesNodes(t *testing.T) {
 	for name, tc := range map[string]struct {
 		platform fixture.Platform
 		scaler   bool
+		noToken  bool
 		input    string
 		allow    string
 		failure  []string
 	}{
 		"no MachineDeployment": {failure: []string{"had 2 nodes", "machinedeployments.cluster.x-k8s.io clusters-hosted/hosted-pool-0", "allow-new-nodes"}},
 		"no hash input":        {scaler: true, input: "tuning", failure: []string{"configmaps clusters-hosted/tuning", "config hash"}},
+		"no token":             {scaler: true, noToken: true, failure: []string{"secrets clusters-hosted/token-hosted-pool-0"}},
 		"new nodes wanted":     {input: "tuning", allow: " True\n"},
 		"no Cluster API":       {platform: fixture.None},
 	} {
@@ -184,6 +186,10 @@ func TestReleaseKeepsAHoldThatSavesNodes(t *testing.T) {
 			c := fixture.New(fixture.Options{Platform: tc.platform})
 			w := emptyWorld(t, c)
 			w.restore.Annotations = map[string]string{hypershift.AllowNewNodesAnnotation: tc.allow}
+			w.create(c.Get("Secret", c.Pools[0].UserData))
+			if !tc.noToken {
+				w.create(c.Get("Secret", c.Pools[0].Token))
+			}
 			if tc.scaler {
 				w.create(c.All("MachineDeployment")...)
 			}

@@ -90,7 +90,7 @@ func (r *restoreRun) release(ctx context.Context, s step) ([]string, error) {
 
 	var failures []string
 	if len(plan.Blockers) > 0 {
-		failures = append(failures, fmt.Sprintf("the hosted cluster in %s stays held until its spec.pausedUntil, because releasing it would replace nodes: %s. "+
+		failures = append(failures, fmt.Sprintf("the hosted cluster in %s stays held until its spec.pausedUntil, because releasing it would cost nodes or their tokens: %s. "+
 			"Restore again with what is missing, or with the annotation %s=true on the Restore if new nodes are wanted",
 			s.a, strings.Join(plan.Blockers, "; "), hypershift.AllowNewNodesAnnotation))
 	}

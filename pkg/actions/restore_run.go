@@ -32,6 +32,8 @@ type restoreRun struct {
 	location   kube.Once[*store.Location]
 	neighbours kube.Once[map[ordering.ID]string]
 	podsWithFS kube.Once[map[ordering.ID]bool]
+	// pools have had their status seen to.
+	pools kube.Memo[ordering.ID, struct{}]
 	// labelled says, by namespace, whether it is labelled as a control plane.
 	labelled map[string]bool
 	// seeded says, by control plane, whether its etcd comes from a snapshot.

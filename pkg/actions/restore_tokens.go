@@ -46,6 +46,17 @@ func (r *restoreRun) secret(ctx context.Context, it *restoreItem) error {
 	return r.hold(ctx, it, live, hold.Terms{ControlPlane: it.id.Namespace})
 }
 
+func (r *restoreRun) returnStatus(ctx context.Context, id ordering.ID) error {
+	_, err := r.pools.Get(id, func() (struct{}, error) {
+		pool, err := r.client.Find(ctx, id)
+		if pool != nil {
+			err = hold.ReturnPoolStatus(ctx, r.client, pool)
+		}
+		return struct{}{}, err
+	})
+	return err
+}
+
 // reachedIgnition tests for presence alone, as HyperShift does.
 func reachedIgnition(token *unstructured.Unstructured) bool {
 	_, ok := token.GetAnnotations()[hypershift.IgnitionReachedAnnotation]

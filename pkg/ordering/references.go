@@ -112,6 +112,7 @@ var references = map[schema.GroupResource][]reference{
 	hypershift.NodePools: slices.Concat(
 		rows(hashConfigMap, "spec.config[]"),
 		rows(configMap, "spec.tuningConfig[]"),
+		rows(optionalSecret, "status.platform.kubeVirt.credentials.infraKubeConfigSecret"),
 	),
 	hypershift.Clusters:           rows(typed, "spec.infrastructureRef", "spec.controlPlaneRef"),
 	hypershift.MachineDeployments: machineTemplate,

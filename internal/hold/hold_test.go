@@ -1,0 +1,98 @@
+package hold
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+)
+
+var noon = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
+
+func terms(now time.Time) Terms {
+	return Terms{Restore: Owner{Name: "r"}, ControlPlane: "cp", Now: now, Length: time.Hour, Status: []byte(`{"version":"4"}`)}
+}
+
+func parse(t *testing.T, text string) *unstructured.Unstructured {
+	t.Helper()
+	obj := &unstructured.Unstructured{}
+	if err := yaml.Unmarshal([]byte("{"+text+"}"), obj); err != nil {
+		t.Fatal(err)
+	}
+	return obj
+}
+
+const pool = `apiVersion: hypershift.openshift.io/v1beta1, kind: NodePool, metadata: {name: p}, `
+
+func TestPlaceRenewAndUndo(t *testing.T) {
+	const ours = "2026-01-01T14:00:00Z"
+	for object, want := range map[string]string{
+		pool + `spec: {a: b}`:                                ours,
+		pool + `spec: {pausedUntil: "false"}`:                ours,
+		pool + `spec: {pausedUntil: "2026-01-01T12:30:00Z"}`: ours,
+		// A hold that lapsed would end these early.
+		pool + `spec: {pausedUntil: "true"}`:                 "true",
+		pool + `spec: {pausedUntil: "2027-01-01T00:00:00Z"}`: "2027-01-01T00:00:00Z",
+
+		`apiVersion: hypershift.openshift.io/v1beta1, kind: NodePool, spec: {a: b}, metadata: {annotations: {velero.io/restore-status: "false"}}`:  ours,
+		`apiVersion: cluster.x-k8s.io/v1beta1, kind: Cluster, metadata: {name: c}, spec: {paused: false}`:                                          "true",
+		`apiVersion: capi-provider.agent-install.openshift.io/v1beta1, kind: AgentMachine, metadata: {name: m}`:                                    "true",
+		`apiVersion: capi-provider.agent-install.openshift.io/v1beta1, kind: AgentCluster, metadata: {annotations: {cluster.x-k8s.io/paused: ""}}`: "true",
+		`apiVersion: v1, kind: Secret, metadata: {name: token, annotations: {hypershift.openshift.io/nodePool: ns/p}}`:                             "true",
+	} {
+		obj := parse(t, object)
+		Place(obj, terms(noon))
+		Place(obj, terms(noon.Add(time.Hour)))
+		if !IsHeld(obj) || !pauseOf(obj).reads(obj, want) {
+			t.Errorf("%s: held as %v, want the pause %s", object, obj.Object, want)
+		}
+		Undo(obj)
+		if diff := cmp.Diff(parse(t, object).Object, obj.Object); diff != "" {
+			t.Errorf("%s (-before +after):\n%s", object, diff)
+		}
+	}
+}
+
+func TestAPauseChangedDuringTheHoldStands(t *testing.T) {
+	for _, users := range []*string{new("true"), new("2026-01-01T12:01:00Z"), nil} {
+		obj := parse(t, pool+`spec: {pausedUntil: "false"}`)
+		Place(obj, terms(noon))
+		pausedUntil.set(obj, users)
+		Place(obj, terms(noon.Add(time.Minute)))
+		renewed := pausedUntil.get(obj)
+		Undo(obj)
+		if diff := cmp.Diff(users, renewed) + cmp.Diff(users, pausedUntil.get(obj)); diff != "" || IsHeld(obj) {
+			t.Errorf("held: %v; (-user's +got):\n%s", IsHeld(obj), diff)
+		}
+	}
+}
+
+func TestAHoldThatCannotBeReadIsAnError(t *testing.T) {
+	for text, want := range map[string]string{`{`: "damaged", `{"v":2}`: "upgrade the plugin"} {
+		obj := parse(t, pool+`spec: {}`)
+		kube.Annotate(obj, hypershift.HoldAnnotation, text)
+		if _, err := Of(obj); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", text, err, want)
+		}
+	}
+}
+
+func TestShieldsWaitUntilTheOperatorCanHaveSeenTheCluster(t *testing.T) {
+	secret := Object{Unstructured: parse(t, `apiVersion: v1, kind: Secret, metadata: {name: token}`)}
+	cluster := Object{Hold: Hold{Since: noon.Add(700 * time.Millisecond)}, Unstructured: parse(t,
+		`apiVersion: hypershift.openshift.io/v1beta1, kind: HostedCluster, metadata: {name: c, creationTimestamp: "2026-01-01T12:00:00Z"}`)}
+	for now, want := range map[time.Duration]time.Duration{time.Second: 1700 * time.Millisecond, time.Minute: 0, -time.Hour: cacheLag} {
+		if got := (Held{cluster, secret}).unseenFor(noon.Add(now)); got != want {
+			t.Errorf("%s after noon the wait is %s, want %s", now, got, want)
+		}
+	}
+	if got := (Held{cluster}).unseenFor(noon); got != 0 {
+		t.Errorf("with no Secret the wait is %s", got)
+	}
+}
