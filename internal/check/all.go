@@ -151,7 +151,7 @@ func (s *Survey) examine(ctx context.Context, b *backup) error {
 		if result.Verdict != report.Restorable {
 			worst := result.Findings[0]
 			r.passedOver.Add(report.BackupNotRestorable, b.source.String(),
-				fmt.Sprintf("has %s, such as %s on %s", report.Plural(result.Findings.Count(report.Error), "error"), worst.Code, worst.Object),
+				fmt.Sprintf("has %s; the first is %s, on %s", report.Plural(result.Findings.Count(report.Error), "error"), worst.Code, worst.Object),
 				"run `check NAME` on it for the findings and their remedies")
 			continue
 		}
@@ -175,7 +175,7 @@ func (s *Survey) conclude(id ordering.ID, r *row) report.Cluster {
 		verdict = report.NotRestorable
 	case r.live && s.MaxAge > 0 && s.Now.Sub(result.Backup.Started) > s.MaxAge:
 		result.Findings.On(report.BackupTooOld, id, fmt.Sprintf("its newest restorable backup, %s, is %s old, and the limit is %s",
-			result.Backup.Name, duration.HumanDuration(s.Now.Sub(result.Backup.Started)), s.MaxAge), "take a backup, and find out why its Schedule did not")
+			result.Backup.Name, duration.HumanDuration(s.Now.Sub(result.Backup.Started)), duration.HumanDuration(s.MaxAge)), "take a backup, and find out why its Schedule did not")
 	}
 	result.Conclude(verdict, verdict)
 	return result

@@ -218,9 +218,9 @@ func TestGraphShowsReasonsAndGaps(t *testing.T) {
 	var out bytes.Buffer
 	s.must(s.check(Options{Graph: true}).WriteTable(&out, report.Style{}))
 	for _, want := range []string{
-		"├── secrets clusters/hosted-ssh-key  (needs: spec.sshKey)  MISSING",
-		"│   ├── configmaps clusters/hosted-pool-0-config  (needs: spec.config[0])",
-		"── awsmachines.infrastructure.cluster.x-k8s.io clusters-hosted/" + s.All("AWSMachine")[0].GetName() + "  (includes: spec.infrastructureRef)",
+		"├── Secret clusters/hosted-ssh-key  (needs: spec.sshKey)  MISSING",
+		"│   ├── ConfigMap clusters/hosted-pool-0-config  (needs: spec.config[0])",
+		"── awsmachines clusters-hosted/" + s.All("AWSMachine")[0].GetName() + "  (includes: spec.infrastructureRef)",
 	} {
 		if !strings.Contains(out.String(), want) {
 			t.Errorf("no %q in:\n%s", want, &out)

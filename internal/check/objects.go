@@ -15,7 +15,7 @@ import (
 const (
 	rootCA = "root-ca"
 
-	retake            = "take a new backup with this plugin and no filter that leaves it out, or use another backup"
+	retake            = "use another backup, or take a new one with this plugin and no filter that excludes it"
 	unreadableMessage = "its file is not a JSON object, so Velero cannot restore it"
 	unreadableRemedy  = "download the backup again; if the file was edited, save it as UTF-8 with no byte order mark"
 )
@@ -96,7 +96,7 @@ func (s *subject) checkEdge(edge ordering.Edge) bool {
 	case edge.FeedsHash && !byUser:
 		s.add(report.HashInputMissing, edge.To, wanted+", and the pools' config hash depends on it", retake)
 	default:
-		s.add(report.ReferenceMissing, edge.To, wanted, "create it by hand before the restore, as it was; or "+retake)
+		s.add(report.ReferenceMissing, edge.To, wanted, "create it by hand, as it was, before the restore; else "+retake)
 	}
 	return true
 }

@@ -33,7 +33,8 @@ func text(s string) span { return span{text: s} }
 
 type printer struct {
 	Style
-	out strings.Builder
+	shorten *strings.Replacer
+	out     strings.Builder
 }
 
 func (p *printer) line(spans ...span) {

@@ -17,9 +17,13 @@ const maxAlike = 8
 // WriteTable prints the report for a person. The verdict comes last, where the
 // eye is when the output stops.
 func (r *Report) WriteTable(out io.Writer, style Style) error {
-	p := &printer{Style: style}
+	p := &printer{Style: style, shorten: newShortener()}
 	if r.Backup != nil {
-		p.line(span{"Backup " + cmp.Or(r.Backup.Name, r.Backup.Path), bold}, text(": "+r.Backup.summary(r.Time)))
+		title := cmp.Or(r.Backup.Name, r.Backup.Path)
+		if title == "-" {
+			title = "on standard input"
+		}
+		p.line(span{"Backup " + title, bold}, text(": "+r.Backup.summary(r.Time)))
 	}
 	p.findings(r.Findings)
 	p.fixes(r.Fixes)
@@ -142,7 +146,7 @@ func (p *printer) findings(findings Findings) {
 		p.gap()
 		p.line(text("  "), first.Severity.span(), text(" "), span{string(first.Code), bold})
 		for _, finding := range findings[:min(alike, maxAlike)] {
-			p.paragraph("    ", finding.Object+": "+finding.Message+".")
+			p.paragraph("    ", p.object(finding.Object)+": "+p.shorten.Replace(finding.Message)+".")
 		}
 		if alike > maxAlike {
 			p.line(text(fmt.Sprintf("    And %d more, which -o json lists.", alike-maxAlike)))
@@ -162,14 +166,14 @@ func (p *printer) fixes(fixes []Fix) {
 		if fix.Applied {
 			state = span{"done", green}
 		}
-		rows = append(rows, []span{state, text(fix.Object), text(fix.Change)})
+		rows = append(rows, []span{state, text(p.object(fix.Object)), text(fix.Change)})
 	}
 	p.gap()
 	p.table("", rows)
 }
 
 func (p *printer) tree(node Node, first, rest string) {
-	spans := []span{text(first + node.Object)}
+	spans := []span{text(first + p.object(node.Object))}
 	if node.Reason != "" {
 		spans = append(spans, span{"  (" + node.Reason + ")", cyan})
 	}

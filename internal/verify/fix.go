@@ -94,7 +94,7 @@ func (s *state) edits(plan hold.Plan) []edit {
 		}
 	}
 	for _, pool := range s.pools {
-		if token := s.inPlane(hypershift.Secrets, pool.TokenName()); token != nil && !reached(token) && mendable(pool) {
+		if token := s.inPlane(hypershift.Secrets, pool.TokenName()); token != nil && !reached(token) && s.mendable(pool) {
 			edits = append(edits, edit{token, "set " + hypershift.IgnitionReachedAnnotation,
 				func(obj *unstructured.Unstructured) { kube.Annotate(obj, hypershift.IgnitionReachedAnnotation, "True") }})
 		}
@@ -134,10 +134,20 @@ func reached(token *unstructured.Unstructured) bool {
 
 // mendable reports whether a pool's nodes prove that it ignited. During a
 // rollout they may be nodes of the old config, which prove nothing about the new.
-func mendable(pool hypershift.Pool) bool {
-	pool = hold.PoolBefore(pool.Unstructured)
-	return pool.Nodes() > 0 && hypershift.ConditionOf(pool.Unstructured, "AllNodesHealthy").True() && inventory.Rollout(pool) == "" &&
-		!(inPlace(pool) && pool.Ignited())
+func (s *state) mendable(pool hypershift.Pool) bool {
+	if inventory.Rollout(pool) != "" || inPlace(pool) && pool.Ignited() {
+		return false
+	}
+	if healthy := hypershift.ConditionOf(pool.Unstructured, "AllNodesHealthy"); healthy.Status != "" {
+		return healthy.True() && pool.Nodes() > 0
+	}
+	// HyperShift has yet to sum up the Machines' own conditions.
+	machines := slices.DeleteFunc(slices.Clone(s.plane[hypershift.Machines]), func(obj *unstructured.Unstructured) bool {
+		return inventory.MachineOf(obj).Pool != pool.GetName()
+	})
+	return len(machines) > 0 && !slices.ContainsFunc(machines, func(obj *unstructured.Unstructured) bool {
+		return !hypershift.ConditionOf(obj, "NodeHealthy").True()
+	})
 }
 
 func inPlace(pool hypershift.Pool) bool {

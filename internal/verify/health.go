@@ -110,7 +110,7 @@ func (s *state) checkIgnition(pool hypershift.Pool) bool {
 	switch {
 	case marked:
 		remedy = "its token is marked, so wait for HyperShift to notice, with " + s.command("--wait")
-	case token != nil && mendable(pool):
+	case token != nil && s.mendable(pool):
 		remedy = "its nodes are healthy and will never ask again (OCPBUGS-77621), so run " + s.command("--fix")
 	}
 	s.add(report.IgnitionNotReached, ordering.IDOf(pool.Unstructured), message, remedy)

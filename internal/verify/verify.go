@@ -161,7 +161,8 @@ func (v *Verifier) loadGiven(ctx context.Context) error {
 // loadLabelled reads the backup that the cluster was restored from. That may
 // have expired long ago, so failing to is only a finding.
 func (v *Verifier) loadLabelled(ctx context.Context, s *state) {
-	if v.before != nil || v.noBackup != nil {
+	// In a wait, a failed attempt is repeated only once all else is well.
+	if v.before != nil || v.noBackup != nil && s.result.Findings.Count(report.Error) > 0 {
 		return
 	}
 	name := s.cluster.GetLabels()[velerov1.BackupNameLabel]

@@ -1,0 +1,113 @@
+# Fails, once an hour, while any hosted cluster lacks a restorable backup from
+# the last 26 hours. Alert on the Job: kube_job_status_failed.
+#
+# Set the image to the plugin's. For plain Velero, change openshift-adp to its
+# namespace throughout.
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  name: hcp-dr-check
+  namespace: openshift-adp
+spec:
+  schedule: "17 * * * *"
+  concurrencyPolicy: Forbid
+  jobTemplate:
+    spec:
+      backoffLimit: 0
+      activeDeadlineSeconds: 3000
+      ttlSecondsAfterFinished: 3600
+      template:
+        spec:
+          serviceAccountName: hcp-dr-check
+          restartPolicy: Never
+          securityContext:
+            runAsNonRoot: true
+            seccompProfile:
+              type: RuntimeDefault
+          containers:
+            - name: check
+              image: registry.example.com/hcp-dr/velero-plugin-for-hypershift:v0.1.0
+              command: [/velero-plugin-for-hypershift]
+              args: [check, --all, --max-age=26h]
+              env:
+                - name: VELERO_NAMESPACE
+                  valueFrom:
+                    fieldRef:
+                      fieldPath: metadata.namespace
+              resources:
+                requests:
+                  cpu: 100m
+                  memory: 128Mi
+                limits:
+                  memory: 512Mi
+              securityContext:
+                allowPrivilegeEscalation: false
+                readOnlyRootFilesystem: true
+                capabilities:
+                  drop: [ALL]
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: hcp-dr-check
+  namespace: openshift-adp
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: hcp-dr-check
+  namespace: openshift-adp
+rules:
+  - apiGroups: [velero.io]
+    resources: [backups]
+    verbs: [list]
+  # Whoever may download a backup can read the Secrets in it. Guard this
+  # service account as you guard the bucket.
+  - apiGroups: [velero.io]
+    resources: [downloadrequests]
+    verbs: [create, get]
+  - apiGroups: [velero.io]
+    resources: [backupstoragelocations]
+    verbs: [get]
+  # To see that etcd snapshots still exist. Name the Secrets that your storage
+  # locations refer to. Without this rule, those snapshots are "not checked".
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [cloud-credentials]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: hcp-dr-check
+  namespace: openshift-adp
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: hcp-dr-check
+subjects:
+  - kind: ServiceAccount
+    name: hcp-dr-check
+    namespace: openshift-adp
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: hcp-dr-check
+rules:
+  - apiGroups: [hypershift.openshift.io]
+    resources: [hostedclusters]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: hcp-dr-check
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: hcp-dr-check
+subjects:
+  - kind: ServiceAccount
+    name: hcp-dr-check
+    namespace: openshift-adp
