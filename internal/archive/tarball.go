@@ -93,7 +93,7 @@ func (r *reader) tarball(stream io.Reader) error {
 	return err
 }
 
-// tailReader counts the zero bytes at the end of what was read.
+// tailReader counts the bytes of the latest reads that gave nothing but zeros.
 type tailReader struct {
 	in    io.Reader
 	zeros int
@@ -101,11 +101,11 @@ type tailReader struct {
 
 func (t *tailReader) Read(p []byte) (int, error) {
 	n, err := t.in.Read(p)
-	content := len(bytes.TrimRight(p[:n], "\x00"))
-	if content > 0 {
+	if bytes.Count(p[:n], []byte{0}) == n {
+		t.zeros += n
+	} else {
 		t.zeros = 0
 	}
-	t.zeros += n - content
 	return n, err
 }
 

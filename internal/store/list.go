@@ -15,9 +15,7 @@ func (l *Location) HasFiles(ctx context.Context, folder string) (bool, error) {
 	if err := l.checkKey(folder); err != nil {
 		return false, err
 	}
-	found, err := l.backend.(interface {
-		hasFiles(context.Context, string) (bool, error)
-	}).hasFiles(ctx, folder+"/")
+	found, err := l.backend.hasFiles(ctx, folder+"/")
 	if err != nil {
 		return false, l.fail(fmt.Errorf("listing %s/%s: %w", l.Bucket, folder, err))
 	}

@@ -48,6 +48,7 @@ type backend interface {
 	roots() []string
 	size(ctx context.Context, key string) (int64, error)
 	get(ctx context.Context, key string) (io.ReadCloser, error)
+	hasFiles(ctx context.Context, prefix string) (bool, error)
 	sign(ctx context.Context, key string, life time.Duration) (Signed, error)
 	uploaderCredential() (map[string][]byte, error)
 }

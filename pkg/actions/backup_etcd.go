@@ -126,18 +126,6 @@ func snapshotRequest(c *kube.Client, backup *velerov1.Backup, s step) etcd.Reque
 	return etcd.Request{Client: c, Backup: backup, ControlPlane: s.a, OperatorNamespace: s.b}
 }
 
-// backupPolls says how far each kind of backup step has come. After an error,
-// Velero polls again.
-var backupPolls = map[string]func(context.Context, *kube.Client, *velerov1.Backup, step) (velero.OperationProgress, error){
-	stepSnapshot: func(ctx context.Context, c *kube.Client, backup *velerov1.Backup, s step) (velero.OperationProgress, error) {
-		return pollSnapshot(ctx, snapshotRequest(c, backup, s))
-	},
-	stepVolume: pollClaimSnapshot,
-	stepKeep: func(context.Context, *kube.Client, *velerov1.Backup, step) (velero.OperationProgress, error) {
-		return finished("Nothing to wait for"), nil
-	},
-}
-
 func pollSnapshot(ctx context.Context, request etcd.Request) (velero.OperationProgress, error) {
 	state, err := request.Poll(ctx)
 	switch {

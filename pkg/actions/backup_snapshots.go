@@ -3,11 +3,9 @@ package actions
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"github.com/vmware-tanzu/velero/pkg/label"
-	"github.com/vmware-tanzu/velero/pkg/plugin/velero"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -15,10 +13,6 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
-
-// stepVolume checks that a claim's VolumeSnapshot in namespace a has lasted
-// until every item is archived. b is "<claim>:<snapshot>".
-const stepVolume = "volume-snapshot"
 
 // volumeSnapshot leaves out a control plane's snapshot that was deleted after
 // Velero fetched it.
@@ -41,8 +35,8 @@ func (r *backupRun) volumeSnapshot(ctx context.Context, it *backupItem) error {
 	return nil
 }
 
-// checkClaimSnapshot has the snapshot that Velero just took looked at again when
-// every item is in. One that is lost before Velero fetches it never comes to
+// checkClaimSnapshot looks at the snapshot that Velero has just taken and
+// archived. One that was lost before Velero fetched it never comes to
 // volumeSnapshot, and Velero lets that pass with a warning, or with none. The
 // data mover deletes its snapshot by design.
 func (r *backupRun) checkClaimSnapshot(ctx context.Context, it *backupItem) error {
@@ -55,31 +49,15 @@ func (r *backupRun) checkClaimSnapshot(ctx context.Context, it *backupItem) erro
 	if guarded, err := r.guardsSnapshotsIn(ctx, it.id.Namespace); !guarded {
 		return err
 	}
-	progress, err := backupPolls[stepVolume](ctx, r.client, r.backup, step{stepVolume, it.id.Namespace, it.id.Name + ":" + name})
-	if progress.Err != "" {
-		it.log.Error(progress.Err)
+	snapshot, err := r.client.Find(ctx, ordering.NewID(hypershift.VolumeSnapshots, it.id.Namespace, name))
+	fate := fateOf(snapshot, "")
+	if err == nil && fate == "" {
+		fate, err = fateOfContent(ctx, r.client, snapshot)
+	}
+	if err == nil && fate != "" {
+		it.log.Error(lostSnapshot(it.id.Namespace, it.id.Name, name, fate))
 	}
 	return err
-}
-
-// pollClaimSnapshot ends at the first answer: Velero's own operation waits for
-// the snapshot to be ready.
-func pollClaimSnapshot(ctx context.Context, c *kube.Client, _ *velerov1.Backup, s step) (velero.OperationProgress, error) {
-	claim, name, _ := strings.Cut(s.b, ":")
-	snapshot, err := c.Find(ctx, ordering.NewID(hypershift.VolumeSnapshots, s.a, name))
-	if err != nil {
-		return velero.OperationProgress{}, err
-	}
-	fate := fateOf(snapshot, "")
-	if fate == "" {
-		if fate, err = fateOfContent(ctx, c, snapshot); err != nil {
-			return velero.OperationProgress{}, err
-		}
-	}
-	if fate != "" {
-		return finished("The snapshot is lost", lostSnapshot(s.a, claim, name, fate)), nil
-	}
-	return finished("The snapshot exists"), nil
 }
 
 // guardsSnapshotsIn reports whether snapshots in a namespace are our business.

@@ -7,7 +7,11 @@ package e2e
 import (
 	"testing"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/azurite"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
 )
 
-func TestMain(m *testing.M) { cluster.Main(m) }
+func TestMain(m *testing.M) {
+	azurite.ServeObjectStore()
+	cluster.Main(m)
+}

@@ -23,6 +23,9 @@ func backUpAndRestore(t *testing.T, plugins string) {
 	cluster.Root(t) // found once, from the working directory that Velero must not inherit
 	t.Chdir(t.TempDir())
 	source, target := cluster.StartPair(t, cluster.VeleroOptions{PluginDir: plugins})
+	if loaded := source.CLI(t, "plugin", "get"); !strings.Contains(loaded, "hcp-dr") {
+		t.Fatalf("Velero did not load the plugin:\n%s", loaded)
+	}
 	hosted := fixture.New(fixture.Options{Namespace: cluster.Name("clusters"), Name: "example"})
 	cluster.Must(t, hosted.Apply(t.Context(), source.Client))
 
