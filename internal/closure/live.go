@@ -84,9 +84,13 @@ func (m *Members) add(id ordering.ID, obj *unstructured.Unstructured, extra ...o
 func (l *Live) Outside(ctx context.Context, cluster hypershift.Cluster) (*Members, error) {
 	m := &Members{Objects: map[ordering.ID]*unstructured.Unstructured{}}
 	root := ordering.IDOf(cluster.Unstructured)
-	m.add(root, cluster.Unstructured, ordering.Edge{
-		From: root, To: ordering.NewID(hypershift.Namespaces, "", root.Namespace), Relation: ordering.Includes, Reason: "metadata.namespace",
-	})
+	var namespaces []ordering.Edge
+	for reason, name := range map[string]string{"metadata.namespace": root.Namespace, "spec.platform.agent.agentNamespace": cluster.AgentNamespace()} {
+		if name != "" {
+			namespaces = append(namespaces, ordering.Edge{From: root, To: ordering.NewID(hypershift.Namespaces, "", name), Relation: ordering.Includes, Reason: reason})
+		}
+	}
+	m.add(root, cluster.Unstructured, namespaces...)
 	pools, err := l.Objects(ctx, hypershift.NodePools, root.Namespace)
 	if err != nil {
 		return nil, err

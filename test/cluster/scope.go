@@ -109,7 +109,7 @@ func Name(prefix string) string {
 
 // Timeout bounds each wait. It is long because it is only reached on failure,
 // and a busy two-core machine is slow.
-var Timeout = 5 * time.Minute
+var Timeout = 3 * time.Minute
 
 // Eventually polls check until it returns nil. At Timeout it fails t with the
 // last error.

@@ -115,7 +115,6 @@ func TestClustersDeletedInMidBackup(t *testing.T) {
 	deleteAll(t, source.APIServer, going.HostedCluster())
 	gate.open()
 	backup := source.WaitBackup(t, name)
-	t.Log(backup.Status.Phase, backup.Warnings(t), backup.Errors(t))
 	wantMessage(t, slices.Concat(backup.Warnings(t), backup.Errors(t)), gone.Namespace+"/"+gone.Name)
 	if writes := source.Requests(t).ByPlugin().Writes(); len(writes) > 0 {
 		t.Errorf("the plugin wrote during a backup: %+v", writes)

@@ -46,13 +46,14 @@ func TestEtcdVolumesThatNothingCapturesFailTheBackup(t *testing.T) {
 	wantMessage(t, warnings, of("unmanaged"), "unmanaged etcd")
 }
 
-// Velero's node agent is modelled, and copies nothing.
+// The provisioner and Velero's node agent are modelled, and no data is copied.
 func TestEtcdPodOfAFileSystemBackupIsRestored(t *testing.T) {
 	t.Parallel()
 	source, target := cluster.StartPair(t, cluster.VeleroOptions{Flags: []string{model.NoRepositories}})
 	model.StartNodeAgent(t, source)
 	model.StartNodeAgent(t, target)
 	c := fixture.New(fixture.Options{Namespace: cluster.Name("clusters")})
+	model.StartSnapshotter(t, target.APIServer, c.Namespace+".example.com", c.ControlPlaneNamespace).Adopt(c.Objects)
 	applyAll(t, source.APIServer, c)
 	spec := &velerov1.Backup{Spec: velerov1.BackupSpec{IncludedNamespaces: []string{c.Namespace}, DefaultVolumesToFsBackup: new(true)}}
 	backup := source.Backup(t, spec).Expect(t, velerov1.BackupPhaseCompleted)

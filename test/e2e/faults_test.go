@@ -147,9 +147,11 @@ func TestOutageInAnItemIsReportedAndMendedByASecondRun(t *testing.T) {
 	token := hosted.Pools[0].Token
 	breakPath("/secrets/" + token)
 	expectIntact := fleet.operate(t, target.APIServer)
-	restore := target.Restore(t, restoreOf(backup.Name)).Expect(t, velerov1.RestorePhasePartiallyFailed)
-	wantMessage(t, restore.Errors(t), token)
+	name := target.StartRestore(t, restoreOf(backup.Name))
+	target.WaitRestore(t, name, velerov1.RestorePhaseWaitingForPluginOperationsPartiallyFailed)
 	breakPath("/nothing")
+	restore := target.WaitRestore(t, name).Expect(t, velerov1.RestorePhasePartiallyFailed)
+	wantMessage(t, restore.Errors(t), token)
 	target.Restore(t, restoreOf(backup.Name)).Expect(t, velerov1.RestorePhaseCompleted)
 	expectIntact()
 }

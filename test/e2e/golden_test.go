@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"io/fs"
 	"maps"
 	"os"
 	"os/exec"
@@ -22,9 +23,10 @@ import (
 )
 
 // Each testdata/golden-* is a backup's folder as a release wrote it, which every
-// later release must restore and check. Its name is also the Backup's and the
-// HostedClusters' namespace. It has two clusters: hosted-0 was at rest, and
-// hosted-1 in mid-restore, with this pause of its user's under the hold.
+// later release must restore and check. Its name is also the Backup's, the
+// bucket's prefix and the HostedClusters' namespace. It has two clusters, each
+// with a few words for an etcd snapshot: hosted-0 was at rest, and hosted-1 in
+// mid-restore, with this pause of its user's under the hold.
 const goldenUsersPause = "2020-01-01T00:00:00Z"
 
 func eachGolden(t *testing.T, test func(t *testing.T, dir, name string)) {
@@ -41,16 +43,17 @@ func eachGolden(t *testing.T, test func(t *testing.T, dir, name string)) {
 // This spells keys out and uses no fixture, as both may change and the backup may not.
 func TestGoldenBackupRestores(t *testing.T) {
 	eachGolden(t, func(t *testing.T, dir, name string) {
-		prefix := cluster.Name("golden")
-		files, err := os.ReadDir(dir)
-		cluster.Must(t, err)
-		for _, file := range files {
-			content, err := os.ReadFile(filepath.Join(dir, file.Name()))
-			cluster.Must(t, err)
-			cluster.SharedStore(t).Put(t, path.Join(prefix, "backups", name, file.Name()), content)
-		}
+		cluster.Must(t, fs.WalkDir(os.DirFS(dir), ".", func(file string, entry fs.DirEntry, err error) error {
+			if err != nil || entry.IsDir() {
+				return err
+			}
+			content, err := os.ReadFile(filepath.Join(dir, file))
+			cluster.SharedStore(t).Put(t, path.Join(name, "backups", name, file), content)
+			return err
+		}))
 		// Velero finds it by itself as it starts.
-		target := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Prefix: prefix})
+		target := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Prefix: name})
+		front := frontWithTLS(t, target.Store, target)
 		archive := target.WaitBackup(t, name).Expect(t, velerov1.BackupPhaseCompleted).Archive(t)
 		for key, annotation := range map[string]string{
 			cluster.Key("hostedclusters.hypershift.openshift.io", name, "hosted-0"):   "hcp-dr.github.io/backup",
@@ -65,6 +68,9 @@ func TestGoldenBackupRestores(t *testing.T) {
 		target.Restore(t, restoreOf(name)).Expect(t, velerov1.RestorePhaseCompleted)
 		created := target.Requests(t).Created()
 		for key, object := range archive {
+			if object.GetKind() == "StatefulSet" && object.GetName() == "etcd" {
+				continue
+			}
 			live := restoredCopy(t, target.APIServer, object)
 			if live == nil {
 				continue
@@ -78,6 +84,11 @@ func TestGoldenBackupRestores(t *testing.T) {
 			}
 			if version, _, _ := unstructured.NestedString(live.Object, "status", "version"); kind == "NodePool" && version == "" {
 				t.Errorf("%s has lost its status", key)
+			}
+			if urls, _, _ := unstructured.NestedStringSlice(live.Object, etcdURLPath...); kind == "HostedCluster" {
+				if got, _ := download(t, front.Client(), front.URL, strings.Join(urls, " ")); string(got) != "the etcd of "+name+"-"+live.GetName() {
+					t.Errorf("the snapshot URL of %s gave %q", key, got)
+				}
 			}
 			if kind == "Secret" && strings.Contains(live.GetName(), "-pool-0-") {
 				wantPoolSecret(t, live, name, created)

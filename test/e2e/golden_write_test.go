@@ -12,7 +12,6 @@ import (
 	"encoding/pem"
 	"flag"
 	"os"
-	"path"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -25,6 +24,7 @@ import (
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/model"
 )
 
 var goldenToWrite = flag.String("write-golden", "", "write a new golden backup of this name, such as golden-v2, into testdata")
@@ -49,25 +49,28 @@ func TestGoldenWrite(t *testing.T) {
 	}
 
 	gate := newGate(inRelease)
-	source := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{})
+	source := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{Prefix: name})
 	target := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Namespace: "velero", Prefix: source.Prefix, Intercept: gate.intercept})
 	fleet[:1].apply(t, target.APIServer)
 	earlier := source.Backup(t, fleet[1:].apply(t, source.APIServer).backup()).Expect(t, velerov1.BackupPhaseCompleted)
 	target.StartRestore(t, restoreOf(earlier.Name))
 	gate.await(t)
 
-	spec := fleet.backup()
+	frontWithTLS(t, target.Store, target)
+	useEtcdSnapshots(t, target, model.EtcdBackupOptions{Snapshot: fakeSnapshot})
+	spec := &velerov1.Backup{Spec: fleet.backup().Spec}
 	spec.Name, spec.Spec.TTL.Duration = name, goldenLifetime
 	// The CRDs are the test cluster's stand-ins, or else another project's files.
 	spec.Spec.ExcludedResources = []string{"customresourcedefinitions.apiextensions.k8s.io"}
 	backup := target.Backup(t, spec).Expect(t, velerov1.BackupPhaseCompleted)
-	cluster.Must(t, os.MkdirAll(dir, 0o755))
 	for _, key := range target.Store.List(t, backup.Folder()) {
 		content := target.Store.Get(t, key)
 		if strings.HasSuffix(key, "-logs.gz") {
 			content = withoutFolders(t, backup.Log(t))
 		}
-		cluster.Must(t, os.WriteFile(filepath.Join(dir, path.Base(key)), content, 0o644))
+		file := filepath.Join(dir, strings.TrimPrefix(key, backup.Folder()))
+		cluster.Must(t, os.MkdirAll(filepath.Dir(file), 0o755))
+		cluster.Must(t, os.WriteFile(file, content, 0o644))
 	}
 }
 

@@ -49,7 +49,9 @@ func roundTripOf(t *testing.T, api *cluster.APIServer, noPlugin bool, namespace 
 		ObjectMeta: metav1.ObjectMeta{Namespace: velero.Namespace, Name: "hypershift-oadp-plugin-config"},
 		Data:       map[string]string{"etcdBackupMethod": "tape", "holdDuration": "long", "unknown": "key"},
 	})
-	backup := velero.Backup(t, &velerov1.Backup{Spec: velerov1.BackupSpec{IncludedNamespaces: []string{namespace}}}).Expect(t, velerov1.BackupPhaseCompleted)
+	// The CRDs are other tests' too.
+	spec := velerov1.BackupSpec{IncludedNamespaces: []string{namespace}, ExcludedResources: []string{"customresourcedefinitions"}}
+	backup := velero.Backup(t, &velerov1.Backup{Spec: spec}).Expect(t, velerov1.BackupPhaseCompleted)
 	return outcome{Archive: backup.Archive(t), Messages: backup.Warnings(t)}.restoredBy(t, velero, backup, objects)
 }
 

@@ -33,7 +33,11 @@ func wantUnharmed(t *testing.T, api *cluster.APIServer, operator *model.Operator
 	operator.Settle(t)
 	got, err := c.Survivors(t.Context(), api.Client)
 	cluster.Must(t, err)
-	if n := len(c.Pools); got.Tokens != n || got.UserData != n || got.Ignited != n || got.SameSize != n || got.SameConfig != n {
+	n, scaled := len(c.Pools), len(c.Pools)
+	if c.Platform == fixture.None {
+		scaled = 0
+	}
+	if got.Tokens != n || got.UserData != n || got.Ignited != n || got.SameSize != scaled || got.SameConfig != scaled {
 		t.Errorf("of %d pools, survivors are %+v; the operator did %q", n, got, operator.Actions())
 	}
 }

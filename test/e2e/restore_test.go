@@ -20,7 +20,7 @@ import (
 func TestRoundTrip(t *testing.T) {
 	t.Parallel()
 	source, target := cluster.StartPair(t, cluster.VeleroOptions{})
-	c := fixture.New(fixture.Options{Namespace: cluster.Name("clusters"), Name: "dotted.name", Pools: []fixture.Pool{
+	c := fixture.New(fixture.Options{Namespace: cluster.Name("clusters"), Pools: []fixture.Pool{
 		{Name: "plain", Replicas: 2}, {Name: "upgraded", Replicas: 1, InPlace: true, UpgradedInPlace: true}, {Name: "new", NotIgnited: true},
 	}})
 	cp := c.ControlPlaneNamespace

@@ -14,6 +14,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
@@ -159,6 +160,9 @@ func (s *Snapshotter) bindClaim(ctx context.Context, claim *corev1.PersistentVol
 			PersistentVolumeSource:        corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: s.Driver, VolumeHandle: handle}},
 		}}
 		if err := s.client.Create(ctx, volume); client.IgnoreAlreadyExists(err) != nil {
+			return err
+		}
+		if err := s.client.Status().Patch(ctx, volume, client.RawPatch(types.MergePatchType, []byte(`{"status":{"phase":"Bound"}}`))); err != nil {
 			return err
 		}
 		claim.Spec.VolumeName = volume.Name
