@@ -13,6 +13,7 @@ import (
 	"text/tabwriter"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
@@ -22,7 +23,10 @@ import (
 const (
 	pools      = 10
 	backupName = "nightly"
+	csiDriver  = "demo.example.com"
 )
+
+var withCSI = []string{"EnableCSI"}
 
 func main() {
 	log.SetFlags(0)
@@ -42,17 +46,19 @@ func main() {
 }
 
 func demo(t cluster.T) {
-	fmt.Println("etcd, kube-apiserver, Velero and S3 are real, on loopback. HyperShift's controllers are modelled.")
+	fmt.Println("etcd, kube-apiserver, Velero and S3 are real, on loopback. HyperShift's controllers and the CSI driver are modelled.")
 	fmt.Println("\n1. Starting a management cluster")
 	plugin := cluster.Plugin(t)
-	source := cluster.StartAPIServer(t, cluster.APIOptions{}).StartVelero(t, cluster.VeleroOptions{Namespace: "velero", Store: cluster.StartStore(t)})
+	api := cluster.StartAPIServer(t, cluster.APIOptions{})
+	driver := model.StartSnapshotter(t, api, csiDriver)
+	source := api.StartVelero(t, cluster.VeleroOptions{Namespace: "velero", Store: cluster.StartStore(t), Features: withCSI, Intercept: driver.Intercept})
 
 	hosted := fixture.New(fixture.Options{Pools: fixture.Pools(pools, fixture.Pool{Replicas: 3, Autoscaled: true, AutoRepair: true})})
 	name := hosted.Namespace + "/" + hosted.Name
-	fmt.Printf("2. Backing up hosted cluster %s, with %d node pools (objects only: it has no real etcd)\n", name, pools)
+	fmt.Printf("2. Backing up hosted cluster %s, with %d node pools\n", name, pools)
+	driver.Adopt(hosted.Objects)
 	cluster.Must(t, hosted.Apply(t.Context(), source.Client))
-	backup := hosted.Backup()
-	backup.Name = backupName
+	backup := &velerov1.Backup{ObjectMeta: metav1.ObjectMeta{Name: backupName}, Spec: velerov1.BackupSpec{IncludedNamespaces: hosted.Namespaces()}}
 	source.Backup(t, backup).Expect(t, velerov1.BackupPhaseCompleted)
 
 	fmt.Println("3. Restoring it to an empty management cluster, with Velero alone")
@@ -80,7 +86,8 @@ type outcome struct {
 
 func restore(t cluster.T, source *cluster.Velero, hosted *fixture.Cluster, plugin bool) outcome {
 	api := cluster.StartAPIServer(t, cluster.APIOptions{})
-	velero := api.StartVelero(t, cluster.VeleroOptions{Namespace: source.Namespace, Store: source.Store, Prefix: source.Prefix, NoPlugin: !plugin})
+	model.StartSnapshotter(t, api, csiDriver, hosted.ControlPlaneNamespace)
+	velero := api.StartVelero(t, cluster.VeleroOptions{Namespace: source.Namespace, Store: source.Store, Prefix: source.Prefix, Features: withCSI, NoPlugin: !plugin})
 	operator := model.Start(t, api, model.Options{Namespaces: hosted.Namespaces(), ControlPlane: true})
 	result := velero.Restore(t, &velerov1.Restore{Spec: velerov1.RestoreSpec{BackupName: backupName}})
 	operator.Settle(t)
