@@ -15,6 +15,8 @@ linters:
     - unconvert
     - usestdlibvars
   settings:
+    misspell:
+      ignore-rules: [nto] # the Node Tuning Operator
     nolintlint:
       require-explanation: true
       require-specific: true

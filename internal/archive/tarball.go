@@ -63,7 +63,7 @@ func (r *reader) tarball(stream io.Reader) error {
 	entries := tar.NewReader(tail)
 	for {
 		header, err := entries.Next()
-		if err == io.EOF { //nolint:errorlint // as in unwrap
+		if err == io.EOF {
 			break
 		}
 		// Nothing is extracted, so a path that leaves its folder does no harm.

@@ -42,7 +42,7 @@ func TestInstall(t *testing.T) {
 
 func TestMistakesExitWithTwo(t *testing.T) {
 	for want, args := range map[string][]string{
-		"Did you mean this? version": {"versoin"},
+		"Did you mean this? version": {"verzion"},
 		"version --help":             {"version", "--nope"},
 		`\x1b`:                       {"version", "--\x1b[2J"},
 	} {

@@ -105,10 +105,6 @@ func (f *etcdFleet) key(name string) string {
 	return cluster.Key("hostedclusters.hypershift.openshift.io", f.namespace, name)
 }
 
-func (f *etcdFleet) planeKey(name string) string {
-	return cluster.Key("hostedcontrolplanes.hypershift.openshift.io", f.plane(name), name)
-}
-
 // live returns a cluster's object as an API server has it, or nil.
 func (f *etcdFleet) live(t *testing.T, api *cluster.APIServer, name, kind, object string) *unstructured.Unstructured {
 	t.Helper()

@@ -73,7 +73,7 @@ func (s *Snapshotter) Adopt(objects []*unstructured.Unstructured) {
 	}
 }
 
-// Intercept, as VeleroOptions.Intercept, makes each snapshot ready before Velero
+// Intercept is for VeleroOptions. It makes each snapshot ready before Velero
 // learns that it was created. Velero would wait five seconds for each otherwise.
 func (s *Snapshotter) Intercept(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
