@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"net/http"
 	"os"
 	"os/exec"
@@ -96,7 +97,7 @@ func (a *APIServer) StartVelero(t T, opts VeleroOptions) *Velero {
 	v.args = append([]string{
 		"server", "--plugin-dir=" + v.linkPlugins(t, opts), "--features=" + strings.Join(opts.Features, ","),
 		"--metrics-address=127.0.0.1:0", "--profiler-address=",
-		"--item-operation-sync-frequency=500ms", "--backup-sync-period=1s", "--store-validation-frequency=1s",
+		"--item-operation-sync-frequency=500ms", "--backup-sync-period=1s", "--store-validation-frequency=1h",
 		"--client-qps=2000", "--client-burst=4000",
 	}, opts.Flags...)
 
@@ -149,7 +150,10 @@ func (v *Velero) linkPlugins(t T, opts VeleroOptions) string {
 	}
 	dir := filepath.Join(v.home, "plugins")
 	Must(t, os.Mkdir(dir, 0o700))
-	Must(t, os.Symlink(awsPlugin.path(t), filepath.Join(dir, awsPlugin.name)))
+	// Velero empties and rewrites its copy of the location's Secret for each of its
+	// controllers, so its AWS plugin may read none. That one alone gets the keys too.
+	script := fmt.Sprintf("#!/bin/sh\nAWS_ACCESS_KEY_ID=%s AWS_SECRET_ACCESS_KEY=%s exec %q \"$@\"\n", v.Store.AccessKey, v.Store.SecretKey, awsPlugin.path(t))
+	Must(t, os.WriteFile(filepath.Join(dir, awsPlugin.name), []byte(script), 0o700))
 	for _, binary := range binaries {
 		link := filepath.Join(dir, filepath.Base(binary))
 		Must(t, os.Symlink(binary, link))
