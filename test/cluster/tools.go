@@ -37,8 +37,11 @@ type tool struct {
 
 var (
 	s3Server  = tool{name: "s3", module: "s3", pkg: "."}
-	awsPlugin = tool{name: "velero-plugin-for-aws", module: "velero-1.18", pkg: "github.com/vmware-tanzu/velero-plugin-for-aws/velero-plugin-for-aws"}
-	veleros   = map[string]tool{
+	awsPlugin = tool{"velero-plugin-for-aws", "velero-1.18", "github.com/vmware-tanzu/velero-plugin-for-aws/velero-plugin-for-aws", []string{
+		// The EC2 client is most of the build, and no test calls it.
+		"-gcflags=github.com/aws/aws-sdk-go-v2/service/ec2=-N -l -dwarf=false", "-ldflags=-s -w",
+	}}
+	veleros = map[string]tool{
 		Velero118: {"velero", "velero-1.18", "github.com/vmware-tanzu/velero/cmd/velero", []string{
 			"-ldflags=" + noMetrics + " -X github.com/vmware-tanzu/velero/pkg/buildinfo.Version=v1.18.3",
 		}},
