@@ -61,10 +61,11 @@ func TestBackupHoldsTheWholeClusterWhateverItsFilters(t *testing.T) {
 		"a label in *":         {spec: velerov1.BackupSpec{IncludedNamespaces: []string{"*"}, LabelSelector: nightly}, want: []*fixture.Cluster{a, b}},
 		"the shared namespace": {spec: velerov1.BackupSpec{IncludedNamespaces: []string{shared}}, want: []*fixture.Cluster{a, b, other}},
 		"a resource list":      {spec: velerov1.BackupSpec{IncludedNamespaces: a.Namespaces(), IncludedResources: []string{"hostedclusters", "cm"}}, want: []*fixture.Cluster{a}},
-		"a glob":               {spec: velerov1.BackupSpec{IncludedNamespaces: []string{shared, shared + "-prod-*"}}, want: []*fixture.Cluster{a, b}, transient: true},
 		"a control plane":      {spec: velerov1.BackupSpec{IncludedNamespaces: []string{b.ControlPlaneNamespace}}, want: []*fixture.Cluster{b}},
 	}
-	if velero.Version != "1.14" {
+	// Velero 1.14 refuses both of these before any plugin runs.
+	if velero.Version != cluster.Velero114 {
+		cases["a glob"] = filters{spec: velerov1.BackupSpec{IncludedNamespaces: []string{shared, shared + "-prod-*"}}, want: []*fixture.Cluster{a, b}, transient: true}
 		policy := &corev1.TypedLocalObjectReference{Kind: "configmap", Name: "narrow"}
 		cases["a resource policy"] = filters{spec: velerov1.BackupSpec{IncludedNamespaces: a.Namespaces(), ResourcePolicy: policy}, want: []*fixture.Cluster{a}}
 	}

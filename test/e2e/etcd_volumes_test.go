@@ -77,7 +77,8 @@ func TestEtcdPodOfAFileSystemBackupIsRestored(t *testing.T) {
 func TestEtcdClaimThatIsSkippedLeavesNoDownloadWaiting(t *testing.T) {
 	t.Parallel()
 	fleet := newEtcdFleet("a")
-	source, target := startWithCSI(t, fleet, cluster.VeleroOptions{NoPlugin: true, Flags: []string{model.NoRepositories}}, nil)
+	// The data mover of Velero 1.14 restores only from a Velero in the same namespace.
+	source, target := startWithCSI(t, fleet, cluster.VeleroOptions{Namespace: cluster.Name("velero"), NoPlugin: true, Flags: []string{model.NoRepositories}}, nil)
 	model.StartNodeAgent(t, source)
 	model.StartNodeAgent(t, target)
 	frontWithTLS(t, source.Store, target)

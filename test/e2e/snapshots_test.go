@@ -38,7 +38,7 @@ func startWithCSI(t *testing.T, fleet *etcdFleet, opts cluster.VeleroOptions, wr
 		opts.Intercept = func(next http.Handler) http.Handler { return wrap(driver.Intercept(next)) }
 	}
 	source = cluster.Source(t).StartVelero(t, opts)
-	return source, cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Prefix: source.Prefix, Features: opts.Features, Flags: opts.Flags})
+	return source, cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Namespace: opts.Namespace, Prefix: source.Prefix, Features: opts.Features, Flags: opts.Flags})
 }
 
 // wantEtcdData fails unless a cluster's restored claim holds its own snapshot.
@@ -84,9 +84,9 @@ func TestThisBackupsSnapshotDeletedInMidBackupIsAnError(t *testing.T) {
 	t.Parallel()
 	fleet := newEtcdFleet("early", "late", "safe")
 	// Velero has waited for a snapshot by the time that it reads the content. Its
-	// next request for the snapshot is for the archive.
+	// next request for the snapshot is for the archive. With 1.14 its first is.
 	var mu sync.Mutex
-	contentRead := map[string]bool{}
+	contentRead := map[string]bool{"early": cluster.VeleroVersion() == cluster.Velero114}
 	source, target := startWithCSI(t, fleet, cluster.VeleroOptions{}, func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			for _, name := range []string{"early", "late"} {
