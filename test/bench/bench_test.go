@@ -51,8 +51,11 @@ func BenchmarkClusterRestore(b *testing.B) {
 	r := newRig(b, usersFlags(b))
 	whole, listed := largeCluster(b)
 	t := newTable(b, "Restore of a hosted cluster of 1,300 objects")
-	t.add("both namespaces", r.restores(whole, rounds(b, 3)), 1.05)
+	both := r.restores(whole, rounds(b, 5))
+	t.add("both namespaces", both, 1.05)
 	t.add("hand-written list", r.restores(listed, rounds(b, 1)), 0)
+	idle := both.with.median(func(s sample) float64 { return s.idle.Seconds() })
+	t.note("With both namespaces the release waits %.2f s for the HostedCluster to be two seconds old. The rest is %.2fx.", idle, (both.with.seconds()-idle)/both.alone.seconds())
 }
 
 func BenchmarkApplication(b *testing.B) {

@@ -24,6 +24,8 @@ type sample struct {
 	peakKiB int
 	// byPlugin and byVelero count API requests.
 	byPlugin, byVelero int
+	// idle is the silence before the plugin's first release of a hold.
+	idle time.Duration
 }
 
 type samples []sample
@@ -39,6 +41,10 @@ func (ss samples) count(requests cluster.Requests) {
 			return r.Verb != "watch" && r.Resource != "" && !strings.HasPrefix(r.Namespace, "velero-")
 		}
 		s.byPlugin, s.byVelero = len(plugin), len(during.Where(steady))-len(plugin.Where(steady))
+		releases := func(r cluster.Request) bool { return r.Verb == "patch" && r.Subresource == "" }
+		if first := slices.IndexFunc(plugin, releases); first > 0 {
+			s.idle = plugin[first].Time.Sub(plugin[first-1].Time)
+		}
 	}
 }
 
