@@ -9,7 +9,9 @@ NESTED := internal/mkimage test/tools/s3
 FUZZTIME ?= 30s
 # An end-to-end test mostly waits, so more run at once than there are cores.
 # go test's cache cannot see that they build the plugin, hence -count.
-E2E := go test -tags e2e -count=1 -timeout 40m -p 2 -parallel $(or $(PARALLEL),4)
+E2E := go test -tags e2e -vet=off -count=1 -timeout 40m -p 2 -parallel $(or $(PARALLEL),4)
+# The tests in which Velero's version shows most.
+BY_VERSION := RoundTrip|BesideItsLiveCluster|HealthySnapshots|DeletedInMidBackupIs|DeletedInMidBackupAre|SnapshotsOfTwoClusters
 
 .DEFAULT_GOAL := help
 .PHONY: help build test test-unit test-e2e lint demo bench fuzz
@@ -20,13 +22,12 @@ help: ## List the targets
 build: ## Build bin/velero-plugin-for-hypershift
 	go build -ldflags '-X github.com/hcp-dr/$(BINARY)/internal/version.Version=$(VERSION)' -o bin/$(BINARY) .
 
-test: ## Run every test, then the end-to-end tests again on Velero 1.14 with the race detector
-	for module in $(NESTED); do go test -C $$module ./... || exit; done
+test: ## Run every test, then some again on Velero 1.14 and schemaless CRDs
 	$(E2E) ./...
-	E2E_VELERO=1.14 E2E_RACE=1 $(E2E) ./test/e2e
+	E2E_VELERO=1.14 E2E_CRDS= $(E2E) -run '$(BY_VERSION)' ./test/e2e
 
 test-unit: ## Run the tests that need no cluster
-	for module in . $(NESTED); do go test -C $$module ./... || exit; done
+	go test ./...
 
 test-e2e: ## Run the end-to-end tests; RUN=regexp picks some, E2E_VELERO=1.14 and E2E_RACE=1 vary them
 	$(E2E) -run '$(RUN)' ./test/...

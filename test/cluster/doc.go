@@ -34,7 +34,7 @@
 //	                    installed by micromamba if that exists, else by setup-envtest
 //	E2E_CRDS            a folder of real CRDs, which replace the schemaless ones
 //	E2E_VELERO          1.18 (the default) or 1.14
-//	E2E_RACE            1 builds the plugin with -race, and a race fails the test
+//	E2E_RACE            1 gives every test the plugin with -race, and a race fails the test
 //
 // Velero, its AWS plugin and the S3 server are built from the modules in
 // test/tools. They are kept in velero-plugin-for-hypershift under

@@ -114,30 +114,53 @@ func (tl tool) path(t T) string {
 	return binary
 }
 
-var plugin struct {
-	sync.Mutex
+// pluginBuild is this project's binary, built once for each run.
+type pluginBuild struct {
+	what, flag, env string
+
+	mu   sync.Mutex
 	path string
 }
 
-// Plugin returns the path of this project's binary, built once for each run,
-// and with the race detector if E2E_RACE is 1.
+var (
+	plainPlugin = &pluginBuild{what: "building the plugin", flag: "-race=false", env: "CGO_ENABLED=0"}
+	racePlugin  = &pluginBuild{what: "building the plugin with the race detector", flag: "-race", env: "CGO_ENABLED=1"}
+)
+
+// Plugin returns the path of this project's binary, which has the race
+// detector if E2E_RACE is 1.
 func Plugin(t T) string {
 	t.Helper()
-	plugin.Lock()
-	defer plugin.Unlock()
-	if plugin.path != "" {
-		return plugin.path
-	}
-	flag, env := "-race=false", "CGO_ENABLED=0"
 	if os.Getenv("E2E_RACE") == "1" {
-		flag, env = "-race", "CGO_ENABLED=1"
+		return racePlugin.get(t)
+	}
+	return plainPlugin.get(t)
+}
+
+// pluginWithRace is Plugin with the race detector, wherever that can be built.
+func pluginWithRace(t T) string {
+	t.Helper()
+	compiler, _, _ := strings.Cut(prepare(t, "asking for the C compiler", Root(t), nil, "go", "env", "CC"), " ")
+	if _, err := exec.LookPath(compiler); err != nil {
+		t.Logf("running without the race detector, which needs a C compiler: %v", err)
+		return Plugin(t)
+	}
+	return racePlugin.get(t)
+}
+
+func (b *pluginBuild) get(t T) string {
+	t.Helper()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.path != "" {
+		return b.path
 	}
 	// A lasting path lets go build skip the link when nothing has changed.
-	key := sha256.Sum256([]byte(Root(t) + flag))
+	key := sha256.Sum256([]byte(Root(t) + b.flag))
 	binary := filepath.Join(cacheDir(t, fmt.Sprintf("plugin-%x", key[:6])), pluginName)
 	defer lock(t, binary)()
-	prepare(t, "building the plugin", Root(t), []string{env}, "go", "build", "-trimpath", flag, "-o", binary, ".")
-	plugin.path = binary
+	prepare(t, b.what, Root(t), []string{b.env}, "go", "build", "-trimpath", b.flag, "-o", binary, ".")
+	b.path = binary
 	return binary
 }
 

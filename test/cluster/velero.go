@@ -33,6 +33,8 @@ type VeleroOptions struct {
 	Prefix string
 	// NoPlugin runs Velero without this project's plugin.
 	NoPlugin bool
+	// Race builds the plugin with the race detector. A race fails t.
+	Race bool
 	// PluginDir holds plugins to run in place of this project's.
 	PluginDir string
 	// Features are Velero's feature flags, such as EnableCSI.
@@ -145,6 +147,8 @@ func (v *Velero) linkPlugins(t T, opts VeleroOptions) string {
 		for _, entry := range entries {
 			binaries = append(binaries, filepath.Join(opts.PluginDir, entry.Name()))
 		}
+	case opts.Race:
+		binaries = []string{pluginWithRace(t)}
 	case !opts.NoPlugin:
 		binaries = []string{Plugin(t)}
 	}
