@@ -43,7 +43,7 @@ demo: ## Restore a hosted cluster without the plugin and with it, on a local clu
 	@bin/demo
 
 bench: ## Measure the plugin's cost against Velero alone
-	go test -tags e2e -run '^$$' -bench . -benchtime 1x -timeout 60m -p 1 ./test/bench ./test/commands
+	go test -tags e2e -run '^$$' -bench . -benchtime 1x -timeout 90m -p 1 ./test/bench ./test/commands
 
 fuzz: ## Run each fuzz test for FUZZTIME
 	@for package in $$(go list ./internal/... ./pkg/...); do \
