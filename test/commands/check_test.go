@@ -5,6 +5,7 @@ package commands
 import (
 	"encoding/base64"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path"
@@ -192,6 +193,17 @@ func TestCheckTarget(t *testing.T) {
 	sh, preview := on(t, target.Kubeconfig), words("check --target "+backup.Name)
 
 	writesNothing(t, target.APIServer, hosted, func() { sh.says(0, preview, "restorable") })
+
+	limited := target.Proxy(t, func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if strings.HasSuffix(r.URL.Path, "/persistentvolumeclaims") {
+				w.WriteHeader(http.StatusForbidden)
+				return
+			}
+			next.ServeHTTP(w, r)
+		})
+	})
+	on(t, cluster.WriteKubeconfig(t, limited)).says(0, preview, "TargetNotChecked", "persistentvolumeclaims: you may not read these")
 
 	// The neighbour also brings the StorageClass, which the backup may hold.
 	create(t, target.APIServer, fixture.Options{Namespace: hosted.Namespace, Name: "neighbour", PullSecret: hosted.PullSecret})

@@ -212,3 +212,25 @@ func TestVerifyFixKeepsAHoldThatProtectsNodes(t *testing.T) {
 	writesNothing(t, target.APIServer, hosted, func() { sh.says(1, fix, "FixRefused", "had 2 nodes", "--allow-new-nodes") })
 	sh.finds(1, append(fix, "--allow-new-nodes"), "EtcdNoQuorum", "ControlPlaneUnavailable", "MachinesReplaced", "HealthCheckMissing")
 }
+
+func TestVerifyFixUnshieldsAnUnlabelledSecretOnlyIfItsPoolExists(t *testing.T) {
+	t.Parallel()
+	hosted := fixture.New(fixture.Options{Namespace: cluster.Name("clusters"), Pools: fixture.Pools(2, fixture.Pool{Replicas: 1})})
+	target, restore := killRestore(t, hosted, "/statefulsets")
+	target.Restart(t)
+	target.WaitRestore(t, restore).Expect(t, velerov1.RestorePhaseFailed)
+	for _, pool := range hosted.Pools {
+		patch(t, target.APIServer, hosted.Get("Secret", pool.Token), `{"metadata":{"labels":null}}`)
+	}
+	gone := hosted.Get("NodePool", hosted.Pools[1].Name)
+	patch(t, target.APIServer, gone, `{"metadata":{"finalizers":null}}`)
+	cluster.Must(t, target.Client.Delete(t.Context(), gone.DeepCopy()))
+
+	on(t, target.Kubeconfig).says(1, words("verify --fix "+key(hosted)), "ShieldLeft")
+	for i, pool := range hosted.Pools {
+		_, visible := live(t, target.APIServer, hosted.Get("Secret", pool.Token)).GetAnnotations()["hypershift.openshift.io/nodePool"]
+		if want := i == 0; visible != want {
+			t.Errorf("the janitor can see %s: %t, want %t", pool.Token, visible, want)
+		}
+	}
+}

@@ -16,6 +16,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
@@ -293,9 +295,15 @@ func TestEtcdCredentialGoesOnCancelAndAfterACrash(t *testing.T) {
 		wantLeft(1)
 	}
 
-	hasty := fleet.backupByLabel("stuck")
-	hasty.Spec.ItemOperationTimeout.Duration = time.Second
-	cancelled := source.Backup(t, hasty).Expect(t, velerov1.BackupPhasePartiallyFailed)
+	// The next backup's sweep spares one that still waits.
+	waiting := source.WaitBackup(t, source.StartBackup(t, fleet.backupByLabel("stuck")), velerov1.BackupPhaseWaitingForPluginOperations)
+	next := fleet.backupByLabel("other")
+	next.Annotations = map[string]string{etcdMethodKey: "none"}
+	source.Backup(t, next).Expect(t, velerov1.BackupPhaseCompleted)
+	wantLeft(1)
+
+	cluster.Must(t, source.Client.Patch(t.Context(), waiting.Backup, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"itemOperationTimeout":"1s"}}`))))
+	cancelled := source.WaitBackup(t, waiting.Name).Expect(t, velerov1.BackupPhasePartiallyFailed)
 	wantMessage(t, failuresOf(t, cancelled), "timed out")
 	if record := fleet.record(t, cancelled.Archive(t), "stuck"); record.EtcdMethod != "etcdSnapshot" || record.SnapshotURL != "" {
 		t.Errorf("the cancelled backup recorded %+v", record)
@@ -303,8 +311,6 @@ func TestEtcdCredentialGoesOnCancelAndAfterACrash(t *testing.T) {
 	wantLeft(0)
 
 	die()
-	next := fleet.backupByLabel("other")
-	next.Annotations = map[string]string{etcdMethodKey: "none"}
 	swept := source.Backup(t, next).Expect(t, velerov1.BackupPhaseCompleted)
 	wantLeft(0)
 
