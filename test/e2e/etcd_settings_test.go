@@ -31,6 +31,9 @@ func TestEtcdSnapshotByUpstreamsPluginComesBack(t *testing.T) {
 			setField(t, obj, "s3://"+source.Store.Bucket+"/"+file, "metadata", "annotations", etcdUpstreamKey)
 			setField(t, obj, "", "metadata", "annotations", restoredFromBackup)
 		}
+		if obj.GetKind() == "PersistentVolume" { // Velero restores no other kind
+			setField(t, obj, "Retain", "spec", "persistentVolumeReclaimPolicy")
+		}
 		return true
 	})
 
@@ -39,6 +42,11 @@ func TestEtcdSnapshotByUpstreamsPluginComesBack(t *testing.T) {
 		t.Errorf("the URL gave %q", got)
 	}
 	fleet.wantAbsent(t, target.APIServer, "first", "StatefulSet/etcd", "Pod/etcd-0", "PersistentVolumeClaim/data-etcd-0")
+	for name, want := range map[string]bool{"first": false, "second": true} {
+		if got := liveCopy(t, target.APIServer, fleet.clusters[name].All("PersistentVolume")[0]) != nil; got != want {
+			t.Errorf("the etcd volume of %s was restored: %t, want %t", name, got, want)
+		}
+	}
 	if got := fleet.live(t, target.APIServer, "first", "HostedCluster", "first").GetAnnotations(); got[restoredFromBackup] != "true" || got[etcdUpstreamKey] != "" {
 		t.Errorf("the HostedCluster has the annotations %v", got)
 	}
