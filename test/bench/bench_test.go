@@ -20,7 +20,10 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
 )
 
-func TestMain(m *testing.M) { cluster.Main(m) }
+func TestMain(m *testing.M) {
+	cluster.KeepDescriptions = true
+	cluster.Main(m)
+}
 
 // handWritten is the list of resources that HyperShift's own command line gives
 // a Backup on AWS.

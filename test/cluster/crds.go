@@ -78,6 +78,9 @@ func managementCRDs(t T, opts APIOptions) []*crd {
 			if found := real[c.Name]; found != nil {
 				c = found
 				keepVersion(t, c, row.version)
+				if !KeepDescriptions {
+					dropDescriptions(c.Spec.Versions[0].Schema.OpenAPIV3Schema)
+				}
 			}
 			crds = append(crds, c)
 		}
@@ -168,6 +171,24 @@ func keepVersion(t T, c *crd, version string) {
 	v := &c.Spec.Versions[0]
 	v.Served, v.Storage, v.Deprecated, v.DeprecationWarning = true, true, false, nil
 	c.Spec.Conversion = nil
+}
+
+// KeepDescriptions leaves the real CRDs their full size, for benchmarks. Tests
+// do without: descriptions validate nothing, and every backup and restore reads them.
+var KeepDescriptions bool
+
+func dropDescriptions(s *apiextensionsv1.JSONSchemaProps) {
+	if s == nil {
+		return
+	}
+	s.Description = ""
+	for name, property := range s.Properties {
+		dropDescriptions(&property)
+		s.Properties[name] = property
+	}
+	if s.Items != nil {
+		dropDescriptions(s.Items.Schema)
+	}
 }
 
 // installVeleroCRDs installs that version's CRDs, unless a later one's are in.
