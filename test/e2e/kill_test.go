@@ -111,8 +111,8 @@ func killAtEachStage(t *testing.T, server bool, policy velerov1.PolicyType) {
 	target.Restore(t, restoreFrom(backup, policy)).Expect(t, velerov1.RestorePhaseCompleted)
 	for _, c := range clusters {
 		t.Run(c.Name, func(t *testing.T) {
-			wantBackWhole(t, target.APIServer, c)
 			wantUnharmed(t, target.APIServer, operator, c)
+			wantBackWhole(t, target.APIServer, c)
 		})
 	}
 }

@@ -67,8 +67,8 @@ func TestEveryPlatformComesBackUnderTheModelledOperator(t *testing.T) {
 	for platform, c := range clusters {
 		t.Run(string(platform), func(t *testing.T) {
 			wantArchived(t, archive, c)
-			wantBackWhole(t, target.APIServer, c)
 			wantUnharmed(t, target.APIServer, operator, c)
+			wantBackWhole(t, target.APIServer, c)
 		})
 	}
 

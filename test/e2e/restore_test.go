@@ -145,8 +145,8 @@ func TestModelledClusterStaysHeldUntilItsMachineDeploymentsAreBack(t *testing.T)
 	mergePatch(t, target.APIServer, c.HostedCluster(), `{"spec":{"pausedUntil":"true"}}`)
 	cluster.Must(t, unstructured.SetNestedField(c.HostedCluster().Object, "true", "spec", "pausedUntil"))
 	target.Restore(t, restoreFrom(backup, velerov1.PolicyTypeUpdate, c.Namespaces()...)).Expect(t, velerov1.RestorePhaseCompleted)
-	wantBackWhole(t, target.APIServer, c)
 	wantUnharmed(t, target.APIServer, operator, c)
+	wantBackWhole(t, target.APIServer, c)
 
 	partial.Spec.IncludedNamespaces = fresh.Namespaces()
 	partial.Annotations = map[string]string{"hcp-dr.github.io/allow-new-nodes": "true"}
