@@ -108,9 +108,7 @@ func (f *etcdFleet) key(name string) string {
 // live returns a cluster's object as an API server has it, or nil.
 func (f *etcdFleet) live(t *testing.T, api *cluster.APIServer, name, kind, object string) *unstructured.Unstructured {
 	t.Helper()
-	live, err := fixture.Live(t.Context(), api.Client, f.clusters[name].Get(kind, object))
-	cluster.Must(t, err)
-	return live
+	return liveCopy(t, api, f.clusters[name].Get(kind, object))
 }
 
 // seedURL returns the URL that a restored cluster's two objects must share.

@@ -33,9 +33,7 @@ func newGrownFleet(n int, opts fixture.Options) grownFleet {
 
 func (f grownFleet) apply(t *testing.T, api *cluster.APIServer) grownFleet {
 	t.Helper()
-	for _, hosted := range f {
-		cluster.Must(t, hosted.Apply(t.Context(), api.Client))
-	}
+	applyAll(t, api, f...)
 	return f
 }
 

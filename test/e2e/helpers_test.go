@@ -35,7 +35,9 @@ func objectsOnly(spec velerov1.BackupSpec) *velerov1.Backup {
 }
 
 func restoreFrom(backup *cluster.Backup, policy velerov1.PolicyType, namespaces ...string) *velerov1.Restore {
-	return &velerov1.Restore{Spec: velerov1.RestoreSpec{BackupName: backup.Name, ExistingResourcePolicy: policy, IncludedNamespaces: namespaces}}
+	restore := restoreOf(backup.Name, namespaces...)
+	restore.Spec.ExistingResourcePolicy = policy
+	return restore
 }
 
 func yamlObject(t *testing.T, text string) *unstructured.Unstructured {
