@@ -1,5 +1,5 @@
 # "make image" builds this image without a container engine. A test keeps the
-# two in step: change internal/mkimage and deploy/release.mk with this file.
+# two in step: change deploy/mkimage and deploy/release.mk with this file.
 FROM --platform=$BUILDPLATFORM golang:1.26 AS build
 WORKDIR /src
 COPY go.mod go.sum ./

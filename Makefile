@@ -5,7 +5,7 @@ export GOFLAGS := -trimpath $(filter-out -trimpath,$(GOFLAGS))
 BINARY := velero-plugin-for-hypershift
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 # Modules of our own code below the top one. The others in test/tools only pin versions.
-NESTED := internal/mkimage test/tools/s3
+NESTED := deploy/mkimage test/tools/s3
 FUZZTIME ?= 30s
 # An end-to-end test mostly waits, so more run at once than there are cores.
 # go test's cache cannot see that they build the plugin, hence -count.

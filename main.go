@@ -6,7 +6,7 @@ import (
 	"os"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/cli"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/server"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/server"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/actions"
 )
 

@@ -6,7 +6,7 @@ binaries = $(addprefix dist/velero-plugin-for-hypershift_,$(subst /,_,$(subst $(
 image_binaries = $(call binaries,linux/amd64 linux/arm64)
 release_binaries = $(call binaries,linux/amd64 linux/arm64 darwin/amd64 darwin/arm64)
 sha256sum = $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
-mkimage = go run -C internal/mkimage -trimpath . -image='$(IMAGE)' -push='$(or $(PUSH),false)'
+mkimage = go run -C deploy/mkimage -trimpath . -image='$(IMAGE)' -push='$(or $(PUSH),false)'
 
 .PHONY: image release image-options always
 

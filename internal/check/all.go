@@ -12,11 +12,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/backups"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/scope"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/scope"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
@@ -36,7 +36,7 @@ func (i identity) differs(other identity) bool {
 type Survey struct {
 	Options
 	Client *kube.Client
-	Velero *backups.Velero
+	Velero *catalog.Velero
 	// MaxAge, unless zero, is the age at which a live cluster's backup is an error.
 	MaxAge time.Duration
 	// Progress is told of each backup before it is looked at.
@@ -89,8 +89,8 @@ func (s *Survey) Run(ctx context.Context) (*report.Report, error) {
 			continue
 		}
 		result.Findings.Add(report.BackupUnreadable, b.source.String(), "does not count, as it could not be read: "+err.Error(), "run `check "+object.Name+"` once that is mended")
-		silent[location] = errors.Is(err, backups.ErrNoAnswer)
-		if errors.Is(err, backups.ErrNoAccess) {
+		silent[location] = errors.Is(err, catalog.ErrNoAnswer)
+		if errors.Is(err, catalog.ErrNoAccess) {
 			unanswered = err
 		}
 	}
@@ -121,7 +121,7 @@ func (s *Survey) open(id ordering.ID) bool {
 
 func (s *Survey) examine(ctx context.Context, b *backup) error {
 	listed, err := b.source.HostedClusters(ctx)
-	if errors.Is(err, backups.ErrNoAnswer) {
+	if errors.Is(err, catalog.ErrNoAnswer) {
 		return err
 	}
 	if err == nil && !slices.ContainsFunc(listed, func(name types.NamespacedName) bool {

@@ -11,13 +11,13 @@ import (
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/archive"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/backups"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/archived"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/inventory"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/scope"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/archive"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/scope"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
@@ -41,8 +41,8 @@ func (o Options) selects(id ordering.ID) bool {
 // backup is one backup under examination.
 type backup struct {
 	Options
-	source   *backups.Source
-	inv      *inventory.Inventory
+	source   *catalog.Source
+	inv      *archived.Inventory
 	members  []*member
 	findings report.Findings
 	volumes  *volumeRecord
@@ -60,7 +60,7 @@ type member struct {
 
 // subject is one hosted cluster under examination.
 type subject struct {
-	*inventory.Hosted
+	*archived.Hosted
 	*member
 	backup *backup
 	result report.Cluster
@@ -73,7 +73,7 @@ func (s *subject) add(code report.Code, id ordering.ID, message, remedy string) 
 }
 
 // Backup checks one backup. An error means that it could not be checked.
-func Backup(ctx context.Context, source *backups.Source, options Options) (*report.Report, error) {
+func Backup(ctx context.Context, source *catalog.Source, options Options) (*report.Report, error) {
 	b := &backup{Options: options, source: source}
 	result := &report.Report{}
 	if b.checkStatus() {
@@ -98,7 +98,7 @@ func (b *backup) describe() *report.Backup {
 }
 
 func (b *backup) load(ctx context.Context) (err error) {
-	b.inv, err = inventory.Load(func(visit archive.Visitor) (archive.Summary, error) { return b.source.Read(ctx, visit) }, nil)
+	b.inv, err = archived.Load(func(visit archive.Visitor) (archive.Summary, error) { return b.source.Read(ctx, visit) }, nil)
 	if err != nil {
 		return err
 	}

@@ -4,9 +4,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/credential"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/archived"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/inventory"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/pki"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
@@ -19,7 +19,7 @@ func (s *subject) checkContent() {
 		}
 		facts := s.Facts(id)
 		for _, value := range facts.Credentials {
-			if value.Kind == credential.Kubeconfig {
+			if value.Kind == pki.Kubeconfig {
 				kubeconfigs++
 			} else {
 				certificates++
@@ -29,7 +29,7 @@ func (s *subject) checkContent() {
 	}
 	admin := s.AdminKubeconfig()
 	if facts := s.Facts(admin); s.Graph.Has(admin) && !facts.Unreadable &&
-		!slices.ContainsFunc(facts.Credentials, func(c inventory.Credential) bool { return c.Kind == credential.Kubeconfig }) {
+		!slices.ContainsFunc(facts.Credentials, func(c archived.Credential) bool { return c.Kind == pki.Kubeconfig }) {
 		s.add(report.KubeconfigInvalid, admin, "holds no kubeconfig", replaceIt)
 	}
 	s.result.Looked(report.AreaContent, report.Plural(certificates, "certificate")+", "+report.Plural(kubeconfigs, "kubeconfig"))
@@ -37,10 +37,10 @@ func (s *subject) checkContent() {
 
 const replaceIt = "use another backup, or mend it in the live cluster and take a new one"
 
-func (s *subject) checkCredential(id ordering.ID, facts inventory.Facts, value inventory.Credential) {
+func (s *subject) checkCredential(id ordering.ID, facts archived.Facts, value archived.Credential) {
 	code, problem := report.CertificateInvalid, value.Flaw
 	switch {
-	case problem != "" && value.Kind == credential.Kubeconfig:
+	case problem != "" && value.Kind == pki.Kubeconfig:
 		code = report.KubeconfigInvalid
 	case problem != "":
 	case !value.Expires.IsZero() && value.Expires.Before(s.backup.Now):

@@ -6,11 +6,11 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/backups"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/snapshot"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/archived"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/inventory"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/snapshot"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
@@ -29,7 +29,7 @@ func (s *subject) checkSnapshot(ctx context.Context) error {
 			return nil
 		}
 		stored, err := s.backup.source.OpenSnapshot(ctx, s.snapshotURL)
-		if errors.Is(err, backups.ErrTarballOnly) {
+		if errors.Is(err, catalog.ErrTarballOnly) {
 			err = errors.New("it is not in the tarball")
 		}
 		if err != nil {
@@ -67,7 +67,7 @@ func (s *subject) encryptionKeys() (keys [][]byte, blame ordering.ID) {
 		}
 		blame = ordering.NewID(hypershift.Secrets, s.id.Namespace, name)
 		if secret := s.Object(blame); secret != nil {
-			if key, err := base64.StdEncoding.DecodeString(hypershift.String(secret, "data", inventory.EncryptionKey)); err == nil {
+			if key, err := base64.StdEncoding.DecodeString(hypershift.String(secret, "data", archived.EncryptionKey)); err == nil {
 				keys = append(keys, key)
 			}
 		}

@@ -8,10 +8,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/backups"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/scope"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/scope"
 )
 
 const (
@@ -55,16 +55,16 @@ func (s *subject) checkEtcdSnapshot(ctx context.Context) (detail string) {
 	}
 	size, err := s.backup.source.SnapshotSize(ctx, url)
 	switch {
-	case errors.Is(err, backups.ErrGone):
+	case errors.Is(err, catalog.ErrGone):
 		s.add(report.EtcdSnapshotDeleted, s.id, "its etcd snapshot "+url+" is no longer in the store", anotherBackup)
 		return "snapshot deleted"
-	case errors.Is(err, backups.ErrOutside):
+	case errors.Is(err, catalog.ErrOutside):
 		s.add(report.EtcdSnapshotUnusable, s.id, "has an etcd snapshot, but "+err.Error(), "restore from the storage location that the backup was written to")
 		return "snapshot out of reach"
 	case err == nil && size == 0:
 		s.add(report.EtcdSnapshotUnusable, s.id, "its etcd snapshot "+url+" is empty", anotherBackup)
 		return "snapshot empty"
-	case errors.Is(err, backups.ErrTarballOnly):
+	case errors.Is(err, catalog.ErrTarballOnly):
 		detail = "snapshot recorded"
 		s.add(report.EtcdNotChecked, s.id, "a file does not say whether its etcd snapshot "+url+" still exists", byName)
 	case err != nil:

@@ -21,11 +21,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/archive/archivetest"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/backups"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/archive/archivetest"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
 )
 
@@ -34,7 +34,7 @@ type saved struct {
 	*fixture.Cluster
 	t       *testing.T
 	backup  *velerov1.Backup
-	volumes []backups.Volume
+	volumes []catalog.Volume
 	files   map[string]string
 }
 
@@ -47,7 +47,7 @@ func newSaved(t *testing.T, options fixture.Options) *saved {
 	}
 	s.record(hypershift.Record{Method: hypershift.VolumeSnapshot})
 	for _, claim := range s.All("PersistentVolumeClaim") {
-		volume := backups.Volume{Namespace: claim.GetNamespace(), Claim: claim.GetName(), Method: "PodVolumeBackup", Result: "succeeded"}
+		volume := catalog.Volume{Namespace: claim.GetNamespace(), Claim: claim.GetName(), Method: "PodVolumeBackup", Result: "succeeded"}
 		volume.PodVolume.Handle = rand.Text()
 		s.volumes = append(s.volumes, volume)
 	}
@@ -103,7 +103,7 @@ func (s *saved) tarball() []byte {
 // Backup object, as a bare tarball.
 func (s *saved) check(options Options) *report.Report {
 	s.t.Helper()
-	path := backups.Stdin
+	path := catalog.Stdin
 	if s.backup != nil {
 		path = s.t.TempDir()
 		described, err := json.Marshal(s.backup)
@@ -116,7 +116,7 @@ func (s *saved) check(options Options) *report.Report {
 			s.must(os.WriteFile(filepath.Join(path, name), content, 0o600))
 		}
 	}
-	source, err := backups.Local(path, bytes.NewReader(s.tarball()))
+	source, err := catalog.Local(path, bytes.NewReader(s.tarball()))
 	s.must(err)
 	options.Now = time.Now()
 	result, err := Backup(s.t.Context(), source, options)

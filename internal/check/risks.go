@@ -3,8 +3,8 @@ package check
 import (
 	"fmt"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/archived"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/inventory"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 )
 
@@ -13,7 +13,7 @@ func (s *subject) checkRisks() {
 	held := s.Facts(s.id).Held
 	for _, pool := range s.Pools {
 		held = held || s.Facts(s.poolID(pool)).Held
-		if condition := inventory.Rollout(pool); condition != "" {
+		if condition := archived.Rollout(pool); condition != "" {
 			s.add(report.PoolRollingOut, s.poolID(pool), "was saved in mid-rollout ("+condition+"); the rollout goes on after a restore, so nodes will be replaced",
 				"use a backup from before or after the rollout")
 		}

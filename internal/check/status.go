@@ -7,7 +7,7 @@ import (
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/inventory"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/archived"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 )
 
@@ -54,7 +54,7 @@ func (b *backup) checkStatus() bool {
 // checkArchive reports what is wrong with files that may belong to no cluster.
 func (b *backup) checkArchive() {
 	for _, key := range b.inv.VersionedOnly {
-		b.findings.On(report.VersionedOnly, inventory.IDOf(key), "is only in a per-version folder, which Velero reads only with the feature EnableAPIGroupVersions",
+		b.findings.On(report.VersionedOnly, archived.IDOf(key), "is only in a per-version folder, which Velero reads only with the feature EnableAPIGroupVersions",
 			"restore from the archive as Velero wrote it, or turn that feature on")
 	}
 	for _, id := range b.inv.Unreadable {

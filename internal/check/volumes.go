@@ -10,9 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/backups"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
@@ -21,7 +21,7 @@ const captureVolumes = "take a backup with volume snapshots or file-system backu
 // volumeRecord is Velero's volume info for etcd's claims, or why there is none.
 type volumeRecord struct {
 	err     error
-	byClaim map[types.NamespacedName]backups.Volume
+	byClaim map[types.NamespacedName]catalog.Volume
 	users   map[string][]string // the namespaces that have each snapshot handle
 }
 
@@ -31,7 +31,7 @@ func (b *backup) volumeRecord(ctx context.Context) *volumeRecord {
 		return b.volumes
 	}
 	volumes, err := b.source.Volumes(ctx)
-	b.volumes = &volumeRecord{err: err, byClaim: map[types.NamespacedName]backups.Volume{}, users: map[string][]string{}}
+	b.volumes = &volumeRecord{err: err, byClaim: map[types.NamespacedName]catalog.Volume{}, users: map[string][]string{}}
 	for _, volume := range volumes {
 		claim := types.NamespacedName{Namespace: volume.Namespace, Name: volume.Claim}
 		// A volume can be skipped by one method and captured by another.
@@ -94,7 +94,7 @@ func (s *subject) checkEtcdVolumes(ctx context.Context) (detail string) {
 		s.add(report.EtcdDataPartial, s.id, "has the data of a quorum of etcd's members, but not of all"+why, "the empty member joins again by itself; find out why its volume was left out")
 	}
 	switch {
-	case unknown > 0 && errors.Is(volumes.err, backups.ErrTarballOnly):
+	case unknown > 0 && errors.Is(volumes.err, catalog.ErrTarballOnly):
 		s.add(report.EtcdNotChecked, s.id, "a tarball has etcd's claims, but does not say whether their data was captured", byName)
 	case unknown > 0:
 		s.add(report.EtcdNotChecked, s.id, "Velero's volume info could not be read: "+volumes.err.Error(), "look for etcd's volumes in `velero backup describe --details`")

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/backups"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/check"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
 )
 
 type checkCommand struct {
@@ -76,7 +76,7 @@ func (c *checkCommand) validate(cmd *cobra.Command, args []string) error {
 		return usageError(cmd, "give one backup, by name or by path, or --all")
 	case !c.all && c.maxAge != 0:
 		return usageError(cmd, "--max-age needs --all")
-	case c.snapshot == backups.Stdin && args[0] == backups.Stdin:
+	case c.snapshot == catalog.Stdin && args[0] == catalog.Stdin:
 		return usageError(cmd, "the backup and the snapshot cannot both be on standard input")
 	}
 	return nil
@@ -109,7 +109,7 @@ func (c *checkCommand) one(cmd *cobra.Command, arg string) (*report.Report, erro
 	}
 	switch c.snapshot {
 	case "":
-	case backups.Stdin:
+	case catalog.Stdin:
 		c.options.Deep, c.options.Snapshot = true, cmd.InOrStdin()
 	default:
 		file, err := os.Open(c.snapshot)

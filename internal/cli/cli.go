@@ -46,6 +46,8 @@ func Run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	return exitCouldNotRun
 }
 
+var commands = []func() *cobra.Command{newCheck, newVerify, newVersion, newInstall}
+
 func newRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:   program,
@@ -60,7 +62,9 @@ Exit codes: 0 for good, 1 for findings that are errors, 2 for could not run.`,
 		SilenceUsage:  true,
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usageError(cmd, err.Error()) })
-	root.AddCommand(newCheck(), newVerify(), newVersion(), newInstall())
+	for _, command := range commands {
+		root.AddCommand(command())
+	}
 	return root
 }
 

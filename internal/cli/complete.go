@@ -13,8 +13,8 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 )
 
-// completionPatience keeps a cluster that is down from freezing the shell.
-const completionPatience = 3 * time.Second
+// completionTimeout keeps a cluster that is down from freezing the shell.
+const completionTimeout = 3 * time.Second
 
 // ask completes from the cluster. It offers nothing if that fails.
 func (c *connection) ask(cmd *cobra.Command, typed string, names func(context.Context) []string) []string {
@@ -30,7 +30,7 @@ func (c *connection) ask(cmd *cobra.Command, typed string, names func(context.Co
 	select {
 	case all := <-answer:
 		return startingWith(typed, all)
-	case <-time.After(completionPatience):
+	case <-time.After(completionTimeout):
 		return nil
 	}
 }

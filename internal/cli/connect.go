@@ -12,8 +12,8 @@ import (
 	"k8s.io/klog/v2"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/backups"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
 )
 
 // connection holds kubectl's flags and those for reaching Velero. They are
@@ -22,7 +22,7 @@ import (
 type connection struct {
 	kubeconfig string
 	overrides  clientcmd.ConfigOverrides
-	velero     backups.Velero
+	velero     catalog.Velero
 	client     *kube.Client
 }
 
@@ -30,7 +30,7 @@ func (c *connection) bind(cmd *cobra.Command, namespaceUsage string) {
 	flags := cmd.Flags()
 	flags.StringVar(&c.velero.Namespace, "velero-namespace", "", "Velero's namespace (default: as set for the velero CLI, else wherever the Backup is)")
 	flags.StringVar(&c.velero.CAFile, "cacert", "", "CA bundle for the object store, besides the storage location's own")
-	flags.DurationVar(&c.velero.Patience, "download-timeout", time.Minute, "how long to wait for Velero's answer, or on a stalled download")
+	flags.DurationVar(&c.velero.StallTimeout, "download-timeout", time.Minute, "how long to wait for Velero's answer, or on a stalled download")
 
 	kubectl := pflag.NewFlagSet("kubectl", pflag.ContinueOnError)
 	names := clientcmd.RecommendedConfigOverrideFlags("")
@@ -60,7 +60,7 @@ func (c *connection) open() error {
 	if c.client != nil {
 		return nil
 	}
-	if c.velero.Patience <= 0 {
+	if c.velero.StallTimeout <= 0 {
 		return errors.New("--download-timeout must be more than zero")
 	}
 	// Whatever matters comes back as an error; the libraries' logs would only
@@ -83,12 +83,12 @@ func (c *connection) open() error {
 }
 
 // source opens a backup by its path or its name.
-func (c *connection) source(cmd *cobra.Command, arg string) (*backups.Source, error) {
-	if arg == backups.Stdin && terminal(cmd.InOrStdin()) != nil {
+func (c *connection) source(cmd *cobra.Command, arg string) (*catalog.Source, error) {
+	if arg == catalog.Stdin && terminal(cmd.InOrStdin()) != nil {
 		return nil, errors.New("standard input is a terminal; pipe a backup's tarball into it")
 	}
-	if backups.IsPath(arg) {
-		return backups.Local(arg, cmd.InOrStdin())
+	if catalog.IsPath(arg) {
+		return catalog.Local(arg, cmd.InOrStdin())
 	}
 	if err := c.open(); err != nil {
 		return nil, fmt.Errorf("%q is no file, so it is taken for a backup's name, but %w", arg, err)

@@ -2,17 +2,15 @@ package cli
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"os"
-	"regexp"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/config"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 )
 
@@ -71,8 +69,6 @@ func styleOf(out io.Writer) report.Style {
 // age is a duration that may also be written in days, as backups' ages are.
 type age time.Duration
 
-var days = regexp.MustCompile(`^(\d{1,4})d(.*)$`)
-
 func (a *age) Type() string { return "duration" }
 
 func (a *age) String() string {
@@ -83,12 +79,7 @@ func (a *age) String() string {
 }
 
 func (a *age) Set(value string) error {
-	value = strings.ToLower(strings.TrimSpace(value))
-	if parts := days.FindStringSubmatch(value); parts != nil {
-		n, _ := strconv.Atoi(parts[1]) // four digits
-		value = fmt.Sprintf("%dh%s", 24*n, parts[2])
-	}
-	parsed, err := time.ParseDuration(value)
+	parsed, err := config.ParseDuration(value)
 	if err != nil || parsed <= 0 {
 		return errors.New("it must be a time above zero with its unit, such as 90m, 26h or 7d")
 	}

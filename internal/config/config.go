@@ -2,15 +2,16 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/agnivade/levenshtein"
+	"github.com/xhit/go-str2duration/v2"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
@@ -24,6 +25,12 @@ type Config struct {
 	OperatorNamespace string
 	HoldDuration      time.Duration
 	SignedURLLifetime time.Duration
+	// SnapshotTimeout bounds one cluster's direct etcd snapshot, with its upload.
+	SnapshotTimeout time.Duration
+	// WaitForNodes holds each pool's auto-repair until its nodes are Ready.
+	WaitForNodes bool
+	// KeepKubeVirtNodes backs up the disks of a KubeVirt cluster's nodes.
+	KeepKubeVirtNodes bool
 
 	// Changed is when a ConfigMap behind these settings was last written.
 	Changed time.Time
@@ -46,6 +53,7 @@ func Default() Config {
 		OperatorNamespace: "hypershift",
 		HoldDuration:      24 * time.Hour,
 		SignedURLLifetime: 24 * time.Hour,
+		SnapshotTimeout:   15 * time.Minute,
 	}
 }
 
@@ -66,6 +74,11 @@ var settings = map[string]setting{
 	"signedURLLifetime": {atRestore: true, set: func(c *Config, value string) error {
 		return setDuration(&c.SignedURLLifetime, value, maxSignedURLLifetime)
 	}},
+	"snapshotTimeout": {set: func(c *Config, value string) error {
+		return setDuration(&c.SnapshotTimeout, value, 24*time.Hour)
+	}},
+	"waitForNodes":      {atRestore: true, set: func(c *Config, value string) error { return setSwitch(&c.WaitForNodes, value) }},
+	"keepKubeVirtNodes": {set: func(c *Config, value string) error { return setSwitch(&c.KeepKubeVirtNodes, value) }},
 	// Upstream's switch for moving between clusters. Every restore here is fit for that.
 	"migration": {set: func(*Config, string) error { return nil }},
 }
@@ -123,19 +136,41 @@ func setOperatorNamespace(c *Config, value string) error {
 	return nil
 }
 
-var days = regexp.MustCompile(`^(\d{1,4})d`)
+// ParseDuration reads a duration as people type one: "90m", "1d 12h" or "7D".
+func ParseDuration(value string) (time.Duration, error) {
+	return str2duration.ParseDuration(strings.ReplaceAll(Tidy(value), " ", ""))
+}
 
 func setDuration(into *time.Duration, value string, most time.Duration) error {
-	value = strings.ReplaceAll(value, " ", "")
-	d, err := time.ParseDuration(days.ReplaceAllStringFunc(value, func(match string) string {
-		n, _ := strconv.Atoi(strings.TrimSuffix(match, "d"))
-		return strconv.Itoa(24*n) + "h"
-	}))
+	d, err := ParseDuration(value)
 	if err != nil || d < time.Minute || d > most {
 		return fmt.Errorf("use a duration from 1m to %dd, such as 90m, 24h or 2d", most/(24*time.Hour))
 	}
 	*into = d
 	return nil
+}
+
+// ParseSwitch reads true or false, in the spellings that YAML and shells have.
+func ParseSwitch(value string) (bool, error) {
+	switch value = Tidy(value); value {
+	case "yes", "on":
+		return true, nil
+	case "no", "off", "":
+		return false, nil
+	}
+	on, err := strconv.ParseBool(value)
+	if err != nil {
+		return false, errors.New("use true or false")
+	}
+	return on, nil
+}
+
+func setSwitch(into *bool, value string) error {
+	on, err := ParseSwitch(value)
+	if err == nil {
+		*into = on
+	}
+	return err
 }
 
 func nearest(key string) string {

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/store"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/objectstore"
 )
 
 // storeGrace is how long after its upload a store may refuse to show a snapshot
@@ -70,7 +70,7 @@ func (r Request) Poll(ctx context.Context) (State, error) {
 	if err == nil {
 		_, err = locate(ctx, location, state.URL, Folder(location, r.Backup.Name, r.ControlPlane))
 	}
-	if errors.Is(err, errUnusable) || errors.Is(err, store.ErrNotFound) || err != nil && time.Since(state.since) > storeGrace {
+	if errors.Is(err, errUnusable) || errors.Is(err, objectstore.ErrNotFound) || err != nil && time.Since(state.since) > storeGrace {
 		state.Failure, err = err.Error(), nil
 	}
 	return state, err

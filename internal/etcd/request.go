@@ -21,7 +21,7 @@ import (
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/store"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/objectstore"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
@@ -57,12 +57,12 @@ func (r Request) id() ordering.ID {
 
 // Folder is where a cluster's snapshot goes: inside the backup's own folder, so
 // that Velero deletes it with the backup.
-func Folder(location *store.Location, backup, controlPlane string) string {
+func Folder(location *objectstore.Location, backup, controlPlane string) string {
 	return path.Join(location.BackupFolder(backup), hypershift.SnapshotFolder, controlPlane)
 }
 
 // Start asks HyperShift for the snapshot, and does not wait for it.
-func (r Request) Start(ctx context.Context, cluster hypershift.Cluster, location *store.Location) error {
+func (r Request) Start(ctx context.Context, cluster hypershift.Cluster, location *objectstore.Location) error {
 	kind, ok, err := r.Client.Kind(hypershift.EtcdBackups)
 	if err != nil {
 		return err
@@ -114,9 +114,9 @@ func (r Request) removeCredential(ctx context.Context) error {
 
 type requestSpec struct {
 	Storage struct {
-		Type  store.Provider `json:"storageType"`
-		S3    *destination   `json:"s3,omitempty"`
-		Azure *destination   `json:"azureBlob,omitempty"`
+		Type  objectstore.Provider `json:"storageType"`
+		S3    *destination         `json:"s3,omitempty"`
+		Azure *destination         `json:"azureBlob,omitempty"`
 	} `json:"storage"`
 }
 
@@ -134,11 +134,11 @@ type destination struct {
 }
 
 // spec copies the cluster's KMS key: HyperShift uses only the request's own.
-func (r Request) spec(cluster hypershift.Cluster, location *store.Location) *requestSpec {
+func (r Request) spec(cluster hypershift.Cluster, location *objectstore.Location) *requestSpec {
 	to := &destination{KeyPrefix: Folder(location, r.Backup.Name, r.ControlPlane), Credentials: corev1.LocalObjectReference{Name: r.Name()}}
 	spec := &requestSpec{}
 	spec.Storage.Type = location.Provider
-	if location.Provider == store.S3 {
+	if location.Provider == objectstore.S3 {
 		to.Bucket, to.Region = location.Bucket, location.Region
 		to.KMSKeyARN = hypershift.String(cluster.Unstructured, "spec", "etcd", "managed", "backup", "aws", "kmsKeyARN")
 		spec.Storage.S3 = to

@@ -1,15 +1,6 @@
 package report
 
-import (
-	"strings"
-
-	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
-)
-
-// On appends a finding about one object.
-func (f *Findings) On(code Code, id ordering.ID, message, remedy string) {
-	f.Add(code, id.String(), message, remedy)
-}
+import "strings"
 
 // newShortener turns the commonest long resource names into their kinds, for
 // the table. JSON keeps the names that kubectl takes without doubt.

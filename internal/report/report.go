@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
 // Severity grades a finding, or an area by its worst finding. Only Error
@@ -33,6 +35,9 @@ type Finding struct {
 	Object   string   `json:"object"`
 	Message  string   `json:"message"`
 	Remedy   string   `json:"remedy"`
+	// ID is Object for a program. It is zero for a finding about a backup, or
+	// about a whole resource.
+	ID ordering.ID `json:"-"`
 }
 
 // Findings is a list of findings. In JSON it is never null.
@@ -41,8 +46,22 @@ type Findings []Finding
 // Add appends a finding. The texts may hold anything but a secret.
 func (f *Findings) Add(code Code, object, message, remedy string) {
 	severity, _ := code.Class()
-	*f = append(*f, Finding{code, severity, Clean(object), Clean(message), Clean(remedy)})
+	*f = append(*f, Finding{Code: code, Severity: severity, Object: Clean(object), Message: Clean(message), Remedy: Clean(remedy)})
 }
+
+// On appends a finding about one object.
+func (f *Findings) On(code Code, id ordering.ID, message, remedy string) {
+	f.Add(code, id.String(), message, remedy)
+	(*f)[len(*f)-1].ID = id
+}
+
+// Errors returns the findings that are errors, sorted.
+func (f Findings) Errors() Findings {
+	return slices.DeleteFunc(f.Sorted(), func(finding Finding) bool { return finding.Severity != Error })
+}
+
+// String gives the object and what is wrong with it.
+func (f Finding) String() string { return f.Object + " " + f.Message }
 
 // Count returns the number of findings of one severity.
 func (f Findings) Count(severity Severity) int {

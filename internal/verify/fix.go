@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/archived"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/inventory"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
@@ -135,7 +135,7 @@ func reached(token *unstructured.Unstructured) bool {
 // mendable reports whether a pool's nodes prove that it ignited. During a
 // rollout they may be nodes of the old config, which prove nothing about the new.
 func (s *state) mendable(pool hypershift.Pool) bool {
-	if inventory.Rollout(pool) != "" || inPlace(pool) && pool.Ignited() {
+	if archived.Rollout(pool) != "" || inPlace(pool) && pool.Ignited() {
 		return false
 	}
 	if healthy := hypershift.ConditionOf(pool.Unstructured, "AllNodesHealthy"); healthy.Status != "" {
@@ -143,7 +143,7 @@ func (s *state) mendable(pool hypershift.Pool) bool {
 	}
 	// HyperShift has yet to sum up the Machines' own conditions.
 	machines := slices.DeleteFunc(slices.Clone(s.plane[hypershift.Machines]), func(obj *unstructured.Unstructured) bool {
-		return inventory.MachineOf(obj).Pool != pool.GetName()
+		return archived.MachineOf(obj).Pool != pool.GetName()
 	})
 	return len(machines) > 0 && !slices.ContainsFunc(machines, func(obj *unstructured.Unstructured) bool {
 		return !hypershift.ConditionOf(obj, "NodeHealthy").True()

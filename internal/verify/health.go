@@ -6,8 +6,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/archived"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/inventory"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
@@ -99,7 +99,7 @@ func wantsNodes(pool hypershift.Pool) bool {
 func (s *state) checkIgnition(pool hypershift.Pool) bool {
 	token := s.inPlane(hypershift.Secrets, pool.TokenName())
 	marked := token != nil && reached(token)
-	if pool.Ignited() && (marked || inPlace(pool) || inventory.Rollout(pool) != "" || pool.TokenName() == "" || !wantsNodes(pool)) {
+	if pool.Ignited() && (marked || inPlace(pool) || archived.Rollout(pool) != "" || pool.TokenName() == "" || !wantsNodes(pool)) {
 		return true
 	}
 	message := "does not have ReachedIgnitionEndpoint" + because(hypershift.ConditionOf(pool.Unstructured, "ReachedIgnitionEndpoint"))

@@ -11,10 +11,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/credential"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/archived"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/inventory"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/pki"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
@@ -29,7 +29,7 @@ type side struct {
 
 type sides struct{ was, is side }
 
-func (s *state) sides(ctx context.Context, c *kube.Client, before *inventory.Hosted) (sides, error) {
+func (s *state) sides(ctx context.Context, c *kube.Client, before *archived.Hosted) (sides, error) {
 	was := side{cluster: before.Cluster, configMaps: map[ordering.ID]*unstructured.Unstructured{}}
 	is := side{cluster: s.cluster, configMaps: map[ordering.ID]*unstructured.Unstructured{}}
 	for _, id := range before.Closure {
@@ -55,7 +55,7 @@ func (s *state) sides(ctx context.Context, c *kube.Client, before *inventory.Hos
 	secret, err := c.Find(ctx, admin)
 	if secret != nil {
 		kubeconfig, _ := base64.StdEncoding.DecodeString(hypershift.String(secret, "data", "kubeconfig"))
-		is.server = credential.Inspect(credential.Kubeconfig, kubeconfig).Server
+		is.server = pki.Inspect(pki.Kubeconfig, kubeconfig).Server
 	}
 	return sides{was, is}, err
 }

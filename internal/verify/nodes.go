@@ -8,15 +8,15 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/archived"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/inventory"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
 // checkNodes compares the pools with the backup's.
-func (s *state) checkNodes(ctx context.Context, c *kube.Client, before *inventory.Hosted, noBackup error) error {
+func (s *state) checkNodes(ctx context.Context, c *kube.Client, before *archived.Hosted, noBackup error) error {
 	if before == nil {
 		s.result.Looked(report.AreaNodes, "no backup to compare with")
 		s.add(report.NodesNotChecked, s.id, "its config hashes and Machines were not compared with a backup: "+noBackup.Error(), "name one with "+s.command("--backup NAME"))
@@ -29,7 +29,7 @@ func (s *state) checkNodes(ctx context.Context, c *kube.Client, before *inventor
 	kept, total := 0, 0
 	for _, was := range before.Pools {
 		id := ordering.NewID(hypershift.NodePools, was.GetNamespace(), was.GetName())
-		saved := slices.DeleteFunc(slices.Clone(before.Machines[id.Name]), func(m inventory.Machine) bool { return m.Deleting })
+		saved := slices.DeleteFunc(slices.Clone(before.Machines[id.Name]), func(m archived.Machine) bool { return m.Deleting })
 		total += len(saved)
 		i := slices.IndexFunc(s.pools, func(pool hypershift.Pool) bool { return pool.GetName() == id.Name })
 		if i < 0 {
@@ -63,12 +63,12 @@ func template(scaler *unstructured.Unstructured, path ...string) string {
 func hashChange(was, is hypershift.Pool, wasScaler, isScaler *unstructured.Unstructured) string {
 	hashOf := func(pool hypershift.Pool) string { return pool.GetAnnotations()[hypershift.ConfigVersionAnnotation] }
 	a, b := template(wasScaler, "bootstrap", "dataSecretName"), template(isScaler, "bootstrap", "dataSecretName")
-	switch rollout := inventory.Rollout(is); {
+	switch rollout := archived.Rollout(is); {
 	case hashOf(was) != "" && hashOf(is) != hashOf(was):
 		return fmt.Sprintf("has config hash %q, and had %q in the backup", hashOf(is), hashOf(was))
 	case a != "" && b != "" && a != b:
 		return "is rolling out " + b + ", and had " + a + " in the backup"
-	case (rollout == "UpdatingConfig" || rollout == "UpdatingVersion") && inventory.Rollout(was) == "":
+	case (rollout == "UpdatingConfig" || rollout == "UpdatingVersion") && archived.Rollout(was) == "":
 		return "is rolling out another config hash (" + rollout + "), which it was not in the backup"
 	}
 	return ""
@@ -88,10 +88,10 @@ func (s *state) checkHash(pool ordering.ID, change string, causes []string) {
 }
 
 // checkMachines returns how many of the saved Machines are still the same.
-func (s *state) checkMachines(pool ordering.ID, saved []inventory.Machine, causes []string) int {
-	live := map[string]inventory.Machine{}
+func (s *state) checkMachines(pool ordering.ID, saved []archived.Machine, causes []string) int {
+	live := map[string]archived.Machine{}
 	for _, obj := range s.plane[hypershift.Machines] {
-		if machine := inventory.MachineOf(obj); machine.Pool == pool.Name && !machine.Deleting {
+		if machine := archived.MachineOf(obj); machine.Pool == pool.Name && !machine.Deleting {
 			live[machine.Name] = machine
 		}
 	}

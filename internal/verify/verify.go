@@ -13,12 +13,12 @@ import (
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/archive"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/backups"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/archived"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/inventory"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/archive"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
@@ -28,14 +28,14 @@ type Verifier struct {
 	Cluster ordering.ID
 	// Backup is what to compare with. If it is nil, Velero is asked for the
 	// backup that the HostedCluster's label names.
-	Backup *backups.Source
-	Velero *backups.Velero
+	Backup *catalog.Source
+	Velero *catalog.Velero
 
 	Fix, DryRun bool
 	// AllowNewNodes lets Fix release a cluster although that replaces nodes.
 	AllowNewNodes bool
 
-	before *inventory.Hosted
+	before *archived.Hosted
 	// noBackup says why there is no before, once a backup was looked for.
 	noBackup error
 	fixes    []report.Fix
@@ -148,7 +148,7 @@ func (v *Verifier) loadGiven(ctx context.Context) error {
 		return nil
 	}
 	namespaces := []string{v.Cluster.Namespace, hypershift.ControlPlaneNamespace(v.Cluster.Namespace, v.Cluster.Name)}
-	inv, err := inventory.Load(func(visit archive.Visitor) (archive.Summary, error) { return v.Backup.Read(ctx, visit) }, namespaces)
+	inv, err := archived.Load(func(visit archive.Visitor) (archive.Summary, error) { return v.Backup.Read(ctx, visit) }, namespaces)
 	if err != nil {
 		return err
 	}

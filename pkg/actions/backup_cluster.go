@@ -8,8 +8,8 @@ import (
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/closure"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/live"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
@@ -72,7 +72,7 @@ func (r *backupRun) hostedCluster(ctx context.Context, it *backupItem) error {
 	return err
 }
 
-func reportPlan(it *backupItem, cluster hypershift.Cluster, plan *closure.Plan) {
+func reportPlan(it *backupItem, cluster hypershift.Cluster, plan *live.Plan) {
 	for _, warning := range plan.Warnings {
 		it.log.Warnf("HostedCluster %s: %s.", cluster.Key(), warning)
 	}

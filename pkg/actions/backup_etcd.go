@@ -11,11 +11,11 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/closure"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/live"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/store"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/objectstore"
 )
 
 const splitBrainWarning = "has a three-member etcd. HyperShift without the fix for OCPBUGS-99534 restores a snapshot into three separate " +
@@ -41,7 +41,7 @@ func (r *backupRun) reportSettings(ctx context.Context, log logrus.FieldLogger) 
 }
 
 // captureEtcd starts a cluster's snapshot, or judges the copy of its volumes.
-func (r *backupRun) captureEtcd(ctx context.Context, it *backupItem, cluster hypershift.Cluster, method hypershift.Method, plan *closure.Plan) error {
+func (r *backupRun) captureEtcd(ctx context.Context, it *backupItem, cluster hypershift.Cluster, method hypershift.Method, plan *live.Plan) error {
 	settings, err := r.settings(ctx)
 	if err != nil || settings.Method == hypershift.NoEtcd {
 		return err
@@ -101,7 +101,7 @@ func (r *backupRun) startSnapshot(ctx context.Context, log logrus.FieldLogger, c
 	if err != nil {
 		return err
 	}
-	location, err := r.location.Get(func() (*store.Location, error) { return etcd.OpenLocation(ctx, r.client, r.backup) })
+	location, err := r.location.Get(func() (*objectstore.Location, error) { return etcd.OpenLocation(ctx, r.client, r.backup) })
 	if err != nil {
 		return err
 	}

@@ -8,12 +8,12 @@ import (
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/closure"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/config"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/live"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/scope"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/store"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/objectstore"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/scope"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
@@ -22,13 +22,13 @@ import (
 type backupRun struct {
 	client *kube.Client
 	backup *velerov1.Backup
-	live   *closure.Live
+	live   *live.Live
 	csi    func() bool
 
 	config   kube.Once[config.Config]
-	filter   kube.Once[*closure.Filter]
+	filter   kube.Once[*live.Filter]
 	clusters kube.Once[map[string]hypershift.Cluster]
-	location kube.Once[*store.Location]
+	location kube.Once[*objectstore.Location]
 	done     sync.Map // what first has been asked
 }
 
@@ -43,7 +43,7 @@ type backupRuns struct {
 
 func (runs *backupRuns) of(backup *velerov1.Backup, c *kube.Client, csi func() bool) *backupRun {
 	run, _ := runs.Get(backupPass{backup.UID, finalizing(backup)}, func() (*backupRun, error) {
-		return &backupRun{client: c, backup: backup, live: closure.NewLive(c), csi: csi}, nil
+		return &backupRun{client: c, backup: backup, live: live.NewLive(c), csi: csi}, nil
 	})
 	return run
 }
@@ -66,8 +66,8 @@ func (r *backupRun) settings(ctx context.Context) (config.Config, error) {
 	})
 }
 
-func (r *backupRun) filters(ctx context.Context) (*closure.Filter, error) {
-	return r.filter.Get(func() (*closure.Filter, error) { return closure.NewFilter(ctx, r.client, r.backup) })
+func (r *backupRun) filters(ctx context.Context) (*live.Filter, error) {
+	return r.filter.Get(func() (*live.Filter, error) { return live.NewFilter(ctx, r.client, r.backup) })
 }
 
 func (r *backupRun) liveClusters(ctx context.Context) (map[string]hypershift.Cluster, error) {

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/closure"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/live"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
@@ -50,7 +50,7 @@ func (r *backupRun) leaveOutIfNeedless(ctx context.Context, it *backupItem, subj
 	if !ours {
 		return err
 	}
-	if closure.IsEtcdVolume(subject) {
+	if live.IsEtcdVolume(subject) {
 		method, err := r.method(ctx, cluster)
 		if err != nil || method != hypershift.EtcdSnapshot {
 			return err

@@ -19,7 +19,7 @@ import (
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/config"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/server"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/server"
 )
 
 // Velero stores an action's name with each operation, so names never change.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/scope"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/scope"
 )
 
 func (r *restoreRun) hostedCluster(ctx context.Context, it *restoreItem) error {

@@ -16,7 +16,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/store"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/objectstore"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
@@ -75,25 +75,25 @@ func setSnapshotURL(it *restoreItem, url string) error {
 	return unstructured.SetNestedStringSlice(it.Object, []string{url}, hypershift.SnapshotURLPath...)
 }
 
-func (r *restoreRun) signSnapshot(ctx context.Context, cluster hypershift.Cluster, record *hypershift.Record) (store.Signed, error) {
+func (r *restoreRun) signSnapshot(ctx context.Context, cluster hypershift.Cluster, record *hypershift.Record) (objectstore.Signed, error) {
 	if record.SnapshotURL == "" {
-		return store.Signed{}, errors.New("the backup was to take an etcd snapshot, and that failed; use another backup")
+		return objectstore.Signed{}, errors.New("the backup was to take an etcd snapshot, and that failed; use another backup")
 	}
 	if record.Upstream {
 		if err := r.refuseOthersSnapshot(ctx, cluster); err != nil {
-			return store.Signed{}, err
+			return objectstore.Signed{}, err
 		}
 	}
 	if err := r.refuseLeftoverClaims(ctx, cluster.ControlPlane()); err != nil {
-		return store.Signed{}, err
+		return objectstore.Signed{}, err
 	}
 	settings, err := r.settings(ctx)
 	if err != nil {
-		return store.Signed{}, err
+		return objectstore.Signed{}, err
 	}
 	location, err := r.openLocation(ctx)
 	if err != nil {
-		return store.Signed{}, err
+		return objectstore.Signed{}, err
 	}
 	signed, err := etcd.Sign(ctx, location, record, cluster.ControlPlane(), settings.SignedURLLifetime)
 	if err != nil {
@@ -102,12 +102,12 @@ func (r *restoreRun) signSnapshot(ctx context.Context, cluster hypershift.Cluste
 	return signed, nil
 }
 
-func (r *restoreRun) openLocation(ctx context.Context) (*store.Location, error) {
+func (r *restoreRun) openLocation(ctx context.Context) (*objectstore.Location, error) {
 	backup, err := r.backup(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return r.location.Get(func() (*store.Location, error) { return etcd.OpenLocation(ctx, r.client, backup) })
+	return r.location.Get(func() (*objectstore.Location, error) { return etcd.OpenLocation(ctx, r.client, backup) })
 }
 
 // upstreamSubject returns the control plane of which upstream's plugin took its

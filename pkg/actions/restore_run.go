@@ -9,12 +9,12 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/closure"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/config"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/live"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/scope"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/store"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/objectstore"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/scope"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
@@ -25,11 +25,11 @@ type restoreRun struct {
 	restore *velerov1.Restore
 	// live is first read before Velero has created much, restored only for what
 	// Velero has finished with.
-	live, restored *closure.Live
+	live, restored *live.Live
 
 	config     kube.Once[config.Config]
 	source     kube.Once[*velerov1.Backup]
-	location   kube.Once[*store.Location]
+	location   kube.Once[*objectstore.Location]
 	neighbours kube.Once[map[ordering.ID]string]
 	podsWithFS kube.Once[map[ordering.ID]bool]
 	// pools have had their status seen to.
@@ -48,7 +48,7 @@ type restoreRun struct {
 
 func newRestoreRun(c *kube.Client, restore *velerov1.Restore) *restoreRun {
 	return &restoreRun{
-		client: c, restore: restore, live: closure.NewLive(c), restored: closure.NewLive(c),
+		client: c, restore: restore, live: live.NewLive(c), restored: live.NewLive(c),
 		labelled: map[string]bool{}, seeded: map[string]bool{},
 		begun: map[step]bool{}, archived: map[string]bool{}, hosts: map[ordering.ID]string{},
 	}

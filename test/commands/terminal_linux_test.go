@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/archive/archivetest"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/archive/archivetest"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
 )

@@ -36,7 +36,7 @@ func startRegistry(t *testing.T) registry {
 	cluster.Must(t, os.WriteFile(filepath.Join(config, "config.json"), []byte("{}"), 0o600))
 	t.Setenv("DOCKER_CONFIG", config)
 
-	crane := strings.TrimSpace(output(t, command(t, filepath.Join(cluster.Root(t), "internal", "mkimage"), "go", "tool", "-n", "crane")))
+	crane := strings.TrimSpace(output(t, command(t, filepath.Join(cluster.Root(t), "deploy", "mkimage"), "go", "tool", "-n", "crane")))
 	serve := command(t, "", crane, "registry", "serve", "--address", "127.0.0.1:0")
 	log, err := os.Create(filepath.Join(config, "registry.log"))
 	cluster.Must(t, err)

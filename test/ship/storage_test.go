@@ -20,7 +20,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/store"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/objectstore"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/azurite"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
 )
@@ -66,12 +66,12 @@ func TestSignedURLOnAzuriteWithFakeEntra(t *testing.T) {
 // downloads follows a snapshot from the URL that HyperShift reports, which starts
 // with root, to the plain download that etcd's init container makes.
 func downloads(t *testing.T, bsl *velerov1.BackupStorageLocation, secret *corev1.Secret, root string, web *http.Client, put func(string, []byte)) {
-	location, err := store.Open(t.Context(), fake.NewClientBuilder().WithObjects(secret.DeepCopy()).Build(), bsl)
+	location, err := objectstore.Open(t.Context(), fake.NewClientBuilder().WithObjects(secret.DeepCopy()).Build(), bsl)
 	cluster.Must(t, err)
 	// These are all the marks that HCPEtcdBackup allows in a key prefix.
 	key, err := location.Key(root + location.BackupFolder("nightly") + "/etcd_(a)-!*'/1700000000.db")
 	cluster.Must(t, err)
-	sign := func(life time.Duration) store.Signed {
+	sign := func(life time.Duration) objectstore.Signed {
 		signed, err := location.Sign(t.Context(), key, life)
 		cluster.Must(t, err)
 		return signed
@@ -82,10 +82,10 @@ func downloads(t *testing.T, bsl *velerov1.BackupStorageLocation, secret *corev1
 	if len(signed.URL) > 1024 {
 		t.Error("the URL does not fit restoreSnapshotURL")
 	}
-	if _, err := location.Size(t.Context(), key); !errors.Is(err, store.ErrNotFound) {
+	if _, err := location.Size(t.Context(), key); !errors.Is(err, objectstore.ErrNotFound) {
 		t.Errorf("Size before the upload: %v", err)
 	}
-	if _, err := location.Get(t.Context(), key); !errors.Is(err, store.ErrNotFound) {
+	if _, err := location.Get(t.Context(), key); !errors.Is(err, objectstore.ErrNotFound) {
 		t.Errorf("Get before the upload: %v", err)
 	}
 

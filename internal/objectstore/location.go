@@ -1,0 +1,173 @@
+// Package objectstore opens a Velero BackupStorageLocation, to read its objects and
+// sign URLs for them with the credential that Velero itself would use.
+package objectstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"path"
+	"strings"
+	"time"
+
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Provider is a kind of object store, named as in HCPEtcdBackup's storageType.
+type Provider string
+
+// The supported providers.
+const (
+	S3        Provider = "S3"
+	AzureBlob Provider = "AzureBlob"
+)
+
+// ErrNotFound is wrapped by the error for an object that does not exist.
+var ErrNotFound = errors.New("no such object")
+
+// Location is an opened BackupStorageLocation. It is safe for concurrent use.
+// Its errors name the location, and never hold a secret or a signed URL.
+type Location struct {
+	Name     string
+	Provider Provider
+	Bucket   string // the container, on Azure
+	Prefix   string // no leading or trailing slash
+	Region   string // S3 only
+	Account  string // Azure only
+	Endpoint string // the custom endpoint, else ""
+
+	backend backend
+}
+
+// backend is what differs between providers. The keys that it gets are checked.
+type backend interface {
+	// roots lists what may precede a key in a snapshot URL, HyperShift's form first.
+	roots() []string
+	size(ctx context.Context, key string) (int64, error)
+	get(ctx context.Context, key string) (io.ReadCloser, error)
+	hasFiles(ctx context.Context, prefix string) (bool, error)
+	sign(ctx context.Context, key string, life time.Duration) (Signed, error)
+	uploaderCredential() (map[string][]byte, error)
+}
+
+// Open resolves the location's credential, reading Secrets through c. It calls
+// the cloud only for what the location leaves out: an S3 bucket's region, or an
+// Azure account's key and address.
+func Open(ctx context.Context, c client.Reader, bsl *velerov1.BackupStorageLocation) (*Location, error) {
+	return open(ctx, c, bsl, func(*http.Transport) {})
+}
+
+// open lets tests route every connection to a server of their own.
+func open(ctx context.Context, c client.Reader, bsl *velerov1.BackupStorageLocation, route func(*http.Transport)) (*Location, error) {
+	l := &Location{Name: bsl.Name}
+	switch strings.TrimPrefix(bsl.Spec.Provider, "velero.io/") {
+	case "aws":
+		l.Provider = S3
+	case "azure":
+		l.Provider = AzureBlob
+	default:
+		return nil, l.fail(fmt.Errorf("provider %q cannot hold etcd snapshots; use a location whose provider is aws or azure", bsl.Spec.Provider))
+	}
+	if storage := bsl.Spec.ObjectStorage; storage != nil {
+		// Velero trims the bucket, and cleans the prefix as it joins it to a key.
+		l.Bucket = strings.Trim(storage.Bucket, "/")
+		l.Prefix = strings.Trim(path.Clean("/"+storage.Prefix), "/")
+	}
+	if l.Bucket == "" || strings.Contains(l.Bucket, "/") {
+		return nil, l.fail(fmt.Errorf("%q is not a bucket name; set spec.objectStorage.bucket, and put any path in spec.objectStorage.prefix", l.Bucket))
+	}
+
+	s, err := readSettings(ctx, c, bsl, l.Provider, route)
+	if err != nil {
+		return nil, l.fail(err)
+	}
+	if l.Provider == S3 {
+		l.backend, err = openS3(ctx, l, s)
+	} else {
+		l.backend, err = openAzure(ctx, l, s)
+	}
+	if err != nil {
+		return nil, l.fail(err)
+	}
+	return l, nil
+}
+
+// String names the location, and keeps its credential out of formatted output.
+func (l *Location) String() string { return "BackupStorageLocation " + l.Name }
+
+func (l *Location) fail(err error) error { return fmt.Errorf("%s: %w", l, err) }
+
+// BackupFolder returns the folder that Velero keeps a backup in and deletes
+// with it, with no leading or trailing slash.
+func (l *Location) BackupFolder(backup string) string {
+	return path.Join(l.Prefix, "backups", backup)
+}
+
+// Size returns an object's length in bytes.
+func (l *Location) Size(ctx context.Context, key string) (int64, error) {
+	if err := l.checkKey(key); err != nil {
+		return 0, err
+	}
+	n, err := l.backend.size(ctx, key)
+	if err != nil {
+		return 0, l.fail(fmt.Errorf("looking up %s/%s: %w", l.Bucket, key, err))
+	}
+	return n, nil
+}
+
+// Get returns an object's content. Reading it ends when ctx does.
+func (l *Location) Get(ctx context.Context, key string) (io.ReadCloser, error) {
+	if err := l.checkKey(key); err != nil {
+		return nil, err
+	}
+	body, err := l.backend.get(ctx, key)
+	if err != nil {
+		return nil, l.fail(fmt.Errorf("reading %s/%s: %w", l.Bucket, key, err))
+	}
+	return body, nil
+}
+
+// Signed is a URL that lets anyone who holds it read one object.
+type Signed struct {
+	URL string `json:"-"`
+	// Expires is when the URL stops working. That is earlier than was asked for
+	// when temporary credentials, or the provider's limit, end first.
+	Expires time.Time
+}
+
+// String describes the URL without showing it.
+func (s Signed) String() string {
+	return "a signed URL that expires at " + s.Expires.UTC().Format(time.RFC3339)
+}
+
+// Format hides the URL from every fmt verb, %#v included.
+func (s Signed) Format(f fmt.State, _ rune) { fmt.Fprint(f, s.String()) }
+
+// Sign returns a read-only URL for an object, which need not exist. The URL
+// carries only the parameters that the store requires.
+func (l *Location) Sign(ctx context.Context, key string, life time.Duration) (Signed, error) {
+	if err := l.checkKey(key); err != nil {
+		return Signed{}, err
+	}
+	if life < time.Second {
+		return Signed{}, l.fail(fmt.Errorf("a signed URL must last a second or more, not %s", life))
+	}
+	signed, err := l.backend.sign(ctx, key, life.Truncate(time.Second))
+	if err != nil {
+		return Signed{}, l.fail(fmt.Errorf("signing a URL for %s/%s: %w", l.Bucket, key, err))
+	}
+	return signed, nil
+}
+
+// UploaderCredential returns the data of the Secret that HyperShift's
+// HCPEtcdBackup controller reads. It holds this location's identity and no other.
+func (l *Location) UploaderCredential() (map[string][]byte, error) {
+	data, err := l.backend.uploaderCredential()
+	if err != nil {
+		return nil, l.fail(fmt.Errorf("HyperShift's etcd uploader cannot use %w", err))
+	}
+	return data, nil
+}

@@ -1,0 +1,185 @@
+package objectstore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
+)
+
+const (
+	// maxS3Life is the limit of Signature Version 4.
+	maxS3Life     = 7 * 24 * time.Hour
+	defaultRegion = "us-east-1"
+)
+
+type s3Backend struct {
+	bucket    string
+	publicURL string
+	client    *s3.Client
+	identity  *awsIdentity
+	sessions  awsSessions
+}
+
+// openS3 fills in l's Region and Endpoint. It builds its clients by hand, since
+// the SDK's loader lets AWS_PROFILE and the like override or break the location's credential.
+func openS3(ctx context.Context, l *Location, s settings) (*s3Backend, error) {
+	b := &s3Backend{bucket: l.Bucket}
+	s3URL, urlErr := s.endpoint("s3Url")
+	publicURL, publicErr := s.endpoint("publicUrl")
+	pathStyle, styleErr := s.flag("s3ForcePathStyle")
+	identity, identityErr := readAWSIdentity(s.credential, s.config["profile"])
+	if err := cmp.Or(urlErr, publicErr, styleErr, identityErr); err != nil {
+		return nil, err
+	}
+	b.publicURL, b.identity = publicURL, identity
+	l.Endpoint = cmp.Or(s3URL, endpointFromEnv("S3"))
+
+	httpClient := awshttp.NewBuildableClient().WithTransportOptions(s.transport).Freeze()
+	options := s3.Options{
+		HTTPClient:                 httpClient,
+		BaseEndpoint:               optional(l.Endpoint),
+		UsePathStyle:               pathStyle,
+		ResponseChecksumValidation: aws.ResponseChecksumValidationWhenRequired,
+	}
+	if l.Region = s.config["region"]; l.Region == "" {
+		l.Region = cmp.Or(identity.region, os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION"))
+		if s3URL != "" {
+			l.Region = cmp.Or(l.Region, defaultRegion)
+		} else if region, err := bucketRegion(ctx, options, l.Bucket, l.Region); err == nil {
+			l.Region = region
+		} else if l.Region == "" {
+			return nil, fmt.Errorf("finding the region of bucket %s: %w; set config.region", l.Bucket, err)
+		}
+	}
+
+	b.sessions = awsSessions{sts.Options{Region: l.Region, HTTPClient: httpClient, BaseEndpoint: optional(endpointFromEnv("STS"))}}
+	options.Region = l.Region
+	options.Credentials = aws.NewCredentialsCache(b.sessions.provider(identity, time.Hour), func(o *aws.CredentialsCacheOptions) {
+		o.ExpiryWindow = time.Minute
+	})
+	b.client = s3.New(options)
+	return b, nil
+}
+
+func endpointFromEnv(service string) string {
+	return cmp.Or(os.Getenv("AWS_ENDPOINT_URL_"+service), os.Getenv("AWS_ENDPOINT_URL"))
+}
+
+func optional(s string) *string {
+	if s == "" {
+		return nil
+	}
+	return &s
+}
+
+// bucketRegion asks S3, which names a bucket's region even as it refuses or
+// redirects an anonymous request. The hint picks the partition to ask.
+func bucketRegion(ctx context.Context, options s3.Options, bucket, hint string) (string, error) {
+	options.Region = cmp.Or(hint, defaultRegion)
+	out, err := s3.New(options).HeadBucket(ctx, &s3.HeadBucketInput{Bucket: &bucket})
+	var region string
+	if err == nil {
+		region = aws.ToString(out.BucketRegion)
+	} else if refusal, ok := errors.AsType[*awshttp.ResponseError](err); ok && refusal.Response.Response != nil {
+		region = refusal.Response.Header.Get("X-Amz-Bucket-Region")
+	}
+	if region == "" {
+		return "", cmp.Or(err, errors.New("the store did not name it"))
+	}
+	return region, nil
+}
+
+func (b *s3Backend) roots() []string { return []string{"s3://" + b.bucket + "/"} }
+
+func (b *s3Backend) size(ctx context.Context, key string) (int64, error) {
+	out, err := b.client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &b.bucket, Key: &key})
+	if err != nil {
+		return 0, s3Error(err)
+	}
+	return aws.ToInt64(out.ContentLength), nil
+}
+
+func (b *s3Backend) get(ctx context.Context, key string) (io.ReadCloser, error) {
+	out, err := b.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &b.bucket, Key: &key})
+	if err != nil {
+		return nil, s3Error(err)
+	}
+	return out.Body, nil
+}
+
+func s3Error(err error) error {
+	// A 404 from the token service says nothing about the object.
+	if _, ok := errors.AsType[awsSessionError](err); ok {
+		return err
+	}
+	if refusal, ok := errors.AsType[*awshttp.ResponseError](err); ok {
+		switch refusal.HTTPStatusCode() {
+		case http.StatusNotFound:
+			return ErrNotFound
+		case http.StatusForbidden:
+			return fmt.Errorf("%w; check the credential, and that it has s3:GetObject and s3:ListBucket", err)
+		}
+	}
+	return err
+}
+
+func (b *s3Backend) sign(ctx context.Context, key string, life time.Duration) (Signed, error) {
+	// A URL dies with the session that signed it, so it gets a new one.
+	session, err := b.sessions.longest(ctx, b.identity, life)
+	if err != nil {
+		return Signed{}, err
+	}
+	now := time.Now().Truncate(time.Second)
+	life = min(life, maxS3Life)
+	if session.CanExpire {
+		life = min(life, session.Expires.Sub(now).Truncate(time.Second))
+	}
+	if life < time.Second {
+		return Signed{}, fmt.Errorf("the temporary credential expired at %s; check this machine's clock", session.Expires.UTC().Format(time.RFC3339))
+	}
+	request, err := s3.NewPresignClient(b.client).PresignGetObject(ctx, &s3.GetObjectInput{Bucket: &b.bucket, Key: &key}, func(p *s3.PresignOptions) {
+		p.Expires = life
+		p.Presigner = barePresigner{now}
+		p.ClientOptions = append(p.ClientOptions, func(o *s3.Options) {
+			o.Credentials = credentials.StaticCredentialsProvider{Value: session}
+			o.BaseEndpoint = cmp.Or(optional(b.publicURL), o.BaseEndpoint)
+		})
+	})
+	if err != nil {
+		return Signed{}, err
+	}
+	return Signed{URL: request.URL, Expires: now.Add(life)}, nil
+}
+
+// barePresigner signs at a known time, and without the SDK's x-id parameter:
+// no store needs it, and restoreSnapshotURL has only 1,024 characters.
+type barePresigner struct{ at time.Time }
+
+func (p barePresigner) PresignHTTP(ctx context.Context, c aws.Credentials, r *http.Request, payloadHash, service, region string, _ time.Time, options ...func(*v4.SignerOptions)) (string, http.Header, error) {
+	query := r.URL.Query()
+	query.Del("x-id")
+	r.URL.RawQuery = query.Encode()
+	// S3, unlike other services, signs a path that is escaped once.
+	signer := v4.NewSigner(func(o *v4.SignerOptions) { o.DisableURIPathEscaping = true })
+	return signer.PresignHTTP(ctx, c, r, payloadHash, service, region, p.at, options...)
+}
+
+func (b *s3Backend) uploaderCredential() (map[string][]byte, error) {
+	text, err := b.identity.forUploader()
+	if err != nil {
+		return nil, err
+	}
+	return map[string][]byte{"credentials": []byte(text)}, nil
+}

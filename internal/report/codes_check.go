@@ -1,0 +1,61 @@
+package report
+
+// Findings of check.
+var (
+	NoHostedCluster       = define("NoHostedCluster", Error, AreaBackup)
+	BackupUnusable        = define("BackupUnusable", Error, AreaBackup)
+	BackupPartiallyFailed = define("BackupPartiallyFailed", Warning, AreaBackup)
+	BackupExpiring        = define("BackupExpiring", Warning, AreaBackup)
+	BackupNotChecked      = define("BackupNotChecked", NotChecked, AreaBackup)
+	OtherObjectUnreadable = define("OtherObjectUnreadable", Warning, AreaBackup)
+	VersionedOnly         = define("VersionedOnly", Warning, AreaBackup)
+	Neighbour             = define("Neighbour", Info, AreaBackup)
+
+	ReferenceMissing         = define("ReferenceMissing", Error, AreaObjects)
+	OptionalReferenceMissing = define("OptionalReferenceMissing", Warning, AreaObjects)
+	ControlPlaneMissing      = define("ControlPlaneMissing", Error, AreaObjects)
+	SigningKeyMissing        = define("SigningKeyMissing", Error, AreaObjects)
+	NodePoolMissing          = define("NodePoolMissing", Error, AreaObjects)
+	TokenMissing             = define("TokenMissing", Error, AreaObjects)
+	MachinesMissing          = define("MachinesMissing", Error, AreaObjects)
+	InfrastructureMissing    = define("InfrastructureMissing", Error, AreaObjects)
+	HashInputMissing         = define("HashInputMissing", Error, AreaObjects)
+	HashInputsNotChecked     = define("HashInputsNotChecked", NotChecked, AreaObjects)
+	ObjectUnreadable         = define("ObjectUnreadable", Error, AreaObjects)
+
+	EtcdDataMissing      = define("EtcdDataMissing", Error, AreaEtcd)
+	EtcdDataPartial      = define("EtcdDataPartial", Warning, AreaEtcd)
+	EtcdSnapshotDeleted  = define("EtcdSnapshotDeleted", Error, AreaEtcd)
+	EtcdSnapshotShared   = define("EtcdSnapshotShared", Error, AreaEtcd)
+	EtcdSnapshotUnusable = define("EtcdSnapshotUnusable", Error, AreaEtcd)
+	EtcdSplitBrainRisk   = define("EtcdSplitBrainRisk", Warning, AreaEtcd)
+	EtcdNotChecked       = define("EtcdNotChecked", NotChecked, AreaEtcd)
+
+	KubeconfigInvalid   = define("KubeconfigInvalid", Error, AreaContent)
+	CertificateInvalid  = define("CertificateInvalid", Error, AreaContent)
+	CertificateExpired  = define("CertificateExpired", Error, AreaContent)
+	CredentialRenewable = define("CredentialRenewable", Warning, AreaContent)
+
+	PoolRollingOut      = define("PoolRollingOut", Warning, AreaRisks)
+	APIHostnameNotFixed = define("APIHostnameNotFixed", Warning, AreaRisks)
+	EtcdBudgetMissing   = define("EtcdBudgetMissing", Warning, AreaRisks)
+	TakenDuringRestore  = define("TakenDuringRestore", Warning, AreaRisks)
+
+	SnapshotDamaged      = define("SnapshotDamaged", Error, AreaSnapshot)
+	EncryptionKeyWrong   = define("EncryptionKeyWrong", Error, AreaSnapshot)
+	SnapshotNotChecked   = define("SnapshotNotChecked", NotChecked, AreaSnapshot)
+	EncryptionNotChecked = define("EncryptionNotChecked", NotChecked, AreaSnapshot)
+
+	CRDMissing           = define("CRDMissing", Error, AreaTarget)
+	ImmutableConflict    = define("ImmutableConflict", Error, AreaTarget)
+	EtcdVolumeLeftover   = define("EtcdVolumeLeftover", Error, AreaTarget)
+	NamespaceTerminating = define("NamespaceTerminating", Error, AreaTarget)
+	ObjectExists         = define("ObjectExists", Warning, AreaTarget)
+	NeighbourLeftAlone   = define("NeighbourLeftAlone", Info, AreaTarget)
+	TargetNotChecked     = define("TargetNotChecked", NotChecked, AreaTarget)
+
+	NoRestorableBackup  = define("NoRestorableBackup", Error, AreaBackup)
+	BackupTooOld        = define("BackupTooOld", Error, AreaBackup)
+	BackupNotRestorable = define("BackupNotRestorable", Warning, AreaBackup)
+	BackupUnreadable    = define("BackupUnreadable", Warning, AreaBackup)
+)

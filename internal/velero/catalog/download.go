@@ -1,0 +1,161 @@
+package catalog
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"time"
+
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	"github.com/vmware-tanzu/velero/pkg/cmd/util/cacert"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+var (
+	// ErrGone is wrapped by the error for a file that the object store lacks.
+	ErrGone = errors.New("the object store does not have it")
+	// ErrNoAccess matches every other error from before a download starts. It
+	// says nothing about the backup itself.
+	ErrNoAccess = errors.New("no access to the backup")
+	// ErrNoAnswer is wrapped by the error for a DownloadRequest that Velero ignores.
+	ErrNoAnswer = errors.New("Velero did not answer")
+)
+
+type accessError struct{ error }
+
+func (e accessError) Unwrap() error        { return e.error }
+func (e accessError) Is(target error) bool { return target == ErrNoAccess }
+
+// download does not use Velero's own downloader, whose errors hold the signed
+// URL and whose one timeout also ends a large download that is going well.
+func (v *Velero) download(ctx context.Context, backup *velerov1.Backup, kind velerov1.DownloadTargetKind) (io.ReadCloser, error) {
+	transport, err := v.transport(ctx, backup)
+	if err != nil {
+		return nil, err
+	}
+	signed, err := v.signedURL(ctx, backup, kind)
+	if err != nil {
+		return nil, err
+	}
+	ctx, body := watch(ctx, v.StallTimeout)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, signed, nil)
+	if err != nil {
+		body.Close()
+		return nil, errors.New("Velero gave a download URL that does not parse; check the storage location's publicUrl")
+	}
+	response, err := (&http.Client{Transport: transport}).Do(request) //nolint:bodyclose // watchedBody closes it
+	if err != nil {
+		body.Close()
+		return nil, downloadError(request.URL.Host, err)
+	}
+	body.body = response.Body
+	if response.StatusCode == http.StatusOK {
+		return body, nil
+	}
+	// The text of an S3 error repeats the signature, so it is left unread.
+	body.Close()
+	if response.StatusCode == http.StatusNotFound {
+		return nil, ErrGone
+	}
+	return nil, fmt.Errorf("%s answered %s; check the credential of storage location %s", request.URL.Host, response.Status, backup.Spec.StorageLocation)
+}
+
+func downloadError(host string, err error) error {
+	if withURL, ok := errors.AsType[*url.Error](err); ok {
+		err = withURL.Err
+	}
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return fmt.Errorf("downloading from %s: %w; give the object store's CA with --cacert", host, err)
+	}
+	return fmt.Errorf("downloading from %s: %w; this machine must reach the object store, at the storage location's publicUrl if it has one", host, err)
+}
+
+// signedURL leaves its request behind, as the velero CLI does. Velero deletes
+// it when the URL expires.
+func (v *Velero) signedURL(ctx context.Context, backup *velerov1.Backup, kind velerov1.DownloadTargetKind) (string, error) {
+	request := &velerov1.DownloadRequest{
+		ObjectMeta: metav1.ObjectMeta{Namespace: backup.Namespace, Name: "hcp-dr-" + string(uuid.NewUUID())},
+		Spec:       velerov1.DownloadRequestSpec{Target: velerov1.DownloadTarget{Kind: kind, Name: backup.Name}},
+	}
+	if err := v.Client.Create(ctx, request); client.IgnoreAlreadyExists(err) != nil {
+		return "", fmt.Errorf("asking Velero for a download: %w", err)
+	}
+	deadline := time.After(v.StallTimeout)
+	for pause := 25 * time.Millisecond; request.Status.DownloadURL == ""; pause = min(pause*3/2, time.Second) {
+		select {
+		case <-ctx.Done():
+			return "", ctx.Err()
+		case <-deadline:
+			return "", fmt.Errorf("%w within %s; check that it runs in namespace %s and that storage location %s is Available, or copy the backup's folder from the bucket and name that",
+				ErrNoAnswer, v.StallTimeout, backup.Namespace, backup.Spec.StorageLocation)
+		case <-time.After(pause):
+		}
+		if err := v.Client.Get(ctx, client.ObjectKeyFromObject(request), request); err != nil {
+			return "", fmt.Errorf("waiting for Velero's download URL: %w", err)
+		}
+	}
+	return request.Status.DownloadURL, nil
+}
+
+func (v *Velero) transport(ctx context.Context, backup *velerov1.Backup) (*http.Transport, error) {
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		roots = x509.NewCertPool()
+	}
+	// Whoever may not read the location can still download from a store with a public CA.
+	if bundle, err := cacert.GetCACertFromBackup(ctx, v.Client, backup.Namespace, backup); err == nil {
+		roots.AppendCertsFromPEM([]byte(bundle))
+	}
+	if v.CAFile != "" {
+		bundle, err := os.ReadFile(v.CAFile)
+		if err != nil {
+			return nil, fmt.Errorf("--cacert: %w", err)
+		}
+		if !roots.AppendCertsFromPEM(bundle) {
+			return nil, fmt.Errorf("--cacert: %s holds no PEM certificate", v.CAFile)
+		}
+	}
+	return &http.Transport{
+		Proxy:             http.ProxyFromEnvironment,
+		DisableKeepAlives: true,
+		TLSClientConfig:   &tls.Config{RootCAs: roots, InsecureSkipVerify: v.InsecureTLS, MinVersion: tls.VersionTLS12},
+	}, nil
+}
+
+// watchedBody gives up on a download that has stalled.
+type watchedBody struct {
+	body         io.ReadCloser
+	timer        *time.Timer
+	stallTimeout time.Duration
+	cancel       context.CancelCauseFunc
+}
+
+// watch returns the context to make the request with.
+func watch(ctx context.Context, stallTimeout time.Duration) (context.Context, *watchedBody) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	timer := time.AfterFunc(stallTimeout, func() { cancel(fmt.Errorf("the object store sent nothing for %s", stallTimeout)) })
+	return ctx, &watchedBody{timer: timer, stallTimeout: stallTimeout, cancel: cancel}
+}
+
+func (w *watchedBody) Read(p []byte) (int, error) {
+	w.timer.Reset(w.stallTimeout)
+	defer w.timer.Stop()
+	return w.body.Read(p)
+}
+
+func (w *watchedBody) Close() error {
+	w.timer.Stop()
+	w.cancel(nil)
+	if w.body == nil {
+		return nil
+	}
+	return w.body.Close()
+}

@@ -1,0 +1,128 @@
+// Package catalog finds Velero's Backup objects and fetches their files, as
+// the velero CLI does: through a DownloadRequest, with no storage credential.
+package catalog
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	veleroclient "github.com/vmware-tanzu/velero/pkg/client"
+	"github.com/vmware-tanzu/velero/pkg/label"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// oadpNamespace is where the OADP operator installs Velero.
+const oadpNamespace = "openshift-adp"
+
+// Velero is a Velero installation, seen from outside.
+type Velero struct {
+	Client client.Client
+	// Namespace is where Velero runs. If empty, every namespace is searched.
+	Namespace string
+	// CAFile and InsecureTLS apply to the object store, not the API server.
+	CAFile      string
+	InsecureTLS bool
+	// StallTimeout bounds the wait for Velero's answer, and each pause in a download.
+	StallTimeout time.Duration
+
+	stores map[client.ObjectKey]opened
+}
+
+// UseCLIConfig fills what is unset from where the velero CLI looks: its config
+// file, and then VELERO_NAMESPACE.
+func (v *Velero) UseCLIConfig() error {
+	config, err := veleroclient.LoadConfig()
+	if err != nil {
+		return fmt.Errorf("reading ~/.config/velero/config.json: %w", err)
+	}
+	v.Namespace = cmp.Or(v.Namespace, config.Namespace(), os.Getenv("VELERO_NAMESPACE"))
+	v.CAFile = cmp.Or(v.CAFile, config.CACertFile())
+	return nil
+}
+
+// List returns the backups, newest first.
+func (v *Velero) List(ctx context.Context) ([]velerov1.Backup, error) {
+	var list velerov1.BackupList
+	err := v.Client.List(ctx, &list, client.InNamespace(v.Namespace))
+	if v.Namespace == "" && apierrors.IsForbidden(err) {
+		// Many people may read Velero's namespace and no other.
+		for _, namespace := range []string{velerov1.DefaultNamespace, oadpNamespace} {
+			var some velerov1.BackupList
+			if v.Client.List(ctx, &some, client.InNamespace(namespace)) == nil {
+				list.Items, err = append(list.Items, some.Items...), nil
+			}
+		}
+	}
+	switch {
+	case meta.IsNoMatchError(err):
+		return nil, errors.New("this cluster has no Velero: it lacks the Backup CRD; check --context")
+	case apierrors.IsForbidden(err) && v.Namespace == "":
+		return nil, fmt.Errorf("listing backups: %w; name Velero's namespace with --velero-namespace", err)
+	case err != nil:
+		return nil, fmt.Errorf("listing backups: %w", err)
+	}
+	slices.SortFunc(list.Items, func(a, b velerov1.Backup) int {
+		return cmp.Or(Started(&b).Compare(Started(&a)), cmp.Compare(b.Name, a.Name), cmp.Compare(a.Namespace, b.Namespace))
+	})
+	return list.Items, nil
+}
+
+// Started is when the backup was taken. The object's creation time says only
+// when Velero synced it to this cluster.
+func Started(backup *velerov1.Backup) time.Time {
+	if backup.Status.StartTimestamp != nil {
+		return backup.Status.StartTimestamp.UTC()
+	}
+	return backup.CreationTimestamp.UTC()
+}
+
+// Find returns the backup of this name. It also knows the shortened form that
+// Velero puts in a label.
+func (v *Velero) Find(ctx context.Context, name string) (*velerov1.Backup, error) {
+	if v.Namespace != "" {
+		backup := &velerov1.Backup{}
+		if v.Client.Get(ctx, client.ObjectKey{Namespace: v.Namespace, Name: name}, backup) == nil {
+			return backup, nil
+		}
+	}
+	all, err := v.List(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var found *velerov1.Backup
+	var namespaces, newest []string
+	for i, backup := range all {
+		if len(newest) < 3 {
+			newest = append(newest, backup.Name)
+		}
+		if backup.Name != name && label.GetValidName(backup.Name) != name {
+			continue
+		}
+		found, namespaces = &all[i], append(namespaces, backup.Namespace)
+		if backup.Namespace == velerov1.DefaultNamespace {
+			return found, nil
+		}
+	}
+	where := "in any namespace"
+	if v.Namespace != "" {
+		where = "in namespace " + v.Namespace
+	}
+	switch {
+	case len(namespaces) == 1:
+		return found, nil
+	case len(namespaces) > 1:
+		return nil, fmt.Errorf("there is a backup %q in each of %s; choose one with --velero-namespace", name, strings.Join(namespaces, ", "))
+	case len(newest) == 0:
+		return nil, fmt.Errorf("there is no backup %q, nor any other, %s; check --context and --velero-namespace", name, where)
+	}
+	return nil, fmt.Errorf("there is no backup %q %s; the newest are %s", name, where, strings.Join(newest, ", "))
+}

@@ -1,0 +1,93 @@
+package catalog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/objectstore"
+)
+
+// ErrOutside is wrapped by the error for a snapshot URL that a restore would
+// refuse to sign.
+var ErrOutside = errors.New("a restore will refuse it")
+
+// opened is a storage location, or the reason why it cannot be used.
+type opened struct {
+	location *objectstore.Location
+	err      error
+}
+
+// SnapshotSize looks up an etcd snapshot in the backup's storage location. A
+// DownloadRequest cannot reach one, so this needs the location's credential.
+func (s *Source) SnapshotSize(ctx context.Context, url string) (int64, error) {
+	location, key, err := s.locate(ctx, url)
+	if err != nil {
+		return 0, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.velero.StallTimeout)
+	defer cancel()
+	size, err := location.Size(ctx, key)
+	if errors.Is(err, objectstore.ErrNotFound) {
+		return 0, ErrGone
+	}
+	if ctx.Err() != nil {
+		// Spare the next hundred clusters the same wait.
+		s.velero.stores[s.locationKey()] = opened{err: err}
+	}
+	return size, err
+}
+
+// OpenSnapshot streams an etcd snapshot from the backup's storage location.
+func (s *Source) OpenSnapshot(ctx context.Context, url string) (io.ReadCloser, error) {
+	location, key, err := s.locate(ctx, url)
+	if err != nil {
+		return nil, err
+	}
+	ctx, watched := watch(ctx, s.velero.StallTimeout)
+	if watched.body, err = location.Get(ctx, key); err != nil {
+		watched.Close()
+		return nil, err
+	}
+	return watched, nil
+}
+
+func (s *Source) locationKey() client.ObjectKey {
+	return client.ObjectKey{Namespace: s.Backup.Namespace, Name: s.Backup.Spec.StorageLocation}
+}
+
+func (s *Source) locate(ctx context.Context, url string) (*objectstore.Location, string, error) {
+	if s.velero == nil {
+		return nil, "", ErrTarballOnly
+	}
+	known, ok := s.velero.stores[s.locationKey()]
+	if !ok {
+		known.location, known.err = s.velero.openStore(ctx, s.locationKey())
+		if s.velero.stores == nil {
+			s.velero.stores = map[client.ObjectKey]opened{}
+		}
+		s.velero.stores[s.locationKey()] = known
+	}
+	if known.err != nil {
+		return nil, "", known.err
+	}
+	key, err := known.location.Key(url)
+	if err != nil {
+		return nil, "", fmt.Errorf("%w: %w", ErrOutside, err)
+	}
+	return known.location, key, nil
+}
+
+func (v *Velero) openStore(ctx context.Context, name client.ObjectKey) (*objectstore.Location, error) {
+	ctx, cancel := context.WithTimeout(ctx, v.StallTimeout)
+	defer cancel()
+	location := &velerov1.BackupStorageLocation{}
+	if err := v.Client.Get(ctx, name, location); err != nil {
+		return nil, fmt.Errorf("reading BackupStorageLocation %s: %w", name, err)
+	}
+	return objectstore.Open(ctx, v.Client, location)
+}

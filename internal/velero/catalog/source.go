@@ -1,0 +1,167 @@
+package catalog
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/archive"
+)
+
+// Stdin is the path that stands for standard input.
+const Stdin = "-"
+
+// ErrTarballOnly is the answer to a question that a bare tarball cannot settle.
+var ErrTarballOnly = errors.New("a tarball does not say")
+
+// Source is one backup: in Velero's care, or on this machine.
+type Source struct {
+	// Backup is nil for a bare tarball, which does not hold its own Backup object.
+	Backup *velerov1.Backup
+	velero *Velero
+	path   string
+	stdin  io.Reader
+}
+
+// Source returns a backup that Velero serves.
+func (v *Velero) Source(backup *velerov1.Backup) *Source { return &Source{Backup: backup, velero: v} }
+
+// IsPath tells a path from the name of a Backup. What exists on disk wins.
+func IsPath(arg string) bool {
+	if _, err := os.Stat(arg); err == nil || len(validation.IsDNS1123Subdomain(arg)) > 0 {
+		return true
+	}
+	return strings.HasSuffix(arg, ".gz") || strings.HasSuffix(arg, ".tgz") || strings.HasSuffix(arg, ".tar")
+}
+
+// Local returns the backup at a path: a tarball, an extracted one, or a copy of
+// the backup's folder in the bucket.
+func Local(path string, stdin io.Reader) (*Source, error) {
+	source := &Source{path: path, stdin: stdin}
+	if path == Stdin {
+		return source, nil
+	}
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("there is no file or folder %q", path)
+	}
+	described := filepath.Join(path, "velero-backup.json")
+	data, err := os.ReadFile(described)
+	if err != nil {
+		return source, nil
+	}
+	source.Backup = &velerov1.Backup{}
+	if json.Unmarshal(data, source.Backup) != nil || len(validation.IsDNS1123Subdomain(source.Backup.Name)) > 0 {
+		return nil, fmt.Errorf("%s is not a Backup object; copy it again, or name the tarball beside it", described)
+	}
+	return source, nil
+}
+
+// String names the source in an error.
+func (s *Source) String() string {
+	switch {
+	case s.path == Stdin:
+		return "standard input"
+	case s.path != "":
+		return s.path
+	}
+	return "backup " + s.Backup.Name
+}
+
+// Name returns the backup's name, or "" if that is not known.
+func (s *Source) Name() string {
+	if s.Backup == nil {
+		return ""
+	}
+	return s.Backup.Name
+}
+
+// Describe returns what a report says of the backup.
+func (s *Source) Describe(objects int) *report.Backup {
+	described := &report.Backup{Path: s.path, Objects: objects}
+	if b := s.Backup; b != nil {
+		described.Name, described.Namespace, described.Started = b.Name, b.Namespace, Started(b)
+		described.Phase = string(cmp.Or(b.Status.Phase, velerov1.BackupPhaseNew))
+		if b.Status.Expiration != nil {
+			described.Expires = b.Status.Expiration.UTC()
+		}
+	}
+	return described
+}
+
+// Read streams the backup's objects.
+func (s *Source) Read(ctx context.Context, visit archive.Visitor) (summary archive.Summary, err error) {
+	limits := archive.DefaultLimits()
+	switch {
+	case s.path == Stdin:
+		summary, err = archive.Read(s.stdin, limits, visit)
+	case s.Backup == nil:
+		summary, err = archive.ReadPath(s.path, limits, visit)
+	default:
+		var tarball io.ReadCloser
+		if tarball, err = s.open(ctx, velerov1.DownloadTargetKindBackupContents, ".tar.gz"); err == nil {
+			defer tarball.Close()
+			summary, err = archive.Read(tarball, limits, visit)
+		}
+	}
+	if err != nil {
+		return summary, fmt.Errorf("%s: %w", s, err)
+	}
+	return summary, nil
+}
+
+func (s *Source) open(ctx context.Context, kind velerov1.DownloadTargetKind, suffix string) (io.ReadCloser, error) {
+	switch {
+	case s.velero != nil:
+		body, err := s.velero.download(ctx, s.Backup, kind)
+		if err != nil && !errors.Is(err, ErrGone) {
+			err = accessError{err}
+		}
+		return body, err
+	case s.Backup != nil:
+		return os.Open(filepath.Join(s.path, s.Backup.Name+suffix))
+	}
+	return nil, ErrTarballOnly
+}
+
+// Volumes returns Velero's record of the backup's volumes.
+func (s *Source) Volumes(ctx context.Context) ([]Volume, error) {
+	file, err := s.open(ctx, velerov1.DownloadTargetKindBackupVolumeInfos, "-volumeinfo.json.gz")
+	if err != nil {
+		return nil, err
+	}
+	return decodeSideFile[[]Volume](file)
+}
+
+// HostedClusters reads Velero's list of the backup's objects, which is far
+// smaller than the tarball.
+func (s *Source) HostedClusters(ctx context.Context) ([]types.NamespacedName, error) {
+	file, err := s.open(ctx, velerov1.DownloadTargetKindBackupResourceList, "-resource-list.json.gz")
+	if err != nil {
+		return nil, err
+	}
+	byKind, err := decodeSideFile[map[string][]string](file)
+	var clusters []types.NamespacedName
+	for kind, names := range byKind {
+		if strings.HasPrefix(kind, hypershift.Group+"/") && strings.HasSuffix(kind, "/HostedCluster") {
+			for _, name := range names {
+				if cluster, ok := hypershift.ParseName(name); ok {
+					clusters = append(clusters, cluster)
+				}
+			}
+		}
+	}
+	return clusters, err
+}
