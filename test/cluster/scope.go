@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -109,7 +110,11 @@ func Name(prefix string) string {
 
 // Timeout bounds each wait. It is long because it is only reached on failure,
 // and a busy two-core machine is slow.
-var Timeout = 3 * time.Minute
+// E2E_TIMEOUT shortens it while a test is being written.
+var Timeout = func() time.Duration {
+	given, _ := time.ParseDuration(os.Getenv("E2E_TIMEOUT"))
+	return cmp.Or(given, 3*time.Minute)
+}()
 
 // Eventually polls check until it returns nil. At Timeout it fails t with the
 // last error.
