@@ -3,8 +3,10 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"net/http"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	velerov2alpha1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v2alpha1"
@@ -33,6 +35,8 @@ const UserAgent = "velero-plugin-for-hypershift"
 type Client struct {
 	client.Client
 	Discovery Discoverer
+	// Config is for streams, such as a port-forward. It has no deadline or retry.
+	Config *rest.Config
 }
 
 // Scheme returns the typed kinds that a Client knows.
@@ -44,13 +48,17 @@ func Scheme() *runtime.Scheme {
 	return scheme
 }
 
-// New returns a Client. It makes no request yet.
+// New returns a Client. It makes no request yet. The config's Timeout, if set,
+// replaces the default deadline.
 func New(config *rest.Config) (*Client, error) {
 	config = rest.CopyConfig(config)
 	config.UserAgent = UserAgent
 	config.QPS = -1 // our requests are few and serial; the server's fairness rules pace them
 	config.WarningHandler = rest.NoWarnings{}
-	config.Wrap(newPatientTransport)
+	streams := rest.CopyConfig(config)
+	streams.Timeout = 0
+	deadline := cmp.Or(config.Timeout, defaultDeadline)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return withRetries(next, deadline, firstPause) })
 	httpClient, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, fmt.Errorf("connecting to the API server: %w", err)
@@ -63,7 +71,7 @@ func New(config *rest.Config) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connecting to the API server: %w", err)
 	}
-	return &Client{Client: c, Discovery: d}, nil
+	return &Client{Client: c, Discovery: d, Config: streams}, nil
 }
 
 // Kind returns the preferred version of a resource, and false if the server

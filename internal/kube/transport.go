@@ -6,62 +6,48 @@ import (
 	"io"
 	"net/http"
 	"time"
+
+	"github.com/hashicorp/go-retryablehttp"
 )
 
-// patientTransport gives each request a deadline and repeats it after a passing
+const (
+	defaultDeadline = 15 * time.Second
+	// The pause doubles each time, unless the server names one with Retry-After.
+	firstPause = 300 * time.Millisecond
+	retries    = 4
+)
+
+// withRetries gives each request a deadline and repeats it after a passing
 // fault. It sits below the client so that discovery, which takes no context,
 // is covered too. Our writes are safe to repeat: patches carry a resource
 // version, and creations a fixed name.
-type patientTransport struct {
+func withRetries(next http.RoundTripper, deadline, pause time.Duration) http.RoundTripper {
+	return &retryablehttp.RoundTripper{Client: &retryablehttp.Client{
+		HTTPClient: &http.Client{
+			Transport: deadlineTransport{next, deadline},
+			// The client above follows redirects, and decides who sees the token.
+			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		},
+		RetryMax:     retries,
+		RetryWaitMin: pause,
+		RetryWaitMax: pause << retries,
+		CheckRetry:   retryablehttp.DefaultRetryPolicy,
+		Backoff:      retryablehttp.DefaultBackoff,
+		ErrorHandler: retryablehttp.PassthroughErrorHandler,
+	}}
+}
+
+// deadlineTransport reads the whole answer, so that a server which stalls in
+// the middle of one meets the deadline too.
+type deadlineTransport struct {
 	next     http.RoundTripper
 	deadline time.Duration
-	pauses   []time.Duration
 }
 
-func newPatientTransport(next http.RoundTripper) http.RoundTripper {
-	return &patientTransport{
-		next:     next,
-		deadline: 15 * time.Second,
-		pauses:   []time.Duration{100 * time.Millisecond, 400 * time.Millisecond, time.Second, 3 * time.Second},
-	}
-}
-
-func (t *patientTransport) RoundTrip(req *http.Request) (*http.Response, error) {
-	resp, err := t.try(req, req.Body)
-	for _, pause := range t.pauses {
-		if err == nil && resp.StatusCode != http.StatusTooManyRequests && resp.StatusCode < http.StatusInternalServerError {
-			break
-		}
-		body, ok := replay(req)
-		if !ok {
-			break
-		}
-		select {
-		case <-req.Context().Done():
-			return resp, err
-		case <-time.After(pause):
-		}
-		resp, err = t.try(req, body)
-	}
-	return resp, err
-}
-
-func replay(req *http.Request) (io.ReadCloser, bool) {
-	if req.GetBody == nil {
-		return nil, req.Body == nil
-	}
-	body, err := req.GetBody()
-	return body, err == nil
-}
-
-// try reads the whole answer, so that a server which stalls in the middle of
-// one meets the deadline too.
-func (t *patientTransport) try(req *http.Request, body io.ReadCloser) (*http.Response, error) {
+func (t deadlineTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	ctx, cancel := context.WithTimeout(req.Context(), t.deadline)
 	defer cancel()
-	req = req.Clone(ctx)
-	req.Body = body
-	resp, err := t.next.RoundTrip(req)
+	resp, err := t.next.RoundTrip(req.WithContext(ctx))
 	if err != nil {
 		return nil, err
 	}

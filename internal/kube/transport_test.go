@@ -20,7 +20,7 @@ func TestTransportRepeatsOnlyPassingFaults(t *testing.T) {
 		"no answer":             {[]int{hang, 200}, 200},
 		"half an answer":        {[]int{stall, 200}, 200},
 		"a conflict is final":   {[]int{409}, 409},
-		"a lasting fault shows": {[]int{503, 503, 503}, 503},
+		"a lasting fault shows": {[]int{503, 503, 503, 503, 503}, 503},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -39,7 +39,7 @@ func TestTransportRepeatsOnlyPassingFaults(t *testing.T) {
 				_, _ = w.Write(body)
 			}))
 			defer server.Close()
-			client := http.Client{Transport: &patientTransport{next: http.DefaultTransport, deadline: 2 * time.Second, pauses: make([]time.Duration, 2)}}
+			client := http.Client{Transport: withRetries(http.DefaultTransport, 2*time.Second, 0)}
 			resp, err := client.Post(server.URL, "text/plain", strings.NewReader("patch"))
 			if err != nil {
 				t.Fatal(err)
@@ -49,5 +49,26 @@ func TestTransportRepeatsOnlyPassingFaults(t *testing.T) {
 				t.Errorf("got %d %q after %d calls, want %d after %d", resp.StatusCode, body, calls.Load(), tc.want, len(tc.answers))
 			}
 		})
+	}
+}
+
+func TestTransportWaitsAsLongAsTheServerAsks(t *testing.T) {
+	t.Parallel()
+	var calls atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if calls.Add(1) == 1 {
+			w.Header().Set("Retry-After", "1")
+			w.WriteHeader(http.StatusTooManyRequests)
+		}
+	}))
+	defer server.Close()
+	start := time.Now()
+	resp, err := (&http.Client{Transport: withRetries(http.DefaultTransport, time.Minute, 0)}).Get(server.URL)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer resp.Body.Close()
+	if waited := time.Since(start); resp.StatusCode != http.StatusOK || waited < time.Second {
+		t.Errorf("got %d after %s", resp.StatusCode, waited)
 	}
 }
