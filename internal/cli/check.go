@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"time"
@@ -83,7 +82,7 @@ func (c *checkCommand) validate(cmd *cobra.Command, args []string) error {
 }
 
 func (c *checkCommand) run(cmd *cobra.Command, args []string) error {
-	c.velero.Namespace = cmp.Or(c.velero.Namespace, c.overrides.Context.Namespace)
+	c.namespaceIsVeleros()
 	c.options.Now = time.Now()
 	if c.all || c.target {
 		if err := c.open(); err != nil {

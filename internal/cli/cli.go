@@ -12,9 +12,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/version"
 )
 
-const program = "velero-plugin-for-hypershift"
+// program is the name that help and messages give the binary.
+var program = report.Program()
 
 const (
 	exitGood        = 0
@@ -28,7 +30,7 @@ var errFindings = errors.New("the report holds errors")
 // Run runs the command that args name, without the program's own name, and
 // returns the exit code.
 func Run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	// No signal is caught: no command leaves anything to clean up.
+	// A command that has something to clean up catches signals itself.
 	root := newRoot()
 	// Given nil, cobra would read os.Args.
 	root.SetArgs(append([]string{}, args...))
@@ -58,9 +60,11 @@ Velero runs this binary as a plugin. Run by hand, it tells whether a backup will
 restore (check), and whether a restore has worked (verify).
 
 Exit codes: 0 for good, 1 for findings that are errors, 2 for could not run.`,
+		Version:       version.String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.SetVersionTemplate("{{.Version}}\n")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usageError(cmd, err.Error()) })
 	for _, command := range commands {
 		root.AddCommand(command())

@@ -30,6 +30,7 @@ func (c *connection) bind(cmd *cobra.Command, namespaceUsage string) {
 	flags := cmd.Flags()
 	flags.StringVar(&c.velero.Namespace, "velero-namespace", "", "Velero's namespace (default: as set for the velero CLI, else wherever the Backup is)")
 	flags.StringVar(&c.velero.CAFile, "cacert", "", "CA bundle for the object store, besides the storage location's own")
+	flags.BoolVar(&c.velero.InsecureTLS, "insecure-object-store", false, "do not verify the object store's certificate")
 	flags.DurationVar(&c.velero.StallTimeout, "download-timeout", time.Minute, "how long to wait for Velero's answer, or on a stalled download")
 
 	kubectl := pflag.NewFlagSet("kubectl", pflag.ContinueOnError)
@@ -77,8 +78,7 @@ func (c *connection) open() error {
 	if c.client, err = kube.New(config); err != nil {
 		return err
 	}
-	// The velero CLI's flag of this name is for the object store.
-	c.velero.Client, c.velero.InsecureTLS = c.client, c.overrides.ClusterInfo.InsecureSkipTLSVerify
+	c.velero.Client = c.client
 	return c.velero.UseCLIConfig()
 }
 

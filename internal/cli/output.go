@@ -2,50 +2,100 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
+	"sigs.k8s.io/yaml"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/config"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 )
 
 // format is the value of --output.
-type format string
-
-func (f *format) bind(cmd *cobra.Command) {
-	*f = "table"
-	cmd.Flags().VarP(f, "output", "o", "table or json")
-	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"table", "json"}, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
+type format struct {
+	name    string
+	choices []string
 }
 
-func (f *format) String() string { return string(*f) }
+// bind offers a table, JSON, and any further formats that the command prints.
+func (f *format) bind(cmd *cobra.Command, further ...string) {
+	f.name, f.choices = "table", append([]string{"table", "json"}, further...)
+	cmd.Flags().VarP(f, "output", "o", f.listChoices())
+	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(f.choices, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
+}
+
+func (f *format) listChoices() string {
+	last := len(f.choices) - 1
+	return strings.Join(f.choices[:last], ", ") + " or " + f.choices[last]
+}
+
+func (f *format) String() string { return f.name }
 func (f *format) Type() string   { return "format" }
 
 func (f *format) Set(value string) error {
-	if value = strings.ToLower(value); value != "table" && value != "json" {
-		return errors.New("it must be table or json")
+	if value = strings.ToLower(value); !slices.Contains(f.choices, value) {
+		return errors.New("it must be " + f.listChoices())
 	}
-	*f = format(value)
+	f.name = value
 	return nil
 }
 
 // print writes a report, and returns the error that gives its exit code.
 func (f *format) print(out io.Writer, result *report.Report) error {
-	var err error
-	if *f == "json" {
-		err = result.WriteJSON(out)
-	} else {
-		err = result.WriteTable(out, styleOf(out))
-	}
+	err := f.show(out, result, func(page *report.Page) { page.Report(result) })
 	if err == nil && !result.OK {
 		return errFindings
 	}
 	return err
+}
+
+// show writes value for a program, or draws it for a person.
+func (f *format) show(out io.Writer, value any, draw func(*report.Page)) error {
+	switch f.name {
+	case "json":
+		return report.WriteJSON(out, value)
+	case "yaml":
+		text, err := yaml.Marshal(value)
+		if err == nil {
+			_, err = out.Write(text)
+		}
+		return err
+	}
+	return drawPage(out, draw)
+}
+
+// planWriter is where a person reads a plan. It keeps standard output to one
+// document when a program reads that.
+func (f *format) planWriter(cmd *cobra.Command) io.Writer {
+	if f.name == "table" {
+		return cmd.OutOrStdout()
+	}
+	return cmd.ErrOrStderr()
+}
+
+func drawPage(out io.Writer, draw func(*report.Page)) error {
+	page := report.NewPage(styleOf(out))
+	draw(page)
+	return page.Print(out)
+}
+
+// progress returns a function that prints a line, with the time since now, to
+// standard error. It is safe for concurrent use.
+func progress(cmd *cobra.Command) func(status string) {
+	var mu sync.Mutex
+	start := time.Now()
+	return func(status string) {
+		mu.Lock()
+		defer mu.Unlock()
+		fmt.Fprintf(cmd.ErrOrStderr(), "%6s  %s\n", time.Since(start).Round(time.Second), report.Clean(status))
+	}
 }
 
 // terminal returns the stream as a file if it is a terminal, and else nil.

@@ -10,12 +10,15 @@ import (
 )
 
 // WriteJSON prints the report as one JSON object.
-func (r *Report) WriteJSON(out io.Writer) error {
+func (r *Report) WriteJSON(out io.Writer) error { return WriteJSON(out, r) }
+
+// WriteJSON prints a value as JSON that is safe to show on a terminal.
+func WriteJSON[Value any](out io.Writer, value Value) error {
 	var raw, safe bytes.Buffer
 	encoder := json.NewEncoder(&raw)
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
-	if err := encoder.Encode(r); err != nil {
+	if err := encoder.Encode(value); err != nil {
 		return err
 	}
 	// JSON lets the 8-bit control codes through, and terminals obey them.

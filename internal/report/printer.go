@@ -55,13 +55,16 @@ func (p *printer) gap() {
 	}
 }
 
-// paragraph wraps at spaces, but not inside a `command`, which people paste.
-func (p *printer) paragraph(indent, content string) {
+func (p *printer) paragraph(indent, content string) { p.hanging(indent, indent, content) }
+
+// hanging wraps at spaces, but not inside a `command`, which people paste. The
+// first line starts with indent, and the others with rest.
+func (p *printer) hanging(indent, rest, content string) {
 	current, quoted := "", false
 	for word := range strings.SplitSeq(content, " ") {
 		if p.Width > 0 && current != "" && !quoted && len(indent)+width(current)+width(word) > p.Width {
 			p.line(text(indent + strings.TrimRight(current, " ")))
-			current = ""
+			current, indent = "", rest
 		}
 		current += word + " "
 		quoted = quoted != (strings.Count(word, "`")%2 == 1)

@@ -17,7 +17,12 @@ const maxAlike = 8
 // WriteTable prints the report for a person. The verdict comes last, where the
 // eye is when the output stops.
 func (r *Report) WriteTable(out io.Writer, style Style) error {
-	p := &printer{Style: style, shorten: newShortener()}
+	page := NewPage(style)
+	page.Report(r)
+	return page.Print(out)
+}
+
+func (p *printer) report(r *Report) {
 	if r.Backup != nil {
 		title := cmp.Or(r.Backup.Name, r.Backup.Path)
 		if title == "-" {
@@ -40,8 +45,6 @@ func (r *Report) WriteTable(out io.Writer, style Style) error {
 	} else {
 		p.line(text("No hosted cluster found."))
 	}
-	_, err := io.WriteString(out, p.out.String())
-	return err
 }
 
 func (b *Backup) summary(now time.Time) string {
