@@ -1,0 +1,102 @@
+package fence
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
+)
+
+// StartEtcd gives etcd its replicas back, and does not wait for them.
+func (f *Fence) StartEtcd(ctx context.Context) error {
+	cluster, err := f.beginLifting(ctx, func(m *Mark) { m.EtcdStopped = false })
+	if err != nil {
+		return err
+	}
+	return f.undo(ctx, etcdSets(cluster.ControlPlane()))
+}
+
+// Start is StartEtcd, and then does the same for the other workloads.
+// HyperShift and Cluster API stay paused.
+func (f *Fence) Start(ctx context.Context) error {
+	if err := f.StartEtcd(ctx); err != nil {
+		return err
+	}
+	cluster, err := f.beginLifting(ctx, func(m *Mark) { m.Stopped = time.Time{} })
+	if err != nil {
+		return err
+	}
+	return f.undo(ctx, workloads(cluster.ControlPlane()))
+}
+
+// Lift is Start, and then puts back all the rest. It also clears what is left
+// of a fence whose HostedCluster has lost its mark.
+func (f *Fence) Lift(ctx context.Context) error {
+	if err := f.Start(ctx); err != nil {
+		return err
+	}
+	cluster, m, err := f.Read(ctx)
+	if err != nil {
+		return err
+	}
+	// From the top down, or HyperShift would copy a pause onto what is lifted.
+	if m != nil {
+		if err := f.edit(ctx, cluster.Unstructured, func(obj *unstructured.Unstructured, m *Mark) { m.putBack(obj) }); err != nil {
+			return err
+		}
+	}
+	if err := f.undo(ctx, guards(cluster)); err != nil {
+		return err
+	}
+	return f.undoOne(ctx, cluster.Unstructured)
+}
+
+// beginLifting makes the HostedCluster's mark claim less, before it turns false.
+func (f *Fence) beginLifting(ctx context.Context, change func(*Mark)) (hypershift.Cluster, error) {
+	cluster, m, err := f.Read(ctx)
+	switch {
+	case err != nil:
+		return cluster, err
+	case cluster.GetDeletionTimestamp() != nil:
+		return cluster, fmt.Errorf("HostedCluster %s is being deleted, and only the fence keeps that from destroying its machines; "+
+			"restore it on another management cluster, and remove this copy as docs/recovery.md describes", f.Cluster)
+	case m == nil:
+		return cluster, nil
+	}
+	return cluster, f.edit(ctx, cluster.Unstructured, func(_ *unstructured.Unstructured, m *Mark) { change(m) })
+}
+
+func (f *Fence) undo(ctx context.Context, groups []group) error {
+	slices.Reverse(groups)
+	return f.each(ctx, groups, func(obj *unstructured.Unstructured, _ group) error { return f.undoOne(ctx, obj) })
+}
+
+func (f *Fence) undoOne(ctx context.Context, obj *unstructured.Unstructured) error {
+	var unreadable error
+	err := f.Client.Edit(ctx, obj, func(obj *unstructured.Unstructured) { unreadable = Undo(obj) })
+	return errors.Join(unreadable, err)
+}
+
+// Objects returns the objects that a whole fence changes, and those of them
+// that carry a mark now.
+func (f *Fence) Objects(ctx context.Context) (all, marked []ordering.ID, err error) {
+	cluster, _, err := f.Read(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	groups := slices.Concat(f.pauses(cluster), workloads(cluster.ControlPlane()), etcdSets(cluster.ControlPlane()))
+	err = f.each(ctx, groups, func(obj *unstructured.Unstructured, _ group) error {
+		all = append(all, ordering.IDOf(obj))
+		if IsFenced(obj) {
+			marked = append(marked, ordering.IDOf(obj))
+		}
+		return nil
+	})
+	return all, marked, err
+}

@@ -1,0 +1,194 @@
+package fence
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
+)
+
+// operatorGrace is how long HyperShift's controllers get to say that they have
+// seen the pause. One that is down never will, and sees it when it starts.
+const operatorGrace = 20 * time.Second
+
+// Fence is the fence of one hosted cluster. The stages go Pause, Stop, StopEtcd,
+// and back by StartEtcd, Start, Lift. Each can be run again, and each waits for
+// as long as its context allows.
+type Fence struct {
+	Client *kube.Client
+	// Cluster names the HostedCluster.
+	Cluster types.NamespacedName
+	// For is noted when the fence is first placed.
+	For Purpose
+	// Progress, if set, is told at each poll what a stage waits for.
+	Progress func(string)
+	// Poll is the time between two looks. The default is half a second.
+	Poll time.Duration
+}
+
+// Read returns the HostedCluster and its mark, which is nil if it has none.
+func (f *Fence) Read(ctx context.Context) (hypershift.Cluster, *Mark, error) {
+	obj, err := f.Client.Find(ctx, ordering.NewID(hypershift.HostedClusters, f.Cluster.Namespace, f.Cluster.Name))
+	if err != nil {
+		return hypershift.Cluster{}, nil, err
+	}
+	if obj == nil {
+		return hypershift.Cluster{}, nil, fmt.Errorf("HostedCluster %s does not exist on this management cluster", f.Cluster)
+	}
+	m, err := Of(obj)
+	return hypershift.Cluster{Unstructured: obj}, m, err
+}
+
+// Note changes the HostedCluster's mark, and gives it one if it has none.
+func (f *Fence) Note(ctx context.Context, change func(*Mark)) error {
+	cluster, _, err := f.Read(ctx)
+	if err != nil {
+		return err
+	}
+	return f.edit(ctx, cluster.Unstructured, func(_ *unstructured.Unstructured, m *Mark) { change(m) })
+}
+
+// edit changes an object and its mark in one write.
+func (f *Fence) edit(ctx context.Context, obj *unstructured.Unstructured, change func(*unstructured.Unstructured, *Mark)) error {
+	var unreadable error
+	err := f.Client.Edit(ctx, obj, func(obj *unstructured.Unstructured) {
+		var m *Mark
+		if m, unreadable = Of(obj); unreadable == nil {
+			m = cmp.Or(m, &Mark{Since: now(), For: cmp.Or(f.For, Manual)})
+			change(obj, m)
+			m.write(obj)
+		}
+	})
+	return errors.Join(unreadable, err)
+}
+
+func now() time.Time { return time.Now().UTC().Truncate(time.Second) }
+
+// place makes the groups' changes, and reports whether any had to be made.
+func (f *Fence) place(ctx context.Context, groups []group) (changed bool, err error) {
+	err = f.each(ctx, groups, func(obj *unstructured.Unstructured, g group) error {
+		before := obj.GetResourceVersion()
+		err := f.edit(ctx, obj, func(obj *unstructured.Unstructured, m *Mark) { m.apply(obj, g.changes) })
+		changed = changed || obj.GetResourceVersion() != before
+		return err
+	})
+	return changed, err
+}
+
+func (f *Fence) pauses(cluster hypershift.Cluster) []group {
+	itself := func(obj *unstructured.Unstructured) bool { return obj.GetName() == f.Cluster.Name }
+	return append(guards(cluster),
+		group{hypershift.HostedClusters, f.Cluster.Namespace, itself, []field{pausedUntil, cloudCleanup, awsDocuments, gcpDocuments}})
+}
+
+// Pause pauses HyperShift and Cluster API for this cluster, and takes away what
+// would let a deletion destroy machines or cloud resources. Every Pod runs on.
+func (f *Fence) Pause(ctx context.Context) error {
+	// The HostedCluster's mark comes first and goes last, so no other is ever alone.
+	if err := f.Note(ctx, func(*Mark) {}); err != nil {
+		return err
+	}
+	return f.until(ctx, func(ctx context.Context) (string, error) {
+		cluster, m, err := f.Read(ctx)
+		if err != nil {
+			return "", err
+		}
+		if changed, err := f.place(ctx, f.pauses(cluster)); changed || err != nil {
+			return "the pause to hold (GitOps must not undo it)", err
+		}
+		planes, err := f.Client.All(ctx, hypershift.HostedControlPlanes, cluster.ControlPlane())
+		for _, obj := range append(planes, cluster.Unstructured) {
+			if m != nil && m.Stopped.IsZero() && time.Since(m.Since) < operatorGrace && hypershift.ConditionOf(obj, "ReconciliationActive").True() {
+				return "HyperShift to see the pause on the " + obj.GetKind(), err
+			}
+		}
+		return "", err
+	})
+}
+
+// Stop is Pause, and then stops every workload but etcd. When it returns, no
+// Pod that could write to etcd is left.
+func (f *Fence) Stop(ctx context.Context) error {
+	if err := f.Pause(ctx); err != nil {
+		return err
+	}
+	ran, err := f.stop(ctx, workloads, func(_, others []string) []string { return others })
+	if err != nil {
+		return err
+	}
+	return f.Note(ctx, func(m *Mark) {
+		if ran || m.Stopped.IsZero() {
+			// Rounded up, so that no backup of the running cluster has this time.
+			m.Stopped = now().Add(time.Second)
+		}
+	})
+}
+
+// StopEtcd is Stop, and then stops etcd. Its volumes stay.
+func (f *Fence) StopEtcd(ctx context.Context) error {
+	if err := f.Stop(ctx); err != nil {
+		return err
+	}
+	if _, err := f.stop(ctx, etcdSets, func(etcd, _ []string) []string { return etcd }); err != nil {
+		return err
+	}
+	return f.Note(ctx, func(m *Mark) { m.EtcdStopped = true })
+}
+
+// stop scales workloads down until one look finds nothing to change and no Pod.
+// It reports whether it saw a Pod run.
+func (f *Fence) stop(ctx context.Context, groups func(string) []group, pick func(etcd, others []string) []string) (ran bool, err error) {
+	cluster, _, err := f.Read(ctx)
+	if err != nil {
+		return false, err
+	}
+	err = f.until(ctx, func(ctx context.Context) (string, error) {
+		pods, err := f.Client.All(ctx, hypershift.Pods, cluster.ControlPlane())
+		if err != nil {
+			return "", err
+		}
+		left := pick(Running(pods))
+		ran = ran || len(left) > 0
+		changed, err := f.place(ctx, append(f.pauses(cluster), groups(cluster.ControlPlane())...))
+		switch {
+		case len(left) > 3:
+			return fmt.Sprintf("%d Pods in %s to end: %s and others", len(left), cluster.ControlPlane(), strings.Join(left[:3], ", ")), err
+		case len(left) > 0:
+			return fmt.Sprintf("Pods in %s to end: %s", cluster.ControlPlane(), strings.Join(left, ", ")), err
+		case changed:
+			return "the workloads in " + cluster.ControlPlane() + " to stay at 0 replicas", err
+		}
+		return "", err
+	})
+	return ran, err
+}
+
+// until calls look until it has nothing left to wait for.
+func (f *Fence) until(ctx context.Context, look func(context.Context) (waitingFor string, err error)) error {
+	last := ""
+	err := wait.PollUntilContextCancel(ctx, cmp.Or(f.Poll, 500*time.Millisecond), true, func(ctx context.Context) (bool, error) {
+		waitingFor, err := look(ctx)
+		if err != nil || waitingFor == "" {
+			return true, err
+		}
+		last = waitingFor
+		if f.Progress != nil {
+			f.Progress("waiting for " + waitingFor)
+		}
+		return false, nil
+	})
+	if err != nil && ctx.Err() != nil && last != "" {
+		return fmt.Errorf("fencing %s: still waiting for %s: %w", f.Cluster, last, context.Cause(ctx))
+	}
+	return err
+}
