@@ -5,38 +5,43 @@ import (
 	"crypto/aes"
 	"crypto/cipher"
 	"encoding/json"
+	"slices"
 )
 
-// isSecret knows OpenShift's etcd prefix and Kubernetes' default one.
-func isSecret(key []byte) bool {
-	return bytes.HasPrefix(key, []byte("/kubernetes.io/secrets/")) || bytes.HasPrefix(key, []byte("/registry/secrets/"))
+// decrypter tries keys on Secrets, in one buffer.
+type decrypter struct {
+	// ciphers has nil for a key of a length that AES does not have.
+	ciphers []cipher.Block
+	plain   []byte
 }
 
-// newCiphers drops keys of a length that AES does not have: they decrypt nothing.
-func newCiphers(keys [][]byte) []cipher.Block {
-	var ciphers []cipher.Block
-	for _, key := range keys {
+func newDecrypter(keys [][]byte) *decrypter {
+	d := &decrypter{ciphers: make([]cipher.Block, len(keys))}
+	for i, key := range keys {
 		if block, err := aes.NewCipher(key); err == nil {
-			ciphers = append(ciphers, block)
+			d.ciphers[i] = block
 		}
 	}
-	return ciphers
+	return d
 }
 
 // countSecret reads the API server's envelope, k8s:enc:PROVIDER:VERSION:KEYNAME:DATA.
-func (c *Contents) countSecret(key, value []byte, ciphers []cipher.Block) {
+func (c *Contents) countSecret(key, value []byte, d *decrypter) {
 	named, isCBC := bytes.CutPrefix(value, []byte("k8s:enc:aescbc:v1:"))
 	switch {
 	case isCBC:
-		_, data, _ := bytes.Cut(named, []byte(":"))
-		for _, block := range ciphers {
-			if decrypts(block, data) {
-				c.Decrypted++
-				return
-			}
+		name, data, _ := bytes.Cut(named, []byte(":"))
+		worked := slices.IndexFunc(d.ciphers, func(block cipher.Block) bool { return d.decrypts(block, data) })
+		if worked < 0 {
+			c.Undecryptable++
+			c.FirstUndecryptable = string(key)
+			return
 		}
-		c.Undecryptable++
-		c.FirstUndecryptable = string(key)
+		c.Decrypted++
+		if c.KeyNames == nil {
+			c.KeyNames = map[string]int{}
+		}
+		c.KeyNames[string(name)] = worked
 	case bytes.HasPrefix(value, []byte("k8s:enc:kms:")):
 		c.KMS++
 	case bytes.HasPrefix(value, []byte("k8s:enc:")):
@@ -48,17 +53,18 @@ func (c *Contents) countSecret(key, value []byte, ciphers []cipher.Block) {
 
 // decrypts demands a stored object as well as good padding: CBC has no
 // authentication, and a wrong key gives good padding once in 256 tries.
-func decrypts(block cipher.Block, data []byte) bool {
-	if len(data) < 2*aes.BlockSize || len(data)%aes.BlockSize != 0 {
+func (d *decrypter) decrypts(block cipher.Block, data []byte) bool {
+	if block == nil || len(data) < 2*aes.BlockSize || len(data)%aes.BlockSize != 0 {
 		return false
 	}
-	plain := make([]byte, len(data)-aes.BlockSize)
+	d.plain = append(d.plain[:0], data[aes.BlockSize:]...)
+	plain := d.plain
 	defer clear(plain)
-	cipher.NewCBCDecrypter(block, data[:aes.BlockSize]).CryptBlocks(plain, data[aes.BlockSize:])
+	cipher.NewCBCDecrypter(block, data[:aes.BlockSize]).CryptBlocks(plain, plain)
 	pad := int(plain[len(plain)-1])
 	if pad == 0 || pad > aes.BlockSize || !bytes.HasSuffix(plain, bytes.Repeat([]byte{byte(pad)}, pad)) {
 		return false
 	}
 	object := plain[:len(plain)-pad]
-	return bytes.HasPrefix(object, []byte("k8s\x00")) || bytes.HasPrefix(object, []byte("{")) && json.Valid(object)
+	return bytes.HasPrefix(object, []byte(protobufMagic)) || bytes.HasPrefix(object, []byte("{")) && json.Valid(object)
 }

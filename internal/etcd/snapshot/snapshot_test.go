@@ -2,97 +2,49 @@ package snapshot
 
 import (
 	"bytes"
-	"crypto/aes"
-	"crypto/cipher"
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"os"
-	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	bolt "go.etcd.io/bbolt"
-	"google.golang.org/protobuf/encoding/protowire"
+
+	model "github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/snapshot/snapshottest"
 )
-
-// These snapshots are modelled. test/commands reads those of a real etcd.
-
-type revision struct {
-	key   string
-	value []byte // nil for a deletion
-}
-
-func build(t *testing.T, revisions ...revision) []byte {
-	t.Helper()
-	path := filepath.Join(t.TempDir(), "db")
-	db, err := bolt.Open(path, 0o600, &bolt.Options{NoSync: true})
-	if err != nil {
-		t.Fatal(err)
-	}
-	err = db.Update(func(tx *bolt.Tx) error {
-		bucket, err := tx.CreateBucket([]byte("key"))
-		for i, r := range revisions {
-			id := append(binary.BigEndian.AppendUint64(nil, uint64(i)), "_\x00\x00\x00\x00\x00\x00\x00\x00"...)
-			record := protowire.AppendString(protowire.AppendTag(nil, 1, protowire.BytesType), r.key)
-			record = protowire.AppendVarint(protowire.AppendTag(record, 3, protowire.VarintType), uint64(i))
-			if r.value == nil {
-				id = append(id, 't')
-			} else {
-				record = protowire.AppendBytes(protowire.AppendTag(record, 5, protowire.BytesType), r.value)
-			}
-			err = errors.Join(err, bucket.Put(id, record))
-		}
-		return err
-	})
-	if err := errors.Join(err, db.Close()); err != nil {
-		t.Fatal(err)
-	}
-	data, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return hashed(data)
-}
-
-func hashed(data []byte) []byte {
-	sum := sha256.Sum256(data)
-	return append(bytes.Clone(data), sum[:]...)
-}
-
-func encrypted(key []byte, plain string) []byte {
-	block, _ := aes.NewCipher(key)
-	pad := aes.BlockSize - len(plain)%aes.BlockSize
-	data := append([]byte(plain), bytes.Repeat([]byte{byte(pad)}, pad)...)
-	iv := []byte("an:iv:with:colon")
-	cipher.NewCBCEncrypter(block, iv).CryptBlocks(data, data)
-	return bytes.Join([][]byte{[]byte("k8s:enc:aescbc:v1:key-1:"), iv, data}, nil)
-}
 
 func TestOnlyTheNewestRevisionOfEachSecretCounts(t *testing.T) {
 	active, backup, lost := bytes.Repeat([]byte{1}, 32), bytes.Repeat([]byte{2}, 16), bytes.Repeat([]byte{3}, 32)
-	const secrets = "/kubernetes.io/secrets/ns/"
-	data := build(t,
-		revision{secrets + "rotated", encrypted(lost, "k8s\x00a")},
-		revision{secrets + "deleted", encrypted(lost, "k8s\x00a")},
-		revision{secrets + "rotated", encrypted(active, "k8s\x00a")},
-		revision{secrets + "deleted", nil},
-		revision{"/registry/secrets/ns/old", encrypted(backup, `{"kind":"Secret"}`)},
-		revision{secrets + "lost", encrypted(lost, "k8s\x00a")},
-		revision{secrets + "only-padding-fits", encrypted(active, "noise")},
-		revision{secrets + "kms", []byte("k8s:enc:kms:v2:aws:...")},
-		revision{secrets + "gcm", []byte("k8s:enc:aesgcm:v1:k:...")},
-		revision{secrets + "plain", []byte("k8s\x00a")},
-		revision{"/kubernetes.io/pods/ns/a", []byte("k8s\x00a")},
-	)
+	secret := func(name string, value []byte) model.Record {
+		return model.Record{Key: model.Prefix + "secrets/ns/" + name, Value: value}
+	}
+	data := model.Hashed(model.Database(t,
+		secret("rotated", model.Encrypted("lost", lost, "k8s\x00a")),
+		secret("deleted", model.Encrypted("lost", lost, "k8s\x00a")),
+		secret("rotated", model.Encrypted("new", active, "k8s\x00a")),
+		secret("deleted", nil),
+		model.Record{Key: "/registry/secrets/ns/old", Value: model.Encrypted("old", backup, `{"kind":"Secret"}`)},
+		secret("lost", model.Encrypted("lost", lost, "k8s\x00a")),
+		secret("only-padding-fits", model.Encrypted("new", active, "noise")),
+		secret("kms", []byte("k8s:enc:kms:v2:aws:...")),
+		secret("gcm", []byte("k8s:enc:aesgcm:v1:k:...")),
+		secret("plain", []byte("k8s\x00a")),
+		model.Object("pods/ns/a"),
+	))
 	tmp := t.TempDir()
 	t.Setenv("TMPDIR", tmp)
 	got, err := Inspect(bytes.NewReader(data), [][]byte{[]byte("short"), active, backup})
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := Contents{Bytes: int64(len(data)), Keys: 8, Plain: 1, Decrypted: 2, Undecryptable: 2, KMS: 1, OtherCipher: 1, FirstUndecryptable: secrets + "lost"}
+	want := Contents{
+		Bytes: int64(len(data)), SHA256: fmt.Sprintf("%x", sha256.Sum256(data)), Revision: 11, EtcdVersion: "3.5.0", Keys: 8,
+		Plain: 1, Decrypted: 2, Undecryptable: 2, KMS: 1, OtherCipher: 1, FirstUndecryptable: model.Prefix + "secrets/ns/lost",
+		KeyNames: map[string]int{"new": 1, "old": 2},
+	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}
@@ -101,22 +53,84 @@ func TestOnlyTheNewestRevisionOfEachSecretCounts(t *testing.T) {
 	}
 }
 
+func TestTheGuestOfAMembersDatabase(t *testing.T) {
+	d, err := OpenMember(bytes.NewReader(model.Database(t,
+		model.ClusterVersion("4.20.1", "id"), model.ClusterVersion("4.21.3", "id"),
+		model.Node("gone", "aws:///a/i-0"), model.Node("a", "aws:///a/i-1"), model.Record{Key: model.Prefix + "minions/gone"},
+		model.Object("namespaces/shop"), model.Object("namespaces/shop"), model.Object("namespaces/default"),
+		model.Object("deployments/shop/web"), model.Object("statefulsets/shop/db"), model.Object("daemonsets/shop/log"),
+		model.Object("cronjobs/shop/bill"), model.Object("replicasets/shop/web-1"), model.Object("example.com/deployments/shop/web"),
+	)), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer d.Close()
+	want := Guest{Version: "4.21.3", ClusterID: "id", Prefix: model.Prefix, Nodes: []Node{{"a", "aws:///a/i-1"}}, Namespaces: 2, Workloads: 4}
+	if diff := cmp.Diff(want, d.Guest); diff != "" || d.SHA256 != "" {
+		t.Errorf("hash %q\n%s", d.SHA256, diff)
+	}
+}
+
+func TestARevisionBumpIsNoDamage(t *testing.T) {
+	a, b, bump := model.Object("pods/ns/a"), model.Object("pods/ns/b"), model.Record{Bump: 1e9}
+	for _, records := range [][]model.Record{{a, b, bump}, {a, bump, b}} {
+		got, err := Inspect(bytes.NewReader(model.Hashed(model.Database(t, records...))), nil)
+		if err != nil || got.Keys != 2 || got.Revision != 1e9+2 {
+			t.Errorf("%d keys at revision %d: %v", got.Keys, got.Revision, err)
+		}
+	}
+}
+
 func TestDamage(t *testing.T) {
-	good := build(t, revision{"a", bytes.Repeat([]byte("b"), 9000)})
-	database := good[:len(good)-sha256.Size]
+	database := model.Database(t, model.Record{Key: "a", Value: bytes.Repeat([]byte("b"), 9000)})
+	good := model.Hashed(database)
 	flipped := bytes.Clone(good)
 	flipped[len(flipped)/2] ^= 1
 	metaPages := 2 * os.Getpagesize()
 	for want, data := range map[string][]byte{
-		"empty":          nil,
-		"truncated":      good[:len(good)-100],
-		"snapshot save":  database,
-		"does not match": flipped,
-		"does not open":  hashed(bytes.Repeat([]byte("x"), 1<<16)),
-		"broken pages":   hashed(database[:metaPages]),
+		"empty":           nil,
+		"truncated":       good[:len(good)-100],
+		"snapshot save":   database,
+		"does not match":  flipped,
+		"does not open":   model.Hashed(bytes.Repeat([]byte("x"), 1<<16)),
+		"broken pages":    model.Hashed(database[:metaPages]),
+		"does not decode": model.Hashed(model.Database(t, model.Record{Value: []byte("of no key")})),
 	} {
 		if _, err := Inspect(bytes.NewReader(data), nil); !errors.Is(err, ErrDamaged) || !strings.Contains(err.Error(), want) {
 			t.Errorf("want %q, got %v", want, err)
 		}
+	}
+}
+
+// A hash proves nothing here: etcd hashes whatever its disk holds.
+func TestPagesThatAreNoTree(t *testing.T) {
+	database := model.Database(t, slices.Repeat([]model.Record{{Key: "a", Value: make([]byte, 900)}}, 40)...)
+	size, order := os.Getpagesize(), binary.NativeEndian
+	branch := 2
+	for order.Uint16(database[branch*size+8:]) != branchPage {
+		branch++
+	}
+	count := int(order.Uint16(database[branch*size+10:]))
+	element := func(data []byte, i int) []byte { return data[branch*size+headerSize+i*elementSize:] }
+	child := func(data []byte, i int) []byte { return data[int(order.Uint64(element(data, i)[8:]))*size:] }
+	for name, harm := range map[string]func([]byte){
+		"the last child is the page itself":  func(d []byte) { order.PutUint64(element(d, count-1)[8:], uint64(branch)) },
+		"the first child is the page itself": func(d []byte) { order.PutUint64(element(d, 0)[8:], uint64(branch)) },
+		"one child twice":                    func(d []byte) { copy(element(d, 0)[8:16], element(d, 1)[8:16]) },
+		"a child beyond the file":            func(d []byte) { order.PutUint64(element(d, 0)[8:], 1<<40) },
+		"a zeroed leaf":                      func(d []byte) { clear(child(d, 1)[:size]) },
+		"an emptied leaf":                    func(d []byte) { order.PutUint16(child(d, 1)[10:], 0) },
+		"a leaf without end":                 func(d []byte) { order.PutUint32(child(d, 1)[12:], 1<<31) },
+		"a value that leaves its page":       func(d []byte) { order.PutUint32(child(d, 1)[headerSize+12:], 1<<30) },
+		"keys out of order":                  func(d []byte) { keyOf(element(d, 1), branchPage)[0] = 0x7f },
+	} {
+		data := bytes.Clone(database)
+		harm(data)
+		if _, err := Inspect(bytes.NewReader(model.Hashed(data)), nil); !errors.Is(err, errBrokenPages) {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+	if got, err := Inspect(bytes.NewReader(model.Hashed(database)), nil); err != nil || got.Revision != 40 {
+		t.Errorf("unharmed: revision %d, %v", got.Revision, err)
 	}
 }

@@ -1,0 +1,88 @@
+package snapshot
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"hash/maphash"
+
+	bolt "go.etcd.io/bbolt"
+	"go.etcd.io/etcd/api/v3/mvccpb"
+)
+
+// revisionSize is that of a record's key in bbolt: the revision, "_" and a
+// sequence number. One more byte marks a deletion.
+const revisionSize = 8 + 1 + 8
+
+// count walks the revisions from the newest. Older ones stay in the file until
+// etcd compacts, perhaps under a key that has been rotated out since.
+func (c *Contents) count(tx *bolt.Tx, keys [][]byte) error {
+	bucket := tx.Bucket([]byte("key"))
+	if bucket == nil {
+		return fmt.Errorf("its database is not etcd's: %w", ErrDamaged)
+	}
+	c.EtcdVersion = string(get(tx, "cluster", "clusterVersion"))
+	// Compaction can remove the newest record, if that is a deletion.
+	c.Revision = max(revisionOf(get(tx, "meta", "scheduledCompactRev")), revisionOf(get(tx, "meta", "finishedCompactRev")))
+
+	decrypter := newDecrypter(keys)
+	// Hashes take a tenth of the memory that the keys would.
+	seed, seen := maphash.MakeSeed(), map[uint64]struct{}{}
+	var kv mvccpb.KeyValue
+	cursor := bucket.Cursor()
+	for revision, record := cursor.Last(); revision != nil; revision, record = cursor.Prev() {
+		c.Revision = max(c.Revision, revisionOf(revision))
+		// `etcdutl snapshot restore --bump-revision` writes an empty record,
+		// which is in every later snapshot of that cluster.
+		if len(record) == 0 {
+			continue
+		}
+		kv = mvccpb.KeyValue{Key: kv.Key[:0], Value: kv.Value[:0]}
+		if kv.Unmarshal(record) != nil || len(kv.Key) == 0 || len(revision) < revisionSize {
+			return fmt.Errorf("a record in it does not decode: %w", ErrDamaged)
+		}
+		hash := maphash.Bytes(seed, kv.Key)
+		if _, superseded := seen[hash]; superseded {
+			continue
+		}
+		seen[hash] = struct{}{}
+		if len(revision) > revisionSize {
+			continue
+		}
+		c.Keys++
+		prefix, resource, name := splitKey(kv.Key)
+		if string(resource) == "secrets" {
+			c.countSecret(kv.Key, kv.Value, decrypter)
+		} else {
+			c.Guest.count(prefix, resource, name, kv.Value)
+		}
+	}
+	return nil
+}
+
+func get(tx *bolt.Tx, bucket, key string) []byte {
+	if found := tx.Bucket([]byte(bucket)); found != nil {
+		return found.Get([]byte(key))
+	}
+	return nil
+}
+
+func revisionOf(revision []byte) int64 {
+	if len(revision) < revisionSize {
+		return 0
+	}
+	return int64(binary.BigEndian.Uint64(revision))
+}
+
+// splitKey takes a key of the Kubernetes API server apart. For a custom
+// resource, the first part is its group.
+func splitKey(key []byte) (prefix string, resource, name []byte) {
+	// OpenShift's prefix, and Kubernetes' default one.
+	for _, prefix := range []string{"/kubernetes.io/", "/registry/"} {
+		if path, ok := bytes.CutPrefix(key, []byte(prefix)); ok {
+			resource, name, _ = bytes.Cut(path, []byte("/"))
+			return prefix, resource, name
+		}
+	}
+	return "", nil, nil
+}
