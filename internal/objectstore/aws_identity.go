@@ -2,16 +2,17 @@ package objectstore
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
-	"slices"
+	"reflect"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"gopkg.in/ini.v1"
+	"github.com/aws/aws-sdk-go-v2/config"
 )
 
 // awsIdentity is one of: static keys; a role with a web identity token; a role
@@ -29,20 +30,21 @@ type awsIdentity struct {
 	region string
 }
 
-func readAWSIdentity(c credential, profile string) (*awsIdentity, error) {
-	file, err := c.parse()
-	if err != nil {
-		return nil, err
-	}
-	if !c.own && profile == "" {
+func readAWSIdentity(ctx context.Context, c credential, profile string) (*awsIdentity, error) {
+	if !c.exclusive && profile == "" {
 		profile = os.Getenv("AWS_PROFILE")
 	}
 	name := cmp.Or(profile, "default")
+	loaded, err := loadAWSProfile(ctx, c.data, name)
 	// With no credentials file, the SDK looks for AWS_PROFILE in the home folder.
-	if !c.own && len(awsProfile(file, name)) == 0 && (profile == "" || len(c.data) == 0 && profile == os.Getenv("AWS_PROFILE")) {
+	mayUseEnv := !c.exclusive && (profile == "" || len(c.data) == 0 && profile == os.Getenv("AWS_PROFILE"))
+	if mayUseEnv && (isMissingProfile(err) || err == nil && reflect.DeepEqual(loaded, config.SharedConfig{Profile: name})) {
 		return awsIdentityFromEnv(), nil
 	}
-	identity, err := awsIdentityFromProfile(file, name, nil)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", c.origin, explainProfileError(name, err))
+	}
+	identity, err := awsIdentityFromProfile(&loaded, false)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", c.origin, err)
 	}
@@ -62,74 +64,6 @@ func awsIdentityFromEnv() *awsIdentity {
 		return &awsIdentity{role: role, tokenFile: token, sessionName: os.Getenv("AWS_ROLE_SESSION_NAME")}
 	}
 	return &awsIdentity{}
-}
-
-// awsProfile merges [profile name] and [name], since Velero hands the SDK the
-// one file as both its config file and its credentials file.
-func awsProfile(file *ini.File, name string) map[string]string {
-	values := map[string]string{}
-	for _, header := range [][]string{{"profile", name}, strings.Fields(name)} {
-		for _, section := range file.Sections() {
-			if slices.Equal(strings.Fields(section.Name()), header) {
-				for key, value := range section.KeysHash() {
-					values[key] = value
-				}
-			}
-		}
-	}
-	return values
-}
-
-// awsIdentityFromProfile follows the SDK's order of precedence. via lists the
-// profiles whose source_profile led here.
-func awsIdentityFromProfile(file *ini.File, name string, via []string) (*awsIdentity, error) {
-	p := awsProfile(file, name)
-	if len(p) == 0 {
-		return nil, fmt.Errorf("there is no profile [%s]; add it, or set config.profile", name)
-	}
-	static := &awsIdentity{region: p["region"], keys: aws.Credentials{
-		AccessKeyID:     p["aws_access_key_id"],
-		SecretAccessKey: p["aws_secret_access_key"],
-		SessionToken:    p["aws_session_token"],
-	}}
-	if static.keys.HasKeys() && (p["role_arn"] == "" || len(via) > 0) {
-		return static, nil
-	}
-	switch {
-	case p["role_arn"] == "":
-		return nil, fmt.Errorf("profile [%s] needs aws_access_key_id and aws_secret_access_key, or role_arn; credential_process and single sign-on are not supported", name)
-	case !strings.HasPrefix(p["role_arn"], "arn:"):
-		return nil, fmt.Errorf("the role_arn of profile [%s] must start with arn:", name)
-	case p["mfa_serial"] != "":
-		return nil, fmt.Errorf("profile [%s] has mfa_serial, and nobody is there to type a code; use a role without MFA", name)
-	case slices.Contains(via, name):
-		return nil, fmt.Errorf("source_profile leads from [%s] back to itself; end the chain at a profile with keys", name)
-	}
-
-	role := &awsIdentity{role: p["role_arn"], sessionName: p["role_session_name"], externalID: p["external_id"], region: p["region"]}
-	if value := p["duration_seconds"]; value != "" {
-		seconds, err := strconv.ParseUint(value, 10, 31)
-		if err != nil {
-			return nil, fmt.Errorf("the duration_seconds of profile [%s] must be a whole number", name)
-		}
-		role.duration = time.Duration(seconds) * time.Second
-	}
-	var err error
-	switch {
-	case p["source_profile"] != "":
-		role.source, err = awsIdentityFromProfile(file, p["source_profile"], append(via, name))
-	case static.keys.HasKeys():
-		role.source = static
-	case p["credential_source"] == "Environment":
-		role.source = awsIdentityFromEnv()
-	case p["credential_source"] != "":
-		role.source = &awsIdentity{}
-	case p["web_identity_token_file"] != "":
-		role.tokenFile = p["web_identity_token_file"]
-	default:
-		err = fmt.Errorf("profile [%s] has role_arn, so it needs web_identity_token_file, source_profile or credential_source", name)
-	}
-	return role, err
 }
 
 // forUploader writes the identity as HyperShift reads it: a bare role ARN, which

@@ -23,9 +23,11 @@ type azureIdentity struct {
 }
 
 func readAzureIdentity(c credential) (azureIdentity, error) {
-	file, err := c.parse()
+	// INI covers KEY=value lines. Velero's own parser reads only from disk.
+	file, err := ini.LoadSources(ini.LoadOptions{IgnoreContinuation: true, SkipUnrecognizableLines: true, SpaceBeforeInlineComment: true, InsensitiveKeys: true}, c.data)
 	if err != nil {
-		return azureIdentity{}, err
+		// The parser's message quotes the line, which may be a secret.
+		return azureIdentity{}, fmt.Errorf("%s is not a valid credentials file; look for an unclosed bracket or quote", c.origin)
 	}
 	id := azureIdentity{values: map[string]string{}, origin: c.origin}
 	for key, value := range file.Section(ini.DefaultSection).KeysHash() {

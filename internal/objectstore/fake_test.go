@@ -39,6 +39,9 @@ const snapshotKey = "velero/backups/b/etcd/1.db"
 type secrets map[string]string
 
 func (s secrets) Get(_ context.Context, key client.ObjectKey, obj client.Object, _ ...client.GetOption) error {
+	if _, forbidden := s[key.Name+"/forbidden"]; forbidden {
+		return apierrors.NewForbidden(corev1.Resource("secrets"), key.Name, os.ErrPermission)
+	}
 	data := map[string][]byte{}
 	for path, content := range s {
 		if field, ok := strings.CutPrefix(path, key.Name+"/"); ok && key.Namespace == "velero" {
@@ -68,6 +71,8 @@ type cloud struct {
 	server  *httptest.Server
 	bsl     *velerov1.BackupStorageLocation
 	secrets secrets
+	// workstation is nil in Velero's pod.
+	workstation *Workstation
 
 	mu       sync.Mutex
 	requests []*http.Request
@@ -100,7 +105,7 @@ func newCloud(t *testing.T, provider, credential string, config map[string]strin
 }
 
 func (c *cloud) open(ctx context.Context) (*Location, error) {
-	return open(ctx, c.secrets, c.bsl, func(t *http.Transport) {
+	return open(ctx, c.secrets, c.bsl, c.workstation, func(t *http.Transport) {
 		t.Proxy = nil
 		t.TLSClientConfig.ServerName = "example.com" // the name in httptest's certificate
 		t.DialContext = func(ctx context.Context, network, _ string) (net.Conn, error) {

@@ -38,6 +38,9 @@ type Location struct {
 	Region   string // S3 only
 	Account  string // Azure only
 	Endpoint string // the custom endpoint, else ""
+	// CA and Insecure are the location's own TLS settings, for whoever fetches a signed URL.
+	CA       []byte
+	Insecure bool
 
 	backend backend
 }
@@ -57,11 +60,24 @@ type backend interface {
 // the cloud only for what the location leaves out: an S3 bucket's region, or an
 // Azure account's key and address.
 func Open(ctx context.Context, c client.Reader, bsl *velerov1.BackupStorageLocation) (*Location, error) {
-	return open(ctx, c, bsl, func(*http.Transport) {})
+	return open(ctx, c, bsl, nil, func(*http.Transport) {})
+}
+
+// Workstation is any place but Velero's pod. Its environment says nothing
+// about a location, and is asked only for a credential that the cluster lacks.
+type Workstation struct {
+	// CABundle adds to the location's CAs.
+	CABundle    []byte
+	InsecureTLS bool
+}
+
+// Open is the package's Open, for a command.
+func (w Workstation) Open(ctx context.Context, c client.Reader, bsl *velerov1.BackupStorageLocation) (*Location, error) {
+	return open(ctx, c, bsl, &w, func(*http.Transport) {})
 }
 
 // open lets tests route every connection to a server of their own.
-func open(ctx context.Context, c client.Reader, bsl *velerov1.BackupStorageLocation, route func(*http.Transport)) (*Location, error) {
+func open(ctx context.Context, c client.Reader, bsl *velerov1.BackupStorageLocation, w *Workstation, route func(*http.Transport)) (*Location, error) {
 	l := &Location{Name: bsl.Name}
 	switch strings.TrimPrefix(bsl.Spec.Provider, "velero.io/") {
 	case "aws":
@@ -80,10 +96,11 @@ func open(ctx context.Context, c client.Reader, bsl *velerov1.BackupStorageLocat
 		return nil, l.fail(fmt.Errorf("%q is not a bucket name; set spec.objectStorage.bucket, and put any path in spec.objectStorage.prefix", l.Bucket))
 	}
 
-	s, err := readSettings(ctx, c, bsl, l.Provider, route)
+	s, err := readSettings(ctx, c, bsl, l.Provider, w, route)
 	if err != nil {
 		return nil, l.fail(err)
 	}
+	l.CA, l.Insecure = s.ca, s.insecure
 	if l.Provider == S3 {
 		l.backend, err = openS3(ctx, l, s)
 	} else {

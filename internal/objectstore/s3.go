@@ -39,12 +39,12 @@ func openS3(ctx context.Context, l *Location, s settings) (*s3Backend, error) {
 	s3URL, urlErr := s.endpoint("s3Url")
 	publicURL, publicErr := s.endpoint("publicUrl")
 	pathStyle, styleErr := s.flag("s3ForcePathStyle")
-	identity, identityErr := readAWSIdentity(s.credential, s.config["profile"])
+	identity, identityErr := readAWSIdentity(ctx, s.credential, s.config["profile"])
 	if err := cmp.Or(urlErr, publicErr, styleErr, identityErr); err != nil {
 		return nil, err
 	}
 	b.publicURL, b.identity = publicURL, identity
-	l.Endpoint = cmp.Or(s3URL, endpointFromEnv("S3"))
+	l.Endpoint = cmp.Or(s3URL, endpointFromEnv(s.veleroEnv, "S3"))
 
 	httpClient := awshttp.NewBuildableClient().WithTransportOptions(s.transport).Freeze()
 	options := s3.Options{
@@ -54,7 +54,7 @@ func openS3(ctx context.Context, l *Location, s settings) (*s3Backend, error) {
 		ResponseChecksumValidation: aws.ResponseChecksumValidationWhenRequired,
 	}
 	if l.Region = s.config["region"]; l.Region == "" {
-		l.Region = cmp.Or(identity.region, os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION"))
+		l.Region = cmp.Or(identity.region, s.veleroEnv("AWS_REGION"), s.veleroEnv("AWS_DEFAULT_REGION"))
 		if s3URL != "" {
 			l.Region = cmp.Or(l.Region, defaultRegion)
 		} else if region, err := bucketRegion(ctx, options, l.Bucket, l.Region); err == nil {
@@ -64,7 +64,12 @@ func openS3(ctx context.Context, l *Location, s settings) (*s3Backend, error) {
 		}
 	}
 
-	b.sessions = awsSessions{sts.Options{Region: l.Region, HTTPClient: httpClient, BaseEndpoint: optional(endpointFromEnv("STS"))}}
+	// Whose credential it is, decides which token service may see it.
+	credentialEnv := os.Getenv
+	if s.credential.exclusive {
+		credentialEnv = s.veleroEnv
+	}
+	b.sessions = awsSessions{sts.Options{Region: l.Region, HTTPClient: httpClient, BaseEndpoint: optional(endpointFromEnv(credentialEnv, "STS"))}}
 	options.Region = l.Region
 	options.Credentials = aws.NewCredentialsCache(b.sessions.provider(identity, time.Hour), func(o *aws.CredentialsCacheOptions) {
 		o.ExpiryWindow = time.Minute
@@ -73,8 +78,8 @@ func openS3(ctx context.Context, l *Location, s settings) (*s3Backend, error) {
 	return b, nil
 }
 
-func endpointFromEnv(service string) string {
-	return cmp.Or(os.Getenv("AWS_ENDPOINT_URL_"+service), os.Getenv("AWS_ENDPOINT_URL"))
+func endpointFromEnv(getenv func(string) string, service string) string {
+	return cmp.Or(getenv("AWS_ENDPOINT_URL_"+service), getenv("AWS_ENDPOINT_URL"))
 }
 
 func optional(s string) *string {

@@ -73,7 +73,7 @@ func downloadError(host string, err error) error {
 		err = withURL.Err
 	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return fmt.Errorf("downloading from %s: %w; give the object store's CA with --cacert", host, err)
+		return fmt.Errorf("downloading from %s: %w; give the object store's CA with --cacert, or else --insecure-object-store", host, err)
 	}
 	return fmt.Errorf("downloading from %s: %w; this machine must reach the object store, at the storage location's publicUrl if it has one", host, err)
 }
@@ -114,20 +114,31 @@ func (v *Velero) transport(ctx context.Context, backup *velerov1.Backup) (*http.
 	if bundle, err := cacert.GetCACertFromBackup(ctx, v.Client, backup.Namespace, backup); err == nil {
 		roots.AppendCertsFromPEM([]byte(bundle))
 	}
-	if v.CAFile != "" {
-		bundle, err := os.ReadFile(v.CAFile)
-		if err != nil {
-			return nil, fmt.Errorf("--cacert: %w", err)
-		}
-		if !roots.AppendCertsFromPEM(bundle) {
-			return nil, fmt.Errorf("--cacert: %s holds no PEM certificate", v.CAFile)
-		}
+	bundle, err := v.caBundle()
+	if err != nil {
+		return nil, err
 	}
+	roots.AppendCertsFromPEM(bundle)
 	return &http.Transport{
 		Proxy:             http.ProxyFromEnvironment,
 		DisableKeepAlives: true,
 		TLSClientConfig:   &tls.Config{RootCAs: roots, InsecureSkipVerify: v.InsecureTLS, MinVersion: tls.VersionTLS12},
 	}, nil
+}
+
+// caBundle returns the content of CAFile, or nil if none was given.
+func (v *Velero) caBundle() ([]byte, error) {
+	if v.CAFile == "" {
+		return nil, nil
+	}
+	bundle, err := os.ReadFile(v.CAFile)
+	if err != nil {
+		return nil, fmt.Errorf("--cacert: %w", err)
+	}
+	if !x509.NewCertPool().AppendCertsFromPEM(bundle) {
+		return nil, fmt.Errorf("--cacert: %s holds no PEM certificate", v.CAFile)
+	}
+	return bundle, nil
 }
 
 // watchedBody gives up on a download that has stalled.

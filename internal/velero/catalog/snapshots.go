@@ -60,9 +60,10 @@ func (s *Source) locationKey() client.ObjectKey {
 	return client.ObjectKey{Namespace: s.Backup.Namespace, Name: s.Backup.Spec.StorageLocation}
 }
 
-func (s *Source) locate(ctx context.Context, url string) (*objectstore.Location, string, error) {
+// Location opens the backup's storage location, once for all its backups.
+func (s *Source) Location(ctx context.Context) (*objectstore.Location, error) {
 	if s.velero == nil {
-		return nil, "", ErrTarballOnly
+		return nil, ErrTarballOnly
 	}
 	known, ok := s.velero.stores[s.locationKey()]
 	if !ok {
@@ -72,14 +73,19 @@ func (s *Source) locate(ctx context.Context, url string) (*objectstore.Location,
 		}
 		s.velero.stores[s.locationKey()] = known
 	}
-	if known.err != nil {
-		return nil, "", known.err
+	return known.location, known.err
+}
+
+func (s *Source) locate(ctx context.Context, url string) (*objectstore.Location, string, error) {
+	location, err := s.Location(ctx)
+	if err != nil {
+		return nil, "", err
 	}
-	key, err := known.location.Key(url)
+	key, err := location.Key(url)
 	if err != nil {
 		return nil, "", fmt.Errorf("%w: %w", ErrOutside, err)
 	}
-	return known.location, key, nil
+	return location, key, nil
 }
 
 func (v *Velero) openStore(ctx context.Context, name client.ObjectKey) (*objectstore.Location, error) {
@@ -89,5 +95,9 @@ func (v *Velero) openStore(ctx context.Context, name client.ObjectKey) (*objects
 	if err := v.Client.Get(ctx, name, location); err != nil {
 		return nil, fmt.Errorf("reading BackupStorageLocation %s: %w", name, err)
 	}
-	return objectstore.Open(ctx, v.Client, location)
+	bundle, err := v.caBundle()
+	if err != nil {
+		return nil, err
+	}
+	return objectstore.Workstation{CABundle: bundle, InsecureTLS: v.InsecureTLS}.Open(ctx, v.Client, location)
 }
