@@ -1,0 +1,147 @@
+package etcd
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime/debug"
+	"slices"
+	"strings"
+
+	"go.etcd.io/bbolt"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+)
+
+// Save writes a snapshot of a cluster's etcd to file, from the first member that
+// passes a linearizable read and sends all of it.
+func Save(ctx context.Context, c *kube.Client, controlPlane string, file *os.File) (hypershift.Snapshot, error) {
+	pods, err := c.All(ctx, hypershift.Pods, controlPlane, client.MatchingLabels{"app": hypershift.EtcdName})
+	if err != nil {
+		return hypershift.Snapshot{}, err
+	}
+	names := inOrderOfTrial(pods)
+	if len(names) == 0 {
+		return hypershift.Snapshot{}, fmt.Errorf("etcd has no Pod in namespace %s; back up again when it runs", controlPlane)
+	}
+	dialer, err := NewDialer(ctx, c, controlPlane)
+	if err != nil {
+		return hypershift.Snapshot{}, err
+	}
+	// A lone member has no other to stand in for it after a passing fault.
+	if len(names) == 1 {
+		names = append(names, names[0])
+	}
+	var faults []string
+	for _, name := range names {
+		snapshot, err := dialer.save(ctx, name, file)
+		switch {
+		case err == nil:
+			return snapshot, nil
+		case apierrors.IsForbidden(err):
+			return snapshot, fmt.Errorf("%w; allow create on pods/portforward", err)
+		case errors.Is(err, errWrite):
+			return snapshot, fmt.Errorf("%w; the folder for temporary files, %s, needs room for etcd's whole database", err, os.TempDir())
+		}
+		faults = append(faults, err.Error())
+		if ctx.Err() != nil {
+			return snapshot, errors.New(strings.Join(faults, "; "))
+		}
+	}
+	return hypershift.Snapshot{}, fmt.Errorf("no member gave a snapshot (%s); back up again when etcd has a quorum and the API server can reach its nodes",
+		strings.Join(slices.Compact(faults), "; "))
+}
+
+// inOrderOfTrial returns the members' names, the ready ones first. Readiness
+// lags, so the others get their turn.
+func inOrderOfTrial(pods []*unstructured.Unstructured) []string {
+	var ready, others []string
+	for _, pod := range pods {
+		switch {
+		case hypershift.ReadyEtcdPods([]*unstructured.Unstructured{pod}) > 0:
+			ready = append(ready, pod.GetName())
+		case hypershift.IsEtcdPod(pod.GetName()):
+			others = append(others, pod.GetName())
+		}
+	}
+	return append(ready, others...)
+}
+
+func (d *Dialer) save(ctx context.Context, pod string, file *os.File) (hypershift.Snapshot, error) {
+	var none hypershift.Snapshot
+	member, err := d.Dial(ctx, pod)
+	if err != nil {
+		return none, err
+	}
+	defer member.Close()
+	// A member sends its own copy, however long it has been cut off.
+	current, err := member.Revision(ctx)
+	if err != nil {
+		return none, err
+	}
+	status, err := member.Status(ctx)
+	if err != nil {
+		return none, err
+	}
+	_, err = file.Seek(0, io.SeekStart)
+	if err = cmp.Or(err, file.Truncate(0)); err != nil {
+		return none, fmt.Errorf("the snapshot %w: %w", errWrite, err)
+	}
+	snapshot := hypershift.Snapshot{EtcdVersion: status.Version}
+	buffer := bufio.NewWriterSize(file, 1<<20)
+	if snapshot.Size, snapshot.SHA256, err = member.Snapshot(ctx, buffer); err != nil {
+		return none, err
+	}
+	if err := buffer.Flush(); err != nil {
+		return none, fmt.Errorf("the snapshot %w: %w", errWrite, err)
+	}
+	if snapshot.Revision, err = revisionOf(file.Name()); err != nil {
+		return none, fmt.Errorf("%s: its database cannot be read: %w", pod, err)
+	}
+	if snapshot.Revision < current {
+		return none, fmt.Errorf("%s: its database ends at revision %d, though it serves %d", pod, snapshot.Revision, current)
+	}
+	return snapshot, nil
+}
+
+// revisionOf returns the revision at which etcd would start from a database. It
+// touches a few pages, whatever the size.
+func revisionOf(path string) (revision int64, err error) {
+	// bbolt meets a damaged page with a panic, or with a read outside the file.
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if r := recover(); r != nil {
+			err = fmt.Errorf("%v", r)
+		}
+	}()
+	db, err := bbolt.Open(path, 0, &bbolt.Options{ReadOnly: true})
+	if err != nil {
+		return 0, err
+	}
+	defer db.Close()
+	revision = 1
+	err = db.View(func(tx *bbolt.Tx) error {
+		keys, meta := tx.Bucket([]byte("key")), tx.Bucket([]byte("meta"))
+		if keys == nil || meta == nil {
+			return errors.New("it lacks etcd's buckets")
+		}
+		// Compaction can remove the newest revision, if that was a deletion.
+		newest, _ := keys.Cursor().Last()
+		for _, encoded := range [][]byte{newest, meta.Get([]byte("finishedCompactRev")), meta.Get([]byte("scheduledCompactRev"))} {
+			if len(encoded) >= 8 {
+				revision = max(revision, int64(binary.BigEndian.Uint64(encoded)))
+			}
+		}
+		return nil
+	})
+	return revision, err
+}

@@ -1,0 +1,79 @@
+package etcdtest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	"go.etcd.io/etcd/client/pkg/v3/transport"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
+)
+
+// Client returns a client of one member that goes past the API server. It lasts
+// until that member is stopped.
+func (e *Etcd) Client(t cluster.T, name string) *clientv3.Client {
+	t.Helper()
+	config, err := transport.TLSInfo{
+		CertFile: e.file("etcd-client.crt"), KeyFile: e.file("etcd-client.key"), TrustedCAFile: e.file("ca.crt"),
+	}.ClientConfig()
+	cluster.Must(t, err)
+	c, err := clientv3.New(clientv3.Config{Endpoints: []string{e.endpoint(t, name)}, TLS: config, Logger: zap.NewNop()})
+	cluster.Must(t, err)
+	t.Cleanup(func() { _ = c.Close() })
+	return c
+}
+
+// endpoint names the host that the server's certificate has.
+func (e *Etcd) endpoint(t cluster.T, name string) string {
+	t.Helper()
+	_, port, err := net.SplitHostPort(e.member(name).address)
+	if err != nil {
+		t.Fatalf("member %s has not been started", name)
+	}
+	return "https://localhost:" + port
+}
+
+// Await waits until each member passes a linearizable read.
+func (e *Etcd) Await(t cluster.T, names ...string) {
+	t.Helper()
+	for _, name := range names {
+		c := e.Client(t, name)
+		cluster.Eventually(t, func() error {
+			ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+			defer cancel()
+			if _, err := c.Get(ctx, "health"); err != nil {
+				return fmt.Errorf("%s does not serve: %w. Its log ends:\n%s", name, err, e.Log(name))
+			}
+			return nil
+		})
+	}
+}
+
+// Snapshot runs "etcdctl snapshot save" on a member, and returns the file's path.
+func (e *Etcd) Snapshot(t cluster.T, name string) string {
+	t.Helper()
+	path := e.file(cluster.Name("snapshot") + ".db")
+	e.Run(t, "etcdctl", "snapshot", "save", path, "--endpoints="+e.endpoint(t, name),
+		"--cacert="+e.file("ca.crt"), "--cert="+e.file("etcd-client.crt"), "--key="+e.file("etcd-client.key"))
+	return path
+}
+
+// Run runs etcdctl or etcdutl of e's version, and returns its standard output.
+func (e *Etcd) Run(t cluster.T, program string, args ...string) []byte {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), filepath.Join(cluster.EtcdPrograms(t, e.Version), program), args...)
+	cmd.Env = []string{}
+	out, err := cmd.Output()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		t.Fatalf("%s %v: %v\n%s", program, args, err, exit.Stderr)
+	}
+	cluster.Must(t, err)
+	return out
+}
