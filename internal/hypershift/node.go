@@ -1,0 +1,146 @@
+package hypershift
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+// NodeSettleTime is how long a Node must stay Ready if its kubelet has not been
+// seen to report. An etcd from a backup calls every Node Ready, until
+// kube-controller-manager has started, won its election, and missed heartbeats
+// for 50 seconds.
+const NodeSettleTime = 2 * time.Minute
+
+// NodeState is what is known of the node behind a Machine.
+type NodeState int
+
+// The states of a node.
+const (
+	// NodeNotReady has an instance, whose kubelet does not report, or reports a fault.
+	NodeNotReady NodeState = iota
+	// NodeUnconfirmed is called Ready by a status that may be the backup's.
+	NodeUnconfirmed
+	NodeReady
+	// NodeNotProvisioned has not been given an instance so far.
+	NodeNotProvisioned
+	// NodeGone had an instance, and will never report again.
+	NodeGone
+	NodeDeleting
+)
+
+// Node is the node behind a Machine, as the management cluster sees it.
+type Node struct {
+	State NodeState
+	// Why explains any state but NodeReady. With NodeReady it names a lesser
+	// fault, such as disk pressure, or is empty.
+	Why string
+	// ReadySince is set with NodeReady.
+	ReadySince time.Time
+}
+
+// NodeOf reads a live Machine and its infrastructure machine, which is nil if
+// it does not exist. since is when the guest came back on old etcd data; it may
+// be zero for a Machine that Velero created, whose own age tells.
+func NodeOf(machine, infra *unstructured.Unstructured, since, now time.Time) Node {
+	ready, healthy := machineCondition(machine, "NodeReady"), machineCondition(machine, "NodeHealthy")
+	// Cluster API before 1.9 has only the summary.
+	either := cmp.Or(ready, healthy)
+	switch {
+	case machine.GetDeletionTimestamp() != nil:
+		return Node{State: NodeDeleting, Why: "it is being deleted"}
+	case infra == nil:
+		ref := func(field string) string { return String(machine, "spec", "infrastructureRef", field) }
+		return Node{State: NodeGone, Why: fmt.Sprintf("its %s %s does not exist", ref("kind"), ref("name"))}
+	case lostInstance(infra) != "":
+		return Node{State: NodeGone, Why: fmt.Sprintf("its %s says: %.200s", infra.GetKind(), lostInstance(infra))}
+	case either.Reason == "NodeDeleted" || either.Reason == "NodeNotFound":
+		return Node{State: NodeGone, Why: "its Node was deleted, as a cloud controller does when the instance is gone"}
+	case String(machine, "spec", "providerID") == "" && String(infra, "spec", "providerID") == "":
+		return Node{State: NodeNotProvisioned, Why: "its " + infra.GetKind() + " has no provider ID"}
+	case either.Status == "":
+		return Node{State: NodeNotReady, Why: "Cluster API has not reported on it"}
+	case !either.True():
+		return Node{State: NodeNotReady, Why: explain(either)}
+	}
+	node := confirm(machine, ready, healthy, since, now)
+	if node.State == NodeReady && healthy.Status != "" && !healthy.True() {
+		node.Why = explain(healthy)
+	}
+	return node
+}
+
+// confirm decides whether to believe a Machine that calls its Node Ready.
+func confirm(machine *unstructured.Unstructured, ready, healthy Condition, since, now time.Time) Node {
+	if created := machine.GetCreationTimestamp().Time; machine.GetLabels()["velero.io/restore-name"] != "" {
+		if !slices.ContainsFunc(Objects(machine, "status", "conditions"), func(c *unstructured.Unstructured) bool {
+			return !parseTime(String(c, "lastTransitionTime")).Before(created)
+		}) {
+			return Node{State: NodeUnconfirmed, Why: "its status came from the backup, and Cluster API has not written it since"}
+		}
+		since = later(since, created)
+	}
+	// NodeReady bears the time of the Node's own condition, and NodeHealthy the
+	// time at which Cluster API saw it.
+	since = since.Truncate(time.Second)
+	reported, seen := parseTime(ready.LastTransitionTime), later(since, parseTime(healthy.LastTransitionTime))
+	switch {
+	case since.IsZero() || !reported.Before(since):
+		return Node{State: NodeReady, ReadySince: later(reported, seen)}
+	case now.Sub(seen) >= NodeSettleTime:
+		return Node{State: NodeReady, ReadySince: seen}
+	}
+	return Node{State: NodeUnconfirmed, Why: "its Node is Ready as the restored etcd has it, which counts if it lasts until " + seen.Add(NodeSettleTime).UTC().Format(time.TimeOnly) + " UTC"}
+}
+
+// lostInstance returns the provider's word that an instance is gone, or "".
+func lostInstance(infra *unstructured.Unstructured) string {
+	if reason := String(infra, "status", "failureReason"); reason != "" {
+		return cmp.Or(String(infra, "status", "failureMessage"), reason)
+	}
+	for _, c := range Objects(infra, "status", "conditions") {
+		reason, message := String(c, "reason"), String(c, "message")
+		// The AWS provider gives this reason, with Unknown, for any failed
+		// lookup: broken credentials are common in a recovery, and prove nothing.
+		notFound := reason == "InstanceNotFound" && (String(c, "status") == "False" || strings.Contains(message, "failed to find instance by id"))
+		if notFound || reason == "InstanceTerminated" || reason == "InstanceDeleted" {
+			return cmp.Or(message, reason)
+		}
+	}
+	return ""
+}
+
+// machineCondition prefers the newer conditions, which v1beta1 keeps aside.
+func machineCondition(machine *unstructured.Unstructured, conditionType string) Condition {
+	newer, _, _ := unstructured.NestedFieldNoCopy(machine.Object, "status", "v1beta2")
+	return cmp.Or(ConditionOf(&unstructured.Unstructured{Object: map[string]any{"status": newer}}, conditionType), ConditionOf(machine, conditionType))
+}
+
+func explain(c Condition) string {
+	return fmt.Sprintf("%.200s", cmp.Or(strings.Join(strings.Fields(strings.ReplaceAll(c.Message, "* ", "")), " "), c.Reason, "its Node is not Ready"))
+}
+
+// parseTime returns the zero time for text that is none.
+func parseTime(text string) time.Time {
+	t, _ := time.Parse(time.RFC3339, text)
+	return t
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+// AutoRepairs reports whether HyperShift gives the pool a MachineHealthCheck,
+// named as the pool, once it has ignited.
+func (p Pool) AutoRepairs() bool {
+	asked, _, _ := unstructured.NestedBool(p.Object, "spec", "management", "autoRepair")
+	_, scaled := p.Scaler()
+	return asked && scaled
+}
