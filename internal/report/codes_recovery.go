@@ -1,0 +1,30 @@
+package report
+
+// AreaRecovery holds what restore, move, fence and unfence did.
+const AreaRecovery Area = "recovery"
+
+// Findings about a fence, and about what manages a cluster from outside.
+var (
+	ClusterFenced            = define("ClusterFenced", Warning, AreaHolds)
+	FenceInPlace             = define("FenceInPlace", Error, AreaHolds)
+	FenceBroken              = define("FenceBroken", Error, AreaHolds)
+	ManagedClusterMissing    = define("ManagedClusterMissing", Warning, AreaControlPlane)
+	ManagedClusterNotChecked = define("ManagedClusterNotChecked", NotChecked, AreaControlPlane)
+)
+
+// Findings of restore, move, fence and unfence.
+var (
+	ClusterExists      = define("ClusterExists", Error, AreaRecovery)
+	SourceMayRun       = define("SourceMayRun", Error, AreaRecovery)
+	TargetMayRun       = define("TargetMayRun", Error, AreaRecovery)
+	OtherWorkUnderWay  = define("OtherWorkUnderWay", Error, AreaRecovery)
+	RestoreFailed      = define("RestoreFailed", Error, AreaRecovery)
+	StageFailed        = define("StageFailed", Error, AreaRecovery)
+	TimedOut           = define("TimedOut", Error, AreaRecovery)
+	PoolCannotReturn   = define("PoolCannotReturn", Error, AreaRecovery)
+	PoolNodesChange    = define("PoolNodesChange", Warning, AreaRecovery)
+	TargetIsSource     = define("TargetIsSource", Error, AreaRecovery)
+	BucketNotShared    = define("BucketNotShared", Error, AreaRecovery)
+	ClusterCannotMove  = define("ClusterCannotMove", Error, AreaRecovery)
+	FinalBackupUnsound = define("FinalBackupUnsound", Error, AreaRecovery)
+)
