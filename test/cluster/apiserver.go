@@ -39,6 +39,12 @@ type APIOptions struct {
 	// ClusterAPIVersion is the one version served for cluster.x-k8s.io:
 	// v1beta1, the default, or v1beta2.
 	ClusterAPIVersion string
+	// RealClusterAPI installs Cluster API's own CRDs, which store v1beta2 and
+	// convert from v1beta1, so that its controllers can run. ClusterAPIVersion
+	// then does not apply.
+	RealClusterAPI bool
+	// NoCRDs gives a bare API server, such as a hosted cluster's own.
+	NoCRDs bool
 	// Flags are added to kube-apiserver's.
 	Flags []string
 }
@@ -54,7 +60,8 @@ type APIServer struct {
 	// EtcdURL is etcd's client endpoint, which needs no credentials.
 	EtcdURL string
 
-	dir string
+	dir  string
+	opts APIOptions
 
 	mu         sync.Mutex
 	veleroCRDs string
@@ -74,7 +81,7 @@ func StartAPIServer(t T, opts APIOptions) *APIServer {
 	t.Helper()
 	ctrllog.SetLogger(logr.Discard())
 	bin := kubernetesDir(t)
-	a := &APIServer{dir: tempDir(t)}
+	a := &APIServer{dir: tempDir(t), opts: opts}
 	write := func(name string, content []byte) string {
 		Must(t, os.WriteFile(filepath.Join(a.dir, name), content, 0o600))
 		return filepath.Join(a.dir, name)
@@ -123,7 +130,14 @@ func StartAPIServer(t T, opts APIOptions) *APIServer {
 		velerov1.AddToScheme(types), velerov2alpha1.AddToScheme(types), snapshotv1.AddToScheme(types)))
 	a.Client, err = client.NewWithWatch(a.Config, client.Options{Scheme: types})
 	Must(t, err)
-	a.installCRDs(t, managementCRDs(t, opts))
+	if opts.NoCRDs {
+		return a
+	}
+	crds := managementCRDs(t, opts)
+	if opts.RealClusterAPI {
+		crds = a.withRealClusterAPI(t, crds)
+	}
+	a.installCRDs(t, crds)
 	a.installVeleroCRDs(t, VeleroVersion())
 	return a
 }

@@ -17,8 +17,9 @@ type lazy[S any] struct {
 }
 
 var (
-	source, target lazy[*APIServer]
-	store          lazy[*Store]
+	source, target, guest lazy[*APIServer]
+	store                 lazy[*Store]
+	sharedOptions         APIOptions
 )
 
 func (l *lazy[S]) get(t T, start func(T) S) S {
@@ -32,9 +33,13 @@ func (l *lazy[S]) get(t T, start func(T) S) S {
 }
 
 // Main is the body of TestMain in a package that uses the shared servers.
-func Main(m *testing.M) {
+func Main(m *testing.M) { MainWith(m, APIOptions{}) }
+
+// MainWith is Main with options for Source and Target.
+func MainWith(m *testing.M, opts APIOptions) {
+	sharedOptions = opts
 	code := m.Run()
-	for _, s := range []*scope{&source.scope, &target.scope, &store.scope} {
+	for _, s := range []*scope{&source.scope, &target.scope, &guest.scope, &store.scope} {
 		if err := s.close(); err != nil {
 			log.Print(err)
 			code = 1
@@ -55,13 +60,19 @@ func Target(t T) *APIServer {
 	return target.get(t, startDefault)
 }
 
+// Guest returns the shared API server that holds every hosted cluster's Nodes.
+func Guest(t T) *APIServer {
+	t.Helper()
+	return guest.get(t, func(t T) *APIServer { return StartAPIServer(t, APIOptions{NoCRDs: true}) })
+}
+
 // SharedStore returns the store that Velero servers use unless told otherwise.
 func SharedStore(t T) *Store {
 	t.Helper()
 	return store.get(t, StartStore)
 }
 
-func startDefault(t T) *APIServer { return StartAPIServer(t, APIOptions{}) }
+func startDefault(t T) *APIServer { return StartAPIServer(t, sharedOptions) }
 
 // StartPair starts a Velero server on Source and one on Target, with the same
 // options and one bucket prefix.

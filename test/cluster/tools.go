@@ -39,7 +39,7 @@ var (
 	s3Server  = tool{name: "s3", module: "s3", pkg: "."}
 	awsPlugin = tool{"velero-plugin-for-aws", "velero-1.18", "github.com/vmware-tanzu/velero-plugin-for-aws/velero-plugin-for-aws", []string{
 		// The EC2 client is most of the build, and no test calls it.
-		"-gcflags=github.com/aws/aws-sdk-go-v2/service/ec2=-N -l -dwarf=false", "-ldflags=-s -w",
+		"-gcflags=github.com/aws/aws-sdk-go-v2/service/ec2=" + unoptimised, "-ldflags=-s -w",
 	}}
 	veleros = map[string]tool{
 		Velero118: {"velero", "velero-1.18", "github.com/vmware-tanzu/velero/cmd/velero", []string{
@@ -48,7 +48,7 @@ var (
 		// 1.14 shares no dependency with the plugin and is never benchmarked,
 		// so it is compiled the quickest way.
 		Velero114: {"velero", "velero-1.14", "github.com/vmware-tanzu/velero/cmd/velero", []string{
-			"-gcflags=all=-N -l -dwarf=false",
+			"-gcflags=all=" + unoptimised,
 			"-ldflags=-s -w " + noMetrics + " -X github.com/vmware-tanzu/velero/pkg/buildinfo.Version=v1.14.0",
 		}},
 	}

@@ -8,20 +8,38 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/dynamic/dynamicinformer"
-	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
 )
 
-var watched = map[string]schema.GroupVersionResource{
-	"Secret":        {Version: "v1", Resource: "secrets"},
-	"ConfigMap":     {Version: "v1", Resource: "configmaps"},
-	"HostedCluster": {Group: "hypershift.openshift.io", Version: "v1beta1", Resource: "hostedclusters"},
-	"NodePool":      {Group: "hypershift.openshift.io", Version: "v1beta1", Resource: "nodepools"},
+// watched lists the kinds in the cache, by API group.
+var watched = map[string][]string{
+	"":                        {"Secret", "ConfigMap"},
+	"hypershift.openshift.io": {"HostedCluster", "NodePool", "HostedControlPlane"},
+	"cluster.x-k8s.io":        {"Cluster", "MachineDeployment", "MachineSet"},
+}
+
+// served returns the resources of those watched kinds that the API server has.
+func served(mapper meta.RESTMapper) (map[string]schema.GroupVersionResource, error) {
+	resources := map[string]schema.GroupVersionResource{}
+	for group, kinds := range watched {
+		for _, kind := range kinds {
+			mapping, err := mapper.RESTMapping(schema.GroupKind{Group: group, Kind: kind})
+			if err == nil {
+				resources[kind] = mapping.Resource
+			} else if !meta.IsNoMatchError(err) {
+				return nil, err
+			}
+		}
+	}
+	return resources, nil
 }
 
 // shelf is one kind in one namespace.
@@ -41,8 +59,9 @@ type event struct {
 
 // cache is an informer cache that learns of changes late.
 type cache struct {
-	client  dynamic.Interface
-	objects map[shelf]map[string]*unstructured.Unstructured
+	client    dynamic.Interface
+	resources map[string]schema.GroupVersionResource
+	objects   map[shelf]map[string]*unstructured.Unstructured
 
 	mu      sync.Mutex
 	pending []event
@@ -50,15 +69,19 @@ type cache struct {
 
 // newCache returns a cache that already holds what exists, as a controller
 // waits for its own to fill before it starts.
-func newCache(ctx context.Context, config *rest.Config, namespaces []string, lag time.Duration) (*cache, error) {
-	client, err := dynamic.NewForConfig(config)
+func newCache(ctx context.Context, api *cluster.APIServer, namespaces []string, lag time.Duration) (*cache, error) {
+	client, err := dynamic.NewForConfig(api.Config)
 	if err != nil {
 		return nil, err
 	}
-	c := &cache{client: client, objects: map[shelf]map[string]*unstructured.Unstructured{}}
+	resources, err := served(api.Client.RESTMapper())
+	if err != nil {
+		return nil, err
+	}
+	c := &cache{client: client, resources: resources, objects: map[shelf]map[string]*unstructured.Unstructured{}}
 	var synced []toolscache.InformerSynced
 	for _, namespace := range namespaces {
-		for kind, resource := range watched {
+		for kind, resource := range resources {
 			s := shelf{kind, namespace}
 			if c.objects[s] != nil {
 				continue
@@ -147,7 +170,7 @@ func (c *cache) list(kind string, namespaces ...string) (objects []*unstructured
 // current returns an error unless the cache agrees with the API server.
 func (c *cache) current(ctx context.Context) error {
 	for s, byName := range c.objects {
-		live, err := c.client.Resource(watched[s.kind]).Namespace(s.namespace).List(ctx, metav1.ListOptions{})
+		live, err := c.client.Resource(c.resources[s.kind]).Namespace(s.namespace).List(ctx, metav1.ListOptions{})
 		if err != nil {
 			return err
 		}

@@ -7,7 +7,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -31,11 +30,13 @@ func (o *Operator) bringUp(ctx context.Context, hosted *unstructured.Unstructure
 	if err := o.startEtcd(ctx, namespace); err != nil {
 		return err
 	}
-	if err := o.joinNodes(ctx, namespace); err != nil {
-		return err
+	if !o.opts.RealClusterAPI {
+		if err := o.joinNodes(ctx, namespace); err != nil {
+			return err
+		}
 	}
 	available, etcd := fixture.Condition("Available", true), fixture.Condition("EtcdAvailable", true)
-	if err := o.setStatus(ctx, plane, map[string]any{"ready": true, "initialized": true}, available, etcd); err != nil {
+	if err := o.setStatus(ctx, plane, map[string]any{"ready": true, "initialized": true, "externalManagedControlPlane": true}, available, etcd); err != nil {
 		return err
 	}
 	return o.setStatus(ctx, hosted.DeepCopy(), nil, available, etcd)
@@ -72,18 +73,11 @@ func (o *Operator) startEtcd(ctx context.Context, namespace string) error {
 
 // joinNodes gives each Machine a healthy node.
 func (o *Operator) joinNodes(ctx context.Context, namespace string) error {
-	mapping, err := o.client.RESTMapper().RESTMapping(schema.GroupKind{Group: "cluster.x-k8s.io", Kind: "Machine"})
-	if meta.IsNoMatchError(err) {
-		return nil
-	} else if err != nil {
+	machines, err := o.listMachines(ctx, namespace)
+	if err != nil {
 		return err
 	}
-	machines := &unstructured.UnstructuredList{}
-	machines.SetGroupVersionKind(mapping.GroupVersionKind)
-	if err := o.client.List(ctx, machines, client.InNamespace(namespace)); err != nil {
-		return err
-	}
-	for _, machine := range machines.Items {
+	for _, machine := range machines {
 		status := map[string]any{"phase": "Running", "nodeRef": map[string]any{"name": machine.GetName()}}
 		if err := o.setStatus(ctx, &machine, status, fixture.Condition("Ready", true), fixture.Condition("NodeHealthy", true)); err != nil {
 			return err

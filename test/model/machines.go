@@ -2,6 +2,7 @@ package model
 
 import (
 	"context"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -14,8 +15,8 @@ import (
 var userDataPath = []string{"spec", "template", "spec", "bootstrap", "dataSecretName"}
 
 // reconcileMachines keeps a pool's MachineDeployment (in-place: MachineSet)
-// and MachineHealthCheck, and returns the pool's size.
-func (o *Operator) reconcileMachines(ctx context.Context, hosted, pool *unstructured.Unstructured, userData string, repair bool) (int64, error) {
+// and MachineHealthCheck, and returns the former.
+func (o *Operator) reconcileMachines(ctx context.Context, hosted, pool *unstructured.Unstructured, userData string, repair bool) (*unstructured.Unstructured, error) {
 	scalable, err := o.getClusterAPI(ctx, fixture.ScalableKind(pool), planeOf(hosted), pool.GetName())
 	switch {
 	case apierrors.IsNotFound(err):
@@ -28,17 +29,71 @@ func (o *Operator) reconcileMachines(ctx context.Context, hosted, pool *unstruct
 		err = o.record("controller rolled out", scalable, o.client.Update(ctx, scalable))
 	}
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	if err := o.annotate(ctx, scalable, map[string]string{clusterAPIPaused: ""}); err != nil {
-		return 0, err
+		return nil, err
 	}
 	if repair {
 		if _, err = o.getClusterAPI(ctx, "MachineHealthCheck", scalable.GetNamespace(), pool.GetName()); apierrors.IsNotFound(err) {
-			err = o.create(ctx, fixture.HealthCheck(scalable))
+			err = o.create(ctx, fixture.HealthCheck(hosted, scalable))
 		}
 	}
-	return number(scalable, "spec", "replicas"), err
+	return scalable, err
+}
+
+// rolledOut reports whether all of a pool's nodes have the given configuration.
+func rolledOut(scalable *unstructured.Unstructured, hash fixture.Hash) bool {
+	if scalable.GetKind() == "MachineSet" {
+		// The in-place upgrader writes this, and is not modelled.
+		return scalable.GetAnnotations()[fixture.CurrentConfigVersionKey] == hash.ConfigVersion
+	}
+	size := number(scalable, "spec", "replicas")
+	return number(scalable, "status", "observedGeneration") >= scalable.GetGeneration() && number(scalable, "status", "replicas") == size &&
+		number(scalable, "status", "upToDateReplicas") == size && number(scalable, "status", "availableReplicas") == size
+}
+
+// deletePool deletes what a NodePool made, and lets the pool go as soon as it
+// has no Machine. It does not unpause a MachineDeployment, which then stays.
+func (o *Operator) deletePool(ctx context.Context, pool *unstructured.Unstructured) error {
+	if !slices.Contains(pool.GetFinalizers(), fixture.Finalizer) {
+		return nil
+	}
+	namespace := fixture.ControlPlaneNamespace(pool.GetNamespace(), text(pool, "spec", "clusterName"))
+	ofPool := func(object *unstructured.Unstructured) bool {
+		return object.GetAnnotations()[fixture.NodePoolKey] == pool.GetNamespace()+"/"+pool.GetName()
+	}
+	doomed := slices.DeleteFunc(o.cache.list("Secret", namespace), func(secret *unstructured.Unstructured) bool { return !ofPool(secret) })
+	for _, kind := range []string{fixture.ScalableKind(pool), "MachineHealthCheck"} {
+		if object, err := o.getClusterAPI(ctx, kind, namespace, pool.GetName()); err == nil && object.GetDeletionTimestamp() == nil {
+			doomed = append(doomed, object)
+		} else if client.IgnoreNotFound(err) != nil {
+			return err
+		}
+	}
+	for _, object := range doomed {
+		if err := o.record("controller deleted", object, o.client.Delete(ctx, object.DeepCopy())); client.IgnoreNotFound(err) != nil {
+			return err
+		}
+	}
+	machines, err := o.listMachines(ctx, namespace)
+	if err != nil || slices.ContainsFunc(machines, func(machine unstructured.Unstructured) bool { return ofPool(&machine) }) {
+		return err
+	}
+	pool.SetFinalizers(slices.DeleteFunc(pool.GetFinalizers(), func(name string) bool { return name == fixture.Finalizer }))
+	return client.IgnoreNotFound(o.client.Update(ctx, pool))
+}
+
+// listMachines returns none if the API server has no Cluster API.
+func (o *Operator) listMachines(ctx context.Context, namespace string) ([]unstructured.Unstructured, error) {
+	resource, served := o.cache.resources["MachineSet"]
+	if !served {
+		return nil, nil
+	}
+	machines := &unstructured.UnstructuredList{}
+	machines.SetGroupVersionKind(resource.GroupVersion().WithKind("Machine"))
+	err := o.client.List(ctx, machines, client.InNamespace(namespace))
+	return machines.Items, err
 }
 
 // newScalable returns the MachineDeployment or MachineSet of a new pool. An

@@ -1,6 +1,7 @@
 // Package model stands in for the parts of HyperShift's operator that can harm
-// a restore: the secret janitor and the NodePool controller. It follows
-// HyperShift 4.22, except that it never stamps ignition-reached on the tokens
+// a restore: the secret janitor, the NodePool controller, and the pauses that
+// the HostedCluster controller passes on. It follows HyperShift
+// 4.22, except that it never stamps ignition-reached on the tokens
 // of a restored cluster, which earlier releases do not do either.
 //
 //	operator := model.Start(t, target.APIServer, model.Options{Namespaces: hosted.Namespaces()})
@@ -34,6 +35,12 @@ type Options struct {
 	// ControlPlane also plays a control plane and nodes that come up healthy
 	// as soon as their HostedCluster is not paused.
 	ControlPlane bool
+	// RealClusterAPI leaves the Machines to Cluster API's own controllers, and
+	// takes a pool's status and the end of its rollout from what those report.
+	RealClusterAPI bool
+	// Blocked is a HostedCluster that never gets a full reconcile, as one of an
+	// unsupported release. It still passes a pause on, but lifts none.
+	Blocked bool
 }
 
 // Operator is the running model.
@@ -51,6 +58,8 @@ type Operator struct {
 	due     time.Time
 	failure error
 	actions []string
+
+	stop func()
 }
 
 // errWaiting marks a wait for an input, which only a change can end.
@@ -61,13 +70,14 @@ func Start(t cluster.T, api *cluster.APIServer, opts Options) *Operator {
 	t.Helper()
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
-	t.Cleanup(func() {
+	stop := func() {
 		cancel()
 		running.Wait()
-	})
-	cache, err := newCache(ctx, api.Config, opts.Namespaces, cmp.Or(opts.Lag, 300*time.Millisecond))
+	}
+	t.Cleanup(stop)
+	cache, err := newCache(ctx, api, opts.Namespaces, cmp.Or(opts.Lag, 300*time.Millisecond))
 	cluster.Must(t, err)
-	o := &Operator{client: api.Client, opts: opts, cache: cache, secrets: map[key]bool{}}
+	o := &Operator{client: api.Client, opts: opts, cache: cache, secrets: map[key]bool{}, stop: stop}
 	running.Go(func() {
 		for {
 			select {
@@ -80,6 +90,9 @@ func Start(t cluster.T, api *cluster.APIServer, opts Options) *Operator {
 	})
 	return o
 }
+
+// Stop ends the operator before its test does.
+func (o *Operator) Stop() { o.stop() }
 
 func (o *Operator) round(ctx context.Context) {
 	o.mu.Lock()
@@ -111,8 +124,9 @@ func (o *Operator) round(ctx context.Context) {
 			failures = append(failures, err)
 		}
 	}
-	if o.opts.ControlPlane {
-		for _, hosted := range o.cache.list("HostedCluster", o.opts.Namespaces...) {
+	for _, hosted := range o.cache.list("HostedCluster", o.opts.Namespaces...) {
+		failures = append(failures, o.reconcileHosted(ctx, hosted))
+		if o.opts.ControlPlane {
 			failures = append(failures, o.bringUp(ctx, hosted))
 		}
 	}

@@ -16,8 +16,11 @@ const clusterAPIPaused = "cluster.x-k8s.io/paused"
 // reconcile is HyperShift's NodePool controller. A pool with no HostedCluster
 // is inert. Only the pool's own pause stops it: the HostedCluster's does not.
 func (o *Operator) reconcile(ctx context.Context, pool *unstructured.Unstructured) error {
+	if pool.GetDeletionTimestamp() != nil {
+		return o.deletePool(ctx, pool)
+	}
 	hosted := o.hostedClusterOf(pool)
-	if hosted == nil || pool.GetDeletionTimestamp() != nil {
+	if hosted == nil {
 		return nil
 	}
 	hash, err := o.hash(hosted, pool)
@@ -46,20 +49,31 @@ func (o *Operator) reconcile(ctx context.Context, pool *unstructured.Unstructure
 	// An in-place pool's nodes fetch no token after their first.
 	reached = reached || fixture.ScalableKind(pool) == "MachineSet" && fixture.Holds(pool, "ReachedIgnitionEndpoint")
 	autoRepair, _, _ := unstructured.NestedBool(pool.Object, "spec", "management", "autoRepair")
-	replicas := number(pool, "spec", "replicas")
+	conditions := []map[string]any{fixture.Condition("ReachedIgnitionEndpoint", reached), fixture.Condition("AutorepairEnabled", autoRepair && reached)}
+	// Without Cluster API every node is available, and a rollout ends at once.
+	replicas, done := number(pool, "spec", "replicas"), true
 	if platformOf(pool) != fixture.None {
-		if replicas, err = o.reconcileMachines(ctx, hosted, pool, userData.GetName(), autoRepair && reached); err != nil {
+		scalable, err := o.reconcileMachines(ctx, hosted, pool, userData.GetName(), autoRepair && reached)
+		if err != nil {
+			return err
+		}
+		replicas = number(scalable, "spec", "replicas")
+		if o.opts.RealClusterAPI {
+			available := number(scalable, "status", "availableReplicas")
+			for _, kind := range []string{"Ready", "AllMachinesReady", "AllNodesHealthy"} {
+				conditions = append(conditions, fixture.Condition(kind, available >= replicas))
+			}
+			replicas, done = available, rolledOut(scalable, hash)
+		}
+	}
+	if done {
+		err = o.annotate(ctx, pool, map[string]string{fixture.CurrentConfigKey: hash.Config, fixture.CurrentConfigVersionKey: hash.ConfigVersion})
+		if err != nil {
 			return err
 		}
 	}
-
-	// A rollout ends at once here.
-	err = o.annotate(ctx, pool, map[string]string{fixture.CurrentConfigKey: hash.Config, fixture.CurrentConfigVersionKey: hash.ConfigVersion})
-	if err != nil {
-		return err
-	}
-	return o.setStatus(ctx, pool, map[string]any{"version": fixture.Version, "replicas": replicas},
-		fixture.Condition("ReachedIgnitionEndpoint", reached), fixture.Condition("AutorepairEnabled", autoRepair && reached))
+	conditions = append(conditions, fixture.Condition("UpdatingConfig", pool.GetAnnotations()[fixture.CurrentConfigKey] != hash.Config))
+	return o.setStatus(ctx, pool, map[string]any{"version": fixture.Version, "replicas": replicas}, conditions...)
 }
 
 // reconcileSecrets returns the pool's current Secrets. One that exists keeps
