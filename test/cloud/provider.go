@@ -74,7 +74,7 @@ func (p *provider) reconcile(ctx context.Context) error {
 	var failures []error
 	for _, infra := range objects(p.infraClusters) {
 		if !isPaused(infra) {
-			failures = append(failures, p.setReady(ctx, infra, true))
+			failures = append(failures, p.setReady(ctx, infra))
 		}
 	}
 	for _, infra := range objects(p.infraMachines) {
@@ -118,7 +118,21 @@ func (p *provider) reconcileMachine(ctx context.Context, infra *unstructured.Uns
 			return err
 		}
 	}
-	return p.setReady(ctx, infra, p.cloud.runs(name, id))
+	if !p.cloud.runs(name, id) {
+		return p.reportMissing(ctx, infra)
+	}
+	return p.setReady(ctx, infra)
+}
+
+// reportMissing says what AWS's provider says of an instance that it cannot find.
+func (p *provider) reportMissing(ctx context.Context, infra *unstructured.Unstructured) error {
+	if conditions, _, _ := unstructured.NestedSlice(infra.Object, "status", "conditions"); len(conditions) > 0 {
+		return nil
+	}
+	condition := fixture.Condition("InstanceReady", false)
+	condition["status"], condition["reason"], condition["message"] = "Unknown", "InstanceNotFound", "failed to find instance by id"
+	infra.Object["status"] = map[string]any{"ready": false, "conditions": []any{condition}}
+	return p.client.Status().Update(ctx, infra)
 }
 
 // lostItsHost reports whether the Agent provider would take a spare host for a
@@ -133,11 +147,11 @@ func (p *provider) lostItsHost(ctx context.Context, infra *unstructured.Unstruct
 	return len(agents.Items) == 0, err
 }
 
-func (p *provider) setReady(ctx context.Context, infra *unstructured.Unstructured, ready bool) error {
-	if is, _, _ := unstructured.NestedBool(infra.Object, "status", "ready"); is == ready {
+func (p *provider) setReady(ctx context.Context, infra *unstructured.Unstructured) error {
+	if is, _, _ := unstructured.NestedBool(infra.Object, "status", "ready"); is {
 		return nil
 	}
-	return p.client.Status().Patch(ctx, infra, mergePatch("status", "ready", ready))
+	return p.client.Status().Patch(ctx, infra, mergePatch("status", "ready", true))
 }
 
 func mergePatch[V string | bool](part, field string, value V) client.Patch {

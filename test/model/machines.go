@@ -2,6 +2,7 @@ package model
 
 import (
 	"context"
+	"reflect"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -35,11 +36,23 @@ func (o *Operator) reconcileMachines(ctx context.Context, hosted, pool *unstruct
 		return nil, err
 	}
 	if repair {
-		if _, err = o.getClusterAPI(ctx, "MachineHealthCheck", scalable.GetNamespace(), pool.GetName()); apierrors.IsNotFound(err) {
-			err = o.create(ctx, fixture.HealthCheck(hosted, scalable))
-		}
+		err = o.reconcileHealthCheck(ctx, fixture.HealthCheck(hosted, scalable))
 	}
 	return scalable, err
+}
+
+// reconcileHealthCheck overwrites the spec of one that exists, and leaves its
+// annotations alone.
+func (o *Operator) reconcileHealthCheck(ctx context.Context, want *unstructured.Unstructured) error {
+	live, err := o.getClusterAPI(ctx, want.GetKind(), want.GetNamespace(), want.GetName())
+	if apierrors.IsNotFound(err) {
+		return o.create(ctx, want)
+	}
+	if err != nil || reflect.DeepEqual(live.Object["spec"], want.Object["spec"]) {
+		return err
+	}
+	live.Object["spec"] = want.Object["spec"]
+	return o.client.Update(ctx, live)
 }
 
 // rolledOut reports whether all of a pool's nodes have the given configuration.
