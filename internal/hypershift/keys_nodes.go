@@ -6,4 +6,7 @@ const (
 	WaitForNodesAnnotation = Prefix + "wait-for-nodes"
 	// AutoRepairAnnotation says who paused a MachineHealthCheck, and when.
 	AutoRepairAnnotation = Prefix + "auto-repair-hold"
+	// KeptAnnotation, in the archive only, marks a part of a KubeVirt node that
+	// the backup holds whole.
+	KeptAnnotation = Prefix + "kubevirt-node-kept"
 )
