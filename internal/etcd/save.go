@@ -29,7 +29,8 @@ func Save(ctx context.Context, c *kube.Client, controlPlane string, file *os.Fil
 	if err != nil {
 		return hypershift.Snapshot{}, err
 	}
-	names := inOrderOfTrial(pods)
+	// Readiness lags, so the others get their turn.
+	names := slices.Concat(MemberNames(pods))
 	if len(names) == 0 {
 		return hypershift.Snapshot{}, fmt.Errorf("etcd has no Pod in namespace %s; back up again when it runs", controlPlane)
 	}
@@ -61,10 +62,8 @@ func Save(ctx context.Context, c *kube.Client, controlPlane string, file *os.Fil
 		strings.Join(slices.Compact(faults), "; "))
 }
 
-// inOrderOfTrial returns the members' names, the ready ones first. Readiness
-// lags, so the others get their turn.
-func inOrderOfTrial(pods []*unstructured.Unstructured) []string {
-	var ready, others []string
+// MemberNames returns the names of etcd's members among a control plane's Pods.
+func MemberNames(pods []*unstructured.Unstructured) (ready, others []string) {
 	for _, pod := range pods {
 		switch {
 		case hypershift.ReadyEtcdPods([]*unstructured.Unstructured{pod}) > 0:
@@ -73,7 +72,7 @@ func inOrderOfTrial(pods []*unstructured.Unstructured) []string {
 			others = append(others, pod.GetName())
 		}
 	}
-	return append(ready, others...)
+	return ready, others
 }
 
 func (d *Dialer) save(ctx context.Context, pod string, file *os.File) (hypershift.Snapshot, error) {

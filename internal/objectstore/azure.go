@@ -115,15 +115,19 @@ func (b *azureBackend) blob(key string) *blob.Client {
 	return b.client.NewContainerClient(b.container).NewBlobClient(key)
 }
 
-func (b *azureBackend) size(ctx context.Context, key string) (int64, error) {
+func (b *azureBackend) stat(ctx context.Context, key string) (Info, error) {
 	properties, err := b.blob(key).GetProperties(ctx, nil)
 	if err != nil {
-		return 0, blobError(err)
+		return Info{}, blobError(err)
 	}
 	if properties.ContentLength == nil {
-		return 0, errors.New("the store's answer has no Content-Length")
+		return Info{}, errors.New("the store's answer has no Content-Length")
 	}
-	return *properties.ContentLength, nil
+	info := Info{Size: *properties.ContentLength, Metadata: map[string]string{}}
+	for name, value := range properties.Metadata {
+		info.Metadata[strings.ToLower(name)] = *value
+	}
+	return info, nil
 }
 
 func (b *azureBackend) get(ctx context.Context, key string) (io.ReadCloser, error) {

@@ -1,4 +1,4 @@
-// Package objectstore opens a Velero BackupStorageLocation, to read its objects and
+// Package objectstore opens a Velero BackupStorageLocation, to read and write its objects and
 // sign URLs for them with the credential that Velero itself would use.
 package objectstore
 
@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"path"
 	"strings"
 	"time"
@@ -49,7 +50,8 @@ type Location struct {
 type backend interface {
 	// roots lists what may precede a key in a snapshot URL, HyperShift's form first.
 	roots() []string
-	size(ctx context.Context, key string) (int64, error)
+	stat(ctx context.Context, key string) (Info, error)
+	upload(ctx context.Context, key string, file *os.File, metadata map[string]string) error
 	get(ctx context.Context, key string) (io.ReadCloser, error)
 	hasFiles(ctx context.Context, prefix string) (bool, error)
 	sign(ctx context.Context, key string, life time.Duration) (Signed, error)
@@ -102,7 +104,7 @@ func open(ctx context.Context, c client.Reader, bsl *velerov1.BackupStorageLocat
 	}
 	l.CA, l.Insecure = s.ca, s.insecure
 	if l.Provider == S3 {
-		l.backend, err = openS3(ctx, l, s)
+		l.backend, err = openS3(ctx, l, s, readCustomerKey(ctx, c, bsl))
 	} else {
 		l.backend, err = openAzure(ctx, l, s)
 	}
@@ -125,14 +127,27 @@ func (l *Location) BackupFolder(backup string) string {
 
 // Size returns an object's length in bytes.
 func (l *Location) Size(ctx context.Context, key string) (int64, error) {
+	info, err := l.Stat(ctx, key)
+	return info.Size, err
+}
+
+// Info is what a store says about an object.
+type Info struct {
+	Size int64
+	// Metadata has lower-case keys.
+	Metadata map[string]string
+}
+
+// Stat returns an object's length and metadata.
+func (l *Location) Stat(ctx context.Context, key string) (Info, error) {
 	if err := l.checkKey(key); err != nil {
-		return 0, err
+		return Info{}, err
 	}
-	n, err := l.backend.size(ctx, key)
+	info, err := l.backend.stat(ctx, key)
 	if err != nil {
-		return 0, l.fail(fmt.Errorf("looking up %s/%s: %w", l.Bucket, key, err))
+		return Info{}, l.fail(fmt.Errorf("looking up %s/%s: %w", l.Bucket, key, err))
 	}
-	return n, nil
+	return info, nil
 }
 
 // Get returns an object's content. Reading it ends when ctx does.
@@ -150,6 +165,8 @@ func (l *Location) Get(ctx context.Context, key string) (io.ReadCloser, error) {
 // Signed is a URL that lets anyone who holds it read one object.
 type Signed struct {
 	URL string `json:"-"`
+	// Header must be sent with it. It holds the location's customer key, or is nil.
+	Header http.Header `json:"-"`
 	// Expires is when the URL stops working. That is earlier than was asked for
 	// when temporary credentials, or the provider's limit, end first.
 	Expires time.Time

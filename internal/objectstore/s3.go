@@ -25,17 +25,19 @@ const (
 )
 
 type s3Backend struct {
-	bucket    string
-	publicURL string
-	client    *s3.Client
-	identity  *awsIdentity
-	sessions  awsSessions
+	bucket      string
+	publicURL   string
+	client      *s3.Client
+	identity    *awsIdentity
+	sessions    awsSessions
+	config      map[string]string
+	customerKey customerKey
 }
 
 // openS3 fills in l's Region and Endpoint. It builds its clients by hand, since
 // the SDK's loader lets AWS_PROFILE and the like override or break the location's credential.
-func openS3(ctx context.Context, l *Location, s settings) (*s3Backend, error) {
-	b := &s3Backend{bucket: l.Bucket}
+func openS3(ctx context.Context, l *Location, s settings, key customerKey) (*s3Backend, error) {
+	b := &s3Backend{bucket: l.Bucket, config: s.config, customerKey: key}
 	s3URL, urlErr := s.endpoint("s3Url")
 	publicURL, publicErr := s.endpoint("publicUrl")
 	pathStyle, styleErr := s.flag("s3ForcePathStyle")
@@ -108,20 +110,37 @@ func bucketRegion(ctx context.Context, options s3.Options, bucket, hint string) 
 
 func (b *s3Backend) roots() []string { return []string{"s3://" + b.bucket + "/"} }
 
-func (b *s3Backend) size(ctx context.Context, key string) (int64, error) {
-	out, err := b.client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &b.bucket, Key: &key})
+func (b *s3Backend) stat(ctx context.Context, key string) (Info, error) {
+	customer, err := b.customerKeyOf(key)
 	if err != nil {
-		return 0, s3Error(err)
+		return Info{}, err
 	}
-	return aws.ToInt64(out.ContentLength), nil
+	out, err := b.client.HeadObject(ctx, &s3.HeadObjectInput{
+		Bucket: &b.bucket, Key: &key, SSECustomerAlgorithm: customer.algorithm, SSECustomerKey: customer.key, SSECustomerKeyMD5: customer.md5,
+	})
+	if err != nil {
+		return Info{}, s3Error(err)
+	}
+	return Info{Size: aws.ToInt64(out.ContentLength), Metadata: out.Metadata}, nil
 }
 
 func (b *s3Backend) get(ctx context.Context, key string) (io.ReadCloser, error) {
-	out, err := b.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &b.bucket, Key: &key})
+	input, err := b.getInput(key)
+	if err != nil {
+		return nil, err
+	}
+	out, err := b.client.GetObject(ctx, input)
 	if err != nil {
 		return nil, s3Error(err)
 	}
 	return out.Body, nil
+}
+
+func (b *s3Backend) getInput(key string) (*s3.GetObjectInput, error) {
+	customer, err := b.customerKeyOf(key)
+	return &s3.GetObjectInput{
+		Bucket: &b.bucket, Key: &key, SSECustomerAlgorithm: customer.algorithm, SSECustomerKey: customer.key, SSECustomerKeyMD5: customer.md5,
+	}, err
 }
 
 func s3Error(err error) error {
@@ -141,6 +160,10 @@ func s3Error(err error) error {
 }
 
 func (b *s3Backend) sign(ctx context.Context, key string, life time.Duration) (Signed, error) {
+	input, err := b.getInput(key)
+	if err != nil {
+		return Signed{}, err
+	}
 	// A URL dies with the session that signed it, so it gets a new one.
 	session, err := b.sessions.longest(ctx, b.identity, life)
 	if err != nil {
@@ -154,7 +177,7 @@ func (b *s3Backend) sign(ctx context.Context, key string, life time.Duration) (S
 	if life < time.Second {
 		return Signed{}, fmt.Errorf("the temporary credential expired at %s; check this machine's clock", session.Expires.UTC().Format(time.RFC3339))
 	}
-	request, err := s3.NewPresignClient(b.client).PresignGetObject(ctx, &s3.GetObjectInput{Bucket: &b.bucket, Key: &key}, func(p *s3.PresignOptions) {
+	request, err := s3.NewPresignClient(b.client).PresignGetObject(ctx, input, func(p *s3.PresignOptions) {
 		p.Expires = life
 		p.Presigner = barePresigner{now}
 		p.ClientOptions = append(p.ClientOptions, func(o *s3.Options) {
@@ -165,7 +188,11 @@ func (b *s3Backend) sign(ctx context.Context, key string, life time.Duration) (S
 	if err != nil {
 		return Signed{}, err
 	}
-	return Signed{URL: request.URL, Expires: now.Add(life)}, nil
+	signed := Signed{URL: request.URL, Expires: now.Add(life)}
+	if request.SignedHeader.Del("Host"); len(request.SignedHeader) > 0 {
+		signed.Header = request.SignedHeader
+	}
+	return signed, nil
 }
 
 // barePresigner signs at a known time, and without the SDK's x-id parameter:

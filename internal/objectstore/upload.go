@@ -1,0 +1,97 @@
+package objectstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blockblob"
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/feature/s3/manager"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+)
+
+const (
+	// Parts are read straight from the file, so their size costs no memory.
+	partSize = 16 << 20
+	// tidyTimeout is for removing a failed upload, whose own time may be up.
+	tidyTimeout = time.Minute
+)
+
+// Upload stores a file as Velero would store one of its own: with the location's
+// encryption, tags and checksum. The object appears whole, with its metadata,
+// or not at all. Metadata keys are lower-case letters and digits.
+func (l *Location) Upload(ctx context.Context, key string, file *os.File, metadata map[string]string) error {
+	if err := l.checkKey(key); err != nil {
+		return err
+	}
+	if _, err := file.Seek(0, io.SeekStart); err != nil {
+		return err
+	}
+	if err := l.backend.upload(ctx, key, file, metadata); err != nil {
+		return l.fail(fmt.Errorf("writing %s/%s: %w", l.Bucket, key, err))
+	}
+	return nil
+}
+
+// URL returns an object's unsigned address, in the form that Key reads.
+func (l *Location) URL(key string) string { return l.backend.roots()[0] + key }
+
+func (b *s3Backend) upload(ctx context.Context, key string, file *os.File, metadata map[string]string) error {
+	customer, err := b.customerKeyOf(key)
+	if err != nil {
+		return err
+	}
+	input := &s3.PutObjectInput{
+		Bucket: &b.bucket, Key: &key, Body: file, Metadata: metadata, Tagging: optional(b.config["tagging"]),
+		SSECustomerAlgorithm: customer.algorithm, SSECustomerKey: customer.key, SSECustomerKeyMD5: customer.md5,
+		ChecksumAlgorithm: types.ChecksumAlgorithmCrc32,
+	}
+	if kms := b.config["kmsKeyId"]; kms != "" {
+		input.ServerSideEncryption, input.SSEKMSKeyId = types.ServerSideEncryptionAwsKms, &kms
+	} else if customer.key == nil {
+		input.ServerSideEncryption = types.ServerSideEncryption(b.config["serverSideEncryption"])
+	}
+	// It is set to "" for the many stores that refuse checksums.
+	if algorithm, set := b.config["checksumAlgorithm"]; set {
+		input.ChecksumAlgorithm = types.ChecksumAlgorithm(algorithm)
+	}
+	//nolint:staticcheck // its successor holds parts in memory, and cannot leave out the checksum
+	_, err = manager.NewUploader(b.client, func(u *manager.Uploader) {
+		u.PartSize, u.RequestChecksumCalculation = partSize, aws.RequestChecksumCalculationWhenRequired
+		u.LeavePartsOnError = true // it would abort with a context that has ended
+	}).Upload(ctx, input)
+	if err == nil {
+		return nil
+	}
+	if begun, ok := errors.AsType[manager.MultiUploadFailure](err); ok {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyTimeout)
+		defer cancel()
+		_, abortErr := b.client.AbortMultipartUpload(ctx, &s3.AbortMultipartUploadInput{Bucket: &b.bucket, Key: &key, UploadId: aws.String(begun.UploadID())})
+		if abortErr != nil && !errors.Is(s3Error(abortErr), ErrNotFound) {
+			return fmt.Errorf("%w; its parts are left, so abort the upload by hand: %w", err, abortErr)
+		}
+	}
+	return err
+}
+
+func (b *azureBackend) upload(ctx context.Context, key string, file *os.File, metadata map[string]string) error {
+	options := &blockblob.UploadFileOptions{BlockSize: partSize, Metadata: map[string]*string{}}
+	for name, value := range metadata {
+		options.Metadata[name] = &value
+	}
+	blob := b.client.NewContainerClient(b.container).NewBlockBlobClient(key)
+	_, err := blob.UploadFile(ctx, file, options)
+	if err == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyTimeout)
+	defer cancel()
+	// This drops uncommitted blocks too. Failing that, Azure does so in a week.
+	_, _ = blob.Delete(ctx, nil)
+	return azureError(err)
+}
