@@ -48,8 +48,8 @@ type Hold struct {
 	HashInputs []hypershift.Input `json:"hashInputs,omitempty"`
 }
 
-// Terms describe a hold to place.
-type Terms struct {
+// Options describe a hold to place.
+type Options struct {
 	Restore      Owner
 	ControlPlane string
 	Now          time.Time
@@ -87,18 +87,18 @@ func IsHeld(obj metav1.Object) bool {
 // Place holds an object in memory, or for a Secret shields it. On an object
 // that is held already it renews the hold, unless a person has changed the
 // pause since: that change stands.
-func Place(obj *unstructured.Unstructured, terms Terms) {
+func Place(obj *unstructured.Unstructured, options Options) {
 	old, _ := Of(obj)
 	field := pauseOf(obj)
 	overruled := old != nil && !field.reads(obj, old.Set)
 	Undo(obj)
 
-	h := Hold{Version: version, Restore: terms.Restore, Since: terms.Now.UTC(), Status: terms.Status, HashInputs: terms.HashInputs}
+	h := Hold{Version: version, Restore: options.Restore, Since: options.Now.UTC(), Status: options.Status, HashInputs: options.HashInputs}
 	if overruled && !field.renewable {
 		h.Set, h.Previous = old.Set, old.Previous
 	} else {
 		h.Previous = field.get(obj)
-		h.Set = field.value(h.Previous, terms.Now.Add(terms.Length))
+		h.Set = field.value(h.Previous, options.Now.Add(options.Length))
 		field.set(obj, &h.Set)
 	}
 	if _, users := obj.GetAnnotations()[restoreStatusAnnotation]; len(h.Status) > 0 && !users {
@@ -107,7 +107,7 @@ func Place(obj *unstructured.Unstructured, terms Terms) {
 	}
 	text, _ := json.Marshal(h) // Status came from json.Marshal
 	kube.Annotate(obj, hypershift.HoldAnnotation, string(text))
-	kube.Label(obj, hypershift.HeldLabel, terms.ControlPlane)
+	kube.Label(obj, hypershift.HeldLabel, options.ControlPlane)
 }
 
 // Undo takes every trace of a hold or shield off an object in memory, and puts
@@ -131,9 +131,9 @@ func Undo(obj *unstructured.Unstructured) {
 	kube.Unlabel(obj, hypershift.HeldLabel)
 }
 
-// Carry makes item, which Velero may patch over a held live object, keep that
+// CopyFromLive makes item, which Velero may patch over a held live object, keep that
 // object's hold and pause.
-func Carry(item, live *unstructured.Unstructured) {
+func CopyFromLive(item, live *unstructured.Unstructured) {
 	field := pauseOf(item)
 	field.set(item, field.get(live))
 	for _, key := range []string{hypershift.HoldAnnotation, restoreStatusAnnotation} {

@@ -15,8 +15,8 @@ import (
 
 var noon = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
 
-func terms(now time.Time) Terms {
-	return Terms{Restore: Owner{Name: "r"}, ControlPlane: "cp", Now: now, Length: time.Hour, Status: []byte(`{"version":"4"}`)}
+func options(now time.Time) Options {
+	return Options{Restore: Owner{Name: "r"}, ControlPlane: "cp", Now: now, Length: time.Hour, Status: []byte(`{"version":"4"}`)}
 }
 
 func parse(t *testing.T, text string) *unstructured.Unstructured {
@@ -47,8 +47,8 @@ func TestPlaceRenewAndUndo(t *testing.T) {
 		`apiVersion: v1, kind: Secret, metadata: {name: token, annotations: {hypershift.openshift.io/nodePool: ns/p}}`:                             "true",
 	} {
 		obj := parse(t, object)
-		Place(obj, terms(noon))
-		Place(obj, terms(noon.Add(time.Hour)))
+		Place(obj, options(noon))
+		Place(obj, options(noon.Add(time.Hour)))
 		if !IsHeld(obj) || !pauseOf(obj).reads(obj, want) {
 			t.Errorf("%s: held as %v, want the pause %s", object, obj.Object, want)
 		}
@@ -62,9 +62,9 @@ func TestPlaceRenewAndUndo(t *testing.T) {
 func TestAPauseChangedDuringTheHoldStands(t *testing.T) {
 	for _, users := range []*string{new("true"), new("2026-01-01T12:01:00Z"), nil} {
 		obj := parse(t, pool+`spec: {pausedUntil: "false"}`)
-		Place(obj, terms(noon))
+		Place(obj, options(noon))
 		pausedUntil.set(obj, users)
-		Place(obj, terms(noon.Add(time.Minute)))
+		Place(obj, options(noon.Add(time.Minute)))
 		renewed := pausedUntil.get(obj)
 		Undo(obj)
 		if diff := cmp.Diff(users, renewed) + cmp.Diff(users, pausedUntil.get(obj)); diff != "" || IsHeld(obj) {

@@ -3,60 +3,21 @@ package actions
 import (
 	"context"
 	"errors"
-	"fmt"
+	"time"
 
 	"github.com/sirupsen/logrus"
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"github.com/vmware-tanzu/velero/pkg/plugin/velero"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/backup"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/operation"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
-
-type backupHandler func(*backupRun, context.Context, *backupItem) error
-
-var backupHandlers = map[schema.GroupResource]backupHandler{
-	hypershift.HostedClusters:         (*backupRun).hostedCluster,
-	hypershift.HostedControlPlanes:    (*backupRun).controlPlane,
-	hypershift.PersistentVolumeClaims: (*backupRun).claim,
-	hypershift.PersistentVolumes:      (*backupRun).volume,
-	hypershift.DataVolumes:            (*backupRun).needless,
-	hypershift.VolumeSnapshots:        (*backupRun).volumeSnapshot,
-}
-
-// backupItem is the copy of one object that goes into the archive, and what we
-// ask of Velero for it.
-type backupItem struct {
-	*unstructured.Unstructured
-	id ordering.ID
-	// A warning here counts in the Backup's status, and an error makes it
-	// PartiallyFailed.
-	log logrus.FieldLogger
-
-	additional []ordering.ID
-	steps      []step
-	// again is fetched and archived once more when the steps are done.
-	again []ordering.ID
-}
-
-// add asks for more items whatever the Backup's filters say.
-func (it *backupItem) add(ids ...ordering.ID) {
-	if len(ids) > 0 {
-		it.additional = append(it.additional, ids...)
-		kube.Annotate(it, velerov1.MustIncludeAdditionalItemAnnotation, "true")
-	}
-}
-
-// leaveOut keeps the item out of the archive; returning nil would not. Velero
-// before 1.18.1 archives it all the same, and then our mark stops its restore.
-func (it *backupItem) leaveOut(why string) {
-	kube.Annotate(it, velerov1.SkipFromBackupAnnotation, "true")
-	kube.Annotate(it, hypershift.SkippedAnnotation, why)
-}
 
 type backupAction struct {
 	environment
@@ -64,74 +25,75 @@ type backupAction struct {
 	runs *backupRuns
 }
 
+type backupPass struct {
+	uid        types.UID
+	finalizing bool
+}
+
+// backupRuns is shared by a process's actions and by Velero's workers.
+type backupRuns = kube.Memo[backupPass, *backup.Run]
+
 func (*backupAction) Name() string { return actionName }
 
 func (*backupAction) AppliesTo() (velero.ResourceSelector, error) {
-	return velero.ResourceSelector{IncludedResources: resourceNames(backupHandlers)}, nil
+	return velero.ResourceSelector{IncludedResources: resourceNames(backup.Resources()...)}, nil
 }
 
-func (a *backupAction) Execute(item runtime.Unstructured, backup *velerov1.Backup) (runtime.Unstructured, []velero.ResourceIdentifier, string, []velero.ResourceIdentifier, error) {
-	return a.execute(item, backup, backupHandlers)
-}
-
-// execute logs errors: returning one would drop the item, and whatever asked for it.
-func (a *backupAction) execute(item runtime.Unstructured, backup *velerov1.Backup, handlers map[schema.GroupResource]backupHandler) (runtime.Unstructured, []velero.ResourceIdentifier, string, []velero.ResourceIdentifier, error) {
-	obj := &unstructured.Unstructured{Object: item.UnstructuredContent()}
-	it := &backupItem{Unstructured: obj, id: ordering.IDOf(obj)}
-	it.log = a.log.WithFields(itemFields(it.id))
-	handle := handlers[it.id.GroupResource]
-	if handle == nil {
-		return item, nil, "", nil, nil
-	}
-	err := a.call(itemTimeout, func(ctx context.Context, c *kube.Client) error {
-		return handle(a.runs.of(backup, c, a.csi), ctx, it)
+// within calls f with the state of this pass of the backup.
+func (a *backupAction) within(b *velerov1.Backup, timeout time.Duration, f func(context.Context, *backup.Run) error) error {
+	return a.call(timeout, func(ctx context.Context, c *kube.Client) error {
+		run, _ := a.runs.Get(backupPass{b.UID, backup.Finalizing(b)}, func() (*backup.Run, error) { return backup.NewRun(c, b, a.csi), nil })
+		return f(ctx, run)
 	})
+}
+
+// Execute logs errors: returning one would drop the item, and whatever asked for it.
+func (a *backupAction) Execute(item runtime.Unstructured, b *velerov1.Backup) (runtime.Unstructured, []velero.ResourceIdentifier, string, []velero.ResourceIdentifier, error) {
+	obj := &unstructured.Unstructured{Object: item.UnstructuredContent()}
+	it := &backup.Item{Unstructured: obj, ID: ordering.IDOf(obj)}
+	it.Log = a.log.WithFields(itemFields(it.ID))
+	err := a.within(b, itemTimeout, func(ctx context.Context, run *backup.Run) error { return run.Handle(ctx, it) })
 	switch {
-	case errors.Is(err, errKeepFirstCopy):
+	case errors.Is(err, backup.ErrKeepFirstCopy):
 		return nil, nil, "", nil, err
-	case err != nil && it.id.Group == hypershift.Group:
-		it.log.Errorf("%s %s/%s: %v. The backup may lack parts of this cluster; take another.", obj.GetKind(), it.id.Namespace, it.id.Name, err)
+	case err != nil && it.ID.Group == hypershift.Group:
+		it.Log.Errorf("%s %s/%s: %v. The backup may lack parts of this cluster; take another.", obj.GetKind(), it.ID.Namespace, it.ID.Name, err)
 	case err != nil:
 		// Whose it is may be what we failed to learn, and an ordinary backup must not suffer.
-		it.log.Infof("Keeping %s as it is: %v", it.id, err)
+		it.Log.Infof("Keeping %s as it is: %v", it.ID, err)
 	}
-	return obj, identifiers(it.additional), operationID(it.steps...), identifiers(it.again), nil
+	return obj, identifiers(it.Additional), backupOperationID(it.Operation), identifiers(it.Again), nil
 }
 
-func (a *backupAction) Progress(id string, backup *velerov1.Backup) (velero.OperationProgress, error) {
-	s, err := backupStep(id)
+func (a *backupAction) Progress(id string, b *velerov1.Backup) (velero.OperationProgress, error) {
+	op, err := parseBackupOperation(id)
 	if err != nil {
 		return velero.OperationProgress{}, err
 	}
-	progress := finished("Nothing to wait for")
-	if s.verb == stepSnapshot {
-		err = a.call(pollTimeout, func(ctx context.Context, c *kube.Client) (err error) {
-			progress, err = pollSnapshot(ctx, snapshotRequest(c, backup, s))
+	return poll(func() (progress operation.Progress, err error) {
+		err = a.within(b, pollTimeout, func(ctx context.Context, run *backup.Run) (err error) {
+			progress, err = op.Poll(ctx, run)
 			return err
 		})
-	}
-	if err != nil {
-		return pending(fmt.Sprintf("Will try again: %v", err)), nil
-	}
-	return progress, nil
+		return progress, err
+	}), nil
 }
 
-func (a *backupAction) Cancel(id string, backup *velerov1.Backup) error {
-	s, err := backupStep(id)
-	if err != nil || s.verb != stepSnapshot {
+func (a *backupAction) Cancel(id string, b *velerov1.Backup) error {
+	op, err := parseBackupOperation(id)
+	if err != nil {
 		return err
 	}
-	return a.call(pollTimeout, func(ctx context.Context, c *kube.Client) error {
-		return snapshotRequest(c, backup, s).Cancel(ctx)
-	})
+	return a.within(b, pollTimeout, op.Cancel)
 }
 
-func backupStep(id string) (step, error) {
-	steps, err := parseOperation(id)
-	if err != nil || len(steps) != 1 || steps[0].verb != stepSnapshot && steps[0].verb != stepKeep {
-		return step{}, unknownOperation(id)
-	}
-	return steps[0], nil
+// etcdPodAction is the backup action for etcd's Pods.
+type etcdPodAction struct{ *backupAction }
+
+func (etcdPodAction) Name() string { return etcdPodActionName }
+
+func (etcdPodAction) AppliesTo() (velero.ResourceSelector, error) {
+	return velero.ResourceSelector{IncludedResources: resourceNames(hypershift.Pods), LabelSelector: "app=" + hypershift.EtcdName}, nil
 }
 
 // itemFields must all be strings: Velero's log hook asserts that unchecked.

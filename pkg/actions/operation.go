@@ -2,68 +2,84 @@ package actions
 
 import (
 	"fmt"
+	"slices"
 	"strings"
-	"time"
 
-	"github.com/vmware-tanzu/velero/pkg/plugin/velero"
+	"k8s.io/apimachinery/pkg/api/validation/path"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/backup"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/restore"
 )
 
-// An operation ID is steps joined by commas, each "v1/<verb>/<a>/<b>". It must
-// hold all that a poll needs, since each poll may be a new process, and Velero
-// stores it, so a later release must still read it.
-type step struct {
-	verb string
-	a, b string
+// An operation ID is operations joined by commas, each "v1/<verb>/<a>[/<b>]".
+// Velero stores it, so a later release must still read it.
+
+func encode(verb string, arguments ...string) string {
+	return "v1/" + verb + "/" + strings.Join(arguments, "/")
 }
 
-const (
-	// stepSnapshot awaits the etcd snapshot of control plane a, whose credential
-	// is in namespace b.
-	stepSnapshot = "etcd-snapshot"
-	// stepKeep does nothing. It exists so that HostedCluster a/b can be an item
-	// that Velero archives again while it finalizes.
-	stepKeep = "keep"
-	// stepRelease lifts the holds of control plane a.
-	stepRelease = "release"
-	// stepIgnited marks token Secret a/b as having served a node.
-	stepIgnited = "ignited"
-	// stepNamed checks the control planes that a Restore names for namespace a.
-	stepNamed = "named"
-)
+// decode returns an empty verb for what is no operation.
+func decode(part string) (verb, a, b string) {
+	fields := append(strings.Split(part, "/"), "")
+	invalid := func(name string) bool { return len(path.IsValidPathSegmentName(name)) > 0 }
+	if len(fields) < 4 || len(fields) > 5 || fields[0] != "v1" || fields[2] == "" || slices.ContainsFunc(fields, invalid) {
+		return "", "", ""
+	}
+	return fields[1], fields[2], fields[3]
+}
 
-func operationID(steps ...step) string {
-	parts := make([]string, len(steps))
-	for i, s := range steps {
-		parts[i] = strings.TrimSuffix("v1/"+s.verb+"/"+s.a+"/"+s.b, "/")
+func backupOperationID(op backup.Operation) string {
+	switch op := op.(type) {
+	case backup.SnapshotOp:
+		return encode("etcd-snapshot", op.ControlPlane, op.OperatorNamespace)
+	case backup.KeepOp:
+		return encode("keep", op.Namespace, op.Name)
+	}
+	return ""
+}
+
+func parseBackupOperation(id string) (backup.Operation, error) {
+	switch verb, a, b := decode(id); verb {
+	case "etcd-snapshot":
+		return backup.SnapshotOp{ControlPlane: a, OperatorNamespace: b}, nil
+	case "keep":
+		return backup.KeepOp{Namespace: a, Name: b}, nil
+	}
+	return nil, unknownOperation(id)
+}
+
+func restoreOperationID(ops []restore.Operation) string {
+	parts := make([]string, len(ops))
+	for i, op := range ops {
+		switch op := op.(type) {
+		case restore.ReleaseOp:
+			parts[i] = encode("release", op.ControlPlane)
+		case restore.IgnitedOp:
+			parts[i] = encode("ignited", op.ControlPlane, op.Token)
+		case restore.NamedOp:
+			parts[i] = encode("named", op.Namespace)
+		}
 	}
 	return strings.Join(parts, ",")
 }
 
-func parseOperation(id string) ([]step, error) {
-	var steps []step
+func parseRestoreOperations(id string) ([]restore.Operation, error) {
+	var ops []restore.Operation
 	for part := range strings.SplitSeq(id, ",") {
-		fields := append(strings.Split(part, "/"), "")
-		if len(fields) < 4 || len(fields) > 5 || fields[0] != "v1" || fields[2] == "" {
+		switch verb, a, b := decode(part); verb {
+		case "release":
+			ops = append(ops, restore.ReleaseOp{ControlPlane: a})
+		case "ignited":
+			ops = append(ops, restore.IgnitedOp{ControlPlane: a, Token: b})
+		case "named":
+			ops = append(ops, restore.NamedOp{Namespace: a})
+		default:
 			return nil, unknownOperation(id)
 		}
-		steps = append(steps, step{fields[1], fields[2], fields[3]})
 	}
-	return steps, nil
+	return ops, nil
 }
 
 func unknownOperation(id string) error {
 	return fmt.Errorf("operation %q is not one that this plugin knows; if a newer version began it, install that version again", id)
-}
-
-// pending reports an operation as still running. A passing fault is reported
-// this way too: an error from Progress would fail the operation for good.
-func pending(why string) velero.OperationProgress {
-	return velero.OperationProgress{NTotal: 1, Description: why, Updated: time.Now()}
-}
-
-// finished reports an operation's end, with its failures if there are any.
-func finished(what string, failures ...string) velero.OperationProgress {
-	return velero.OperationProgress{
-		Completed: true, NCompleted: 1, NTotal: 1, Description: what, Err: strings.Join(failures, "\n"), Updated: time.Now(),
-	}
 }

@@ -1,6 +1,6 @@
 // Package actions holds the Velero item actions that back up and restore
-// HyperShift hosted clusters. backup.go and restore.go hand each item to the
-// file for its concern.
+// HyperShift hosted clusters. It is Velero's side only: internal/backup and
+// internal/restore decide what is done to each item.
 package actions
 
 import (
@@ -82,10 +82,10 @@ func (e environment) call(timeout time.Duration, f func(context.Context, *kube.C
 	return f(ctx, c)
 }
 
-// resourceNames returns the keys of a table of handlers, for AppliesTo.
-func resourceNames[H any](handlers map[schema.GroupResource]H) []string {
+// resourceNames spells resources for AppliesTo.
+func resourceNames(resources ...schema.GroupResource) []string {
 	var names []string
-	for resource := range handlers {
+	for _, resource := range resources {
 		names = append(names, resource.String())
 	}
 	slices.Sort(names)

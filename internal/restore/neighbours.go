@@ -1,4 +1,4 @@
-package actions
+package restore
 
 import (
 	"context"
@@ -11,9 +11,9 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
-// shared keeps policy update off an object that a live neighbour refers to.
+// skipIfNeighbourUsesIt keeps policy update off an object that a live neighbour refers to.
 // Under any other policy Velero overwrites nothing.
-func (r *restoreRun) shared(ctx context.Context, it *restoreItem) error {
+func (r *Run) skipIfNeighbourUsesIt(ctx context.Context, it *Item) error {
 	if !r.updates() {
 		return nil
 	}
@@ -21,7 +21,7 @@ func (r *restoreRun) shared(ctx context.Context, it *restoreItem) error {
 	if err != nil {
 		return fmt.Errorf("cannot tell whether a live hosted cluster uses it: %w; restore again", err)
 	}
-	if user, ok := users[r.target(it.id)]; ok {
+	if user, ok := users[r.target(it.ID)]; ok {
 		it.skip("the live HostedCluster " + user + " uses it, and this restore is not for that cluster")
 	}
 	return nil
@@ -29,7 +29,7 @@ func (r *restoreRun) shared(ctx context.Context, it *restoreItem) error {
 
 // usedByNeighbours maps the objects that live neighbours refer to, outside their
 // control planes, to one such neighbour.
-func (r *restoreRun) usedByNeighbours(ctx context.Context) (map[ordering.ID]string, error) {
+func (r *Run) usedByNeighbours(ctx context.Context) (map[ordering.ID]string, error) {
 	clusters, err := r.live.Clusters(ctx)
 	// A Velero that may not read HostedClusters restores none.
 	if apierrors.IsForbidden(err) || err == nil && len(clusters) == 0 {
@@ -60,7 +60,7 @@ func (r *restoreRun) usedByNeighbours(ctx context.Context) (map[ordering.ID]stri
 
 // checkNamed fails a restore that names a control plane which its backup lacks.
 // Velero would restore nothing of it, and say Completed.
-func (r *restoreRun) checkNamed(ctx context.Context, s step) ([]string, error) {
+func (r *Run) checkNamed(ctx context.Context, op NamedOp) ([]string, error) {
 	sc, err := r.scope(ctx)
 	if err != nil {
 		return nil, err
@@ -74,7 +74,7 @@ func (r *restoreRun) checkNamed(ctx context.Context, s step) ([]string, error) {
 		return nil, err
 	}
 	var failures, ordinary []string
-	entries := sc.Own.ControlPlanesOf(s.a)
+	entries := sc.Own.ControlPlanesOf(op.Namespace)
 	for _, entry := range entries {
 		var exists, controlPlane, restored bool
 		for id, namespace := range namespaces {
@@ -95,7 +95,7 @@ func (r *restoreRun) checkNamed(ctx context.Context, s step) ([]string, error) {
 	}
 	if len(ordinary) == len(entries) {
 		failures = append(failures, fmt.Sprintf("no hosted cluster in %s was restored: the restore names %v, which reads as a control-plane namespace but is none; "+
-			"name the clusters' control-plane namespaces too", s.a, ordinary))
+			"name the clusters' control-plane namespaces too", op.Namespace, ordinary))
 	}
 	return failures, nil
 }

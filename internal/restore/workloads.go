@@ -1,4 +1,4 @@
-package actions
+package restore
 
 import (
 	"context"
@@ -20,32 +20,32 @@ const ownedReason = "its controller makes a new one"
 // pod skips a control plane's Pod that a controller owns: Velero drops its
 // owner, so it would run beside its replacement, with stale settings. Velero
 // restores file-system data only through the Pod, so such a Pod stays.
-func (r *restoreRun) pod(ctx context.Context, it *restoreItem) error {
+func (r *Run) pod(ctx context.Context, it *Item) error {
 	if it.skipIfMarked() {
 		return nil
 	}
-	if metav1.GetControllerOf(it.archived) == nil {
+	if metav1.GetControllerOf(it.Archived) == nil {
 		return nil
 	}
-	hosted, err := r.isControlPlane(ctx, it.id.Namespace)
-	if err != nil || !hosted && (!hasControlPlaneLabel(it.Unstructured) || r.maps(it.id.Namespace)) {
+	hosted, err := r.isControlPlane(ctx, it.ID.Namespace)
+	if err != nil || !hosted && (!hasControlPlaneLabel(it.Unstructured) || r.maps(it.ID.Namespace)) {
 		return err
 	}
 	withData, err := r.podsWithFS.Get(func() (map[ordering.ID]bool, error) { return r.listPodsWithData(ctx) })
 	if err != nil {
 		return err
 	}
-	if !withData[it.id] {
+	if !withData[it.ID] {
 		it.skip(ownedReason)
 		return nil
 	}
-	if !hypershift.IsEtcdPod(it.id.Name) {
+	if !hypershift.IsEtcdPod(it.ID.Name) {
 		return nil
 	}
 	return r.etcdWorkload(ctx, it, "spec")
 }
 
-func (r *restoreRun) listPodsWithData(ctx context.Context) (map[ordering.ID]bool, error) {
+func (r *Run) listPodsWithData(ctx context.Context) (map[ordering.ID]bool, error) {
 	var backups velerov1.PodVolumeBackupList
 	ofBackup := client.MatchingLabels{velerov1.BackupNameLabel: label.GetValidName(r.restore.Spec.BackupName)}
 	if err := r.client.List(ctx, &backups, client.InNamespace(r.restore.Namespace), ofBackup); err != nil {
@@ -60,11 +60,11 @@ func (r *restoreRun) listPodsWithData(ctx context.Context) (map[ordering.ID]bool
 	return pods, nil
 }
 
-func (r *restoreRun) statefulSet(ctx context.Context, it *restoreItem) error {
-	if it.id.Name != hypershift.EtcdName {
+func (r *Run) statefulSet(ctx context.Context, it *Item) error {
+	if it.ID.Name != hypershift.EtcdName {
 		return nil
 	}
-	if hosted, err := r.isControlPlane(ctx, it.id.Namespace); !hosted {
+	if hosted, err := r.isControlPlane(ctx, it.ID.Namespace); !hosted {
 		return err
 	}
 	return r.etcdWorkload(ctx, it, "spec", "template", "spec")
@@ -73,10 +73,10 @@ func (r *restoreRun) statefulSet(ctx context.Context, it *restoreItem) error {
 // etcdWorkload skips etcd's Pod or StatefulSet where HyperShift has to make one
 // that fetches the snapshot. Else it drops the init container through which an
 // earlier restore fetched its own, by a URL long expired.
-func (r *restoreRun) etcdWorkload(ctx context.Context, it *restoreItem, podSpec ...string) error {
-	seeded, err := r.isSeeded(ctx, it, it.id.Namespace)
+func (r *Run) etcdWorkload(ctx context.Context, it *Item, podSpec ...string) error {
+	seeded, err := r.isSeeded(ctx, it, it.ID.Namespace)
 	if seeded {
-		it.skip(snapshotReason)
+		it.skip(hypershift.SnapshotReason)
 	}
 	path := append(podSpec, "initContainers")
 	containers := hypershift.Objects(it.Unstructured, path...)
@@ -88,18 +88,18 @@ func (r *restoreRun) etcdWorkload(ctx context.Context, it *restoreItem, podSpec 
 	return unstructured.SetNestedSlice(it.Object, slices.Delete(list, stale, stale+1), path...)
 }
 
-func (r *restoreRun) virtualMachineInstance(ctx context.Context, it *restoreItem) error {
-	if metav1.GetControllerOf(it.archived) == nil {
+func (r *Run) virtualMachineInstance(ctx context.Context, it *Item) error {
+	if metav1.GetControllerOf(it.Archived) == nil {
 		return nil
 	}
-	hosted, err := r.isControlPlane(ctx, it.id.Namespace)
+	hosted, err := r.isControlPlane(ctx, it.ID.Namespace)
 	if hosted {
 		it.skip(ownedReason)
 	}
 	return err
 }
 
-func (*restoreRun) etcdBackup(_ context.Context, it *restoreItem) error {
+func (*Run) etcdBackup(_ context.Context, it *Item) error {
 	it.skip("without its status it would take a new snapshot")
 	return nil
 }

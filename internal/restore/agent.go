@@ -1,4 +1,4 @@
-package actions
+package restore
 
 import (
 	"context"
@@ -16,8 +16,8 @@ const hostStatusAnnotation = "baremetalhost.metal3.io/status"
 
 // agentProviderObject holds an AgentMachine or AgentCluster, whose controller
 // ignores the Cluster's pause.
-func (r *restoreRun) agentProviderObject(ctx context.Context, it *restoreItem) error {
-	if hosted, err := r.isControlPlane(ctx, it.id.Namespace); !hosted {
+func (r *Run) agentProviderObject(ctx context.Context, it *Item) error {
+	if hosted, err := r.isControlPlane(ctx, it.ID.Namespace); !hosted {
 		return err
 	}
 	return r.holdInPlace(ctx, it)
@@ -25,8 +25,8 @@ func (r *restoreRun) agentProviderObject(ctx context.Context, it *restoreItem) e
 
 // clusterDeployment keeps the deletion of a restored ClusterDeployment from
 // wiping the cluster's hosts.
-func (r *restoreRun) clusterDeployment(ctx context.Context, it *restoreItem) error {
-	if hosted, err := r.isControlPlane(ctx, it.id.Namespace); !hosted {
+func (r *Run) clusterDeployment(ctx context.Context, it *Item) error {
+	if hosted, err := r.isControlPlane(ctx, it.ID.Namespace); !hosted {
 		return err
 	}
 	if err := r.skipIfLive(ctx, it, "a live ClusterDeployment is never written"); err != nil {
@@ -35,21 +35,21 @@ func (r *restoreRun) clusterDeployment(ctx context.Context, it *restoreItem) err
 	return unstructured.SetNestedField(it.Object, true, "spec", "preserveOnDelete")
 }
 
-func (r *restoreRun) skipIfLive(ctx context.Context, it *restoreItem, why string) error {
-	live, err := r.client.Find(ctx, r.target(it.id))
+func (r *Run) skipIfLive(ctx context.Context, it *Item, why string) error {
+	live, err := r.client.Find(ctx, r.target(it.ID))
 	if live != nil {
 		it.skip(why)
 	}
 	return err
 }
 
-func (r *restoreRun) agent(ctx context.Context, it *restoreItem) error {
-	controlPlane, err := r.controlPlaneOfAgent(ctx, it.archived)
+func (r *Run) agent(ctx context.Context, it *Item) error {
+	controlPlane, err := r.controlPlaneOfAgent(ctx, it.Archived)
 	if err != nil {
 		return err
 	}
 	if controlPlane != "" {
-		r.hosts[hostOf(it.archived)] = controlPlane
+		r.hosts[hostOf(it.Archived)] = controlPlane
 	}
 	return r.skipIfNeighbours(ctx, it, controlPlane)
 }
@@ -60,7 +60,7 @@ func hostOf(agent *unstructured.Unstructured) ordering.ID {
 
 // controlPlaneOfAgent returns "" for an Agent that is spare, or serves a
 // cluster that is not hosted.
-func (r *restoreRun) controlPlaneOfAgent(ctx context.Context, agent *unstructured.Unstructured) (string, error) {
+func (r *Run) controlPlaneOfAgent(ctx context.Context, agent *unstructured.Unstructured) (string, error) {
 	namespace := hypershift.BoundTo(agent)
 	if agent.GetLabels()[hypershift.AgentMachineLabel] != "" {
 		return namespace, nil
@@ -72,8 +72,8 @@ func (r *restoreRun) controlPlaneOfAgent(ctx context.Context, agent *unstructure
 }
 
 // skipIfNeighbours skips a host that is a neighbour's now, or was in the backup.
-func (r *restoreRun) skipIfNeighbours(ctx context.Context, it *restoreItem, controlPlane string) error {
-	if err := r.shared(ctx, it); err != nil || it.skipped || controlPlane == "" {
+func (r *Run) skipIfNeighbours(ctx context.Context, it *Item, controlPlane string) error {
+	if err := r.skipIfNeighbourUsesIt(ctx, it); err != nil || it.Skipped || controlPlane == "" {
 		return err
 	}
 	s, err := r.scope(ctx)
@@ -85,18 +85,18 @@ func (r *restoreRun) skipIfNeighbours(ctx context.Context, it *restoreItem, cont
 
 // bareMetalHost brings a host back with its status. Without one Metal3 takes it
 // for new, and inspects and cleans it; an older spec can deprovision it too.
-func (r *restoreRun) bareMetalHost(ctx context.Context, it *restoreItem) error {
-	controlPlane, err := r.controlPlaneOfHost(ctx, it.id)
+func (r *Run) bareMetalHost(ctx context.Context, it *Item) error {
+	controlPlane, err := r.controlPlaneOfHost(ctx, it.ID)
 	if err != nil {
 		return err
 	}
-	if err := r.skipIfNeighbours(ctx, it, controlPlane); err != nil || it.skipped || controlPlane == "" {
+	if err := r.skipIfNeighbours(ctx, it, controlPlane); err != nil || it.Skipped || controlPlane == "" {
 		return err
 	}
 	if err := r.skipIfLive(ctx, it, "an older spec could deprovision the live host"); err != nil {
 		return err
 	}
-	status, err := statusToKeep(it.archived)
+	status, err := statusToKeep(it.Archived)
 	if status != nil {
 		kube.Annotate(it, hostStatusAnnotation, string(status))
 	}
@@ -104,7 +104,7 @@ func (r *restoreRun) bareMetalHost(ctx context.Context, it *restoreItem) error {
 }
 
 // controlPlaneOfHost asks the host's Agent, which Velero restores earlier.
-func (r *restoreRun) controlPlaneOfHost(ctx context.Context, host ordering.ID) (string, error) {
+func (r *Run) controlPlaneOfHost(ctx context.Context, host ordering.ID) (string, error) {
 	if controlPlane, ok := r.hosts[host]; ok {
 		return controlPlane, nil
 	}

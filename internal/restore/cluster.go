@@ -1,4 +1,4 @@
-package actions
+package restore
 
 import (
 	"context"
@@ -13,52 +13,52 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/scope"
 )
 
-func (r *restoreRun) hostedCluster(ctx context.Context, it *restoreItem) error {
-	cluster := hypershift.Cluster{Unstructured: it.archived}
+func (r *Run) hostedCluster(ctx context.Context, it *Item) error {
+	cluster := hypershift.Cluster{Unstructured: it.Archived}
 	controlPlane := cluster.ControlPlane()
-	if len(scope.OfRestore(r.restore).ControlPlanesOf(it.id.Namespace)) > 0 {
-		it.steps = append(it.steps, step{verb: stepNamed, a: it.id.Namespace})
+	if len(scope.OfRestore(r.restore).ControlPlanesOf(it.ID.Namespace)) > 0 {
+		it.Operations = append(it.Operations, NamedOp{it.ID.Namespace})
 	}
 	record, damaged := hypershift.RecordOf(cluster, r.restore.Spec.BackupName)
 	if record != nil && !record.Upstream {
 		r.archived[controlPlane] = true
 	}
-	live, err := r.admit(ctx, it, controlPlane, cluster.Started())
-	if err != nil || it.skipped {
+	live, err := r.checkRestorable(ctx, it, controlPlane, cluster.Started())
+	if err != nil || it.Skipped {
 		return err
 	}
 	if damaged != nil {
 		return damaged
 	}
-	tag(it.Unstructured)
+	hold.Tag(it.Unstructured)
 	if err := r.seedCluster(ctx, it, live, record); err != nil {
 		return err
 	}
 	// HyperShift reads a pool's status as soon as the pool has a HostedCluster.
-	if err := hold.ReturnStatus(ctx, r.client, it.id.Namespace, controlPlane); err != nil {
+	if err := hold.ReturnStatus(ctx, r.client, it.ID.Namespace, controlPlane); err != nil {
 		return err
 	}
-	terms := hold.Terms{ControlPlane: controlPlane}
+	options := hold.Options{ControlPlane: controlPlane}
 	if record != nil {
-		terms.HashInputs = record.HashInputs
+		options.HashInputs = record.HashInputs
 	}
-	return r.hold(ctx, it, live, terms)
+	return r.hold(ctx, it, live, options)
 }
 
-func (r *restoreRun) nodePool(ctx context.Context, it *restoreItem) error {
-	pool := hold.PoolBefore(it.archived)
-	live, err := r.admit(ctx, it, pool.ControlPlane(), pool.Version() != "")
-	if err != nil || it.skipped {
+func (r *Run) nodePool(ctx context.Context, it *Item) error {
+	pool := hold.PoolBefore(it.Archived)
+	live, err := r.checkRestorable(ctx, it, pool.ControlPlane(), pool.Version() != "")
+	if err != nil || it.Skipped {
 		return err
 	}
 	if pool.Ignited() && pool.TokenName() != "" {
-		it.steps = append(it.steps, step{stepIgnited, pool.ControlPlane(), pool.TokenName()})
+		it.Operations = append(it.Operations, IgnitedOp{pool.ControlPlane(), pool.TokenName()})
 	}
 	status, err := statusToKeep(pool.Unstructured)
 	if err != nil {
 		return err
 	}
-	return r.hold(ctx, it, live, hold.Terms{ControlPlane: pool.ControlPlane(), Status: status})
+	return r.hold(ctx, it, live, hold.Options{ControlPlane: pool.ControlPlane(), Status: status})
 }
 
 // statusToKeep returns a status that fits an annotation, or nil if there is none.
@@ -75,22 +75,22 @@ func statusToKeep(obj *unstructured.Unstructured) (json.RawMessage, error) {
 	return json.Marshal(obj.Object["status"])
 }
 
-// admit decides whether a HostedCluster or NodePool may be restored: it skips a
+// checkRestorable decides whether a HostedCluster or NodePool may be restored: it skips a
 // neighbour's, and refuses one that could not work. It returns the live object.
 // started says that the cluster had a control plane when it was backed up.
-func (r *restoreRun) admit(ctx context.Context, it *restoreItem, controlPlane string, started bool) (*unstructured.Unstructured, error) {
+func (r *Run) checkRestorable(ctx context.Context, it *Item, controlPlane string, started bool) (*unstructured.Unstructured, error) {
 	s, err := r.scope(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if s.IsNeighbour(it.id.Namespace, controlPlane, r.archived[controlPlane]) {
+	if s.IsNeighbour(it.ID.Namespace, controlPlane, r.archived[controlPlane]) {
 		it.skip("it is a neighbour's; the backup and the restore are not both for " + controlPlane)
 		return nil, nil
 	}
-	if err := r.refuseMapping(it.id.Namespace, controlPlane); err != nil {
+	if err := r.refuseMapping(it.ID.Namespace, controlPlane); err != nil {
 		return nil, err
 	}
-	live, err := r.client.Find(ctx, it.id)
+	live, err := r.client.Find(ctx, it.ID)
 	switch {
 	case err != nil:
 		return nil, err
@@ -112,7 +112,7 @@ func (r *restoreRun) admit(ctx context.Context, it *restoreItem, controlPlane st
 		controlPlane, why, hypershift.AllowNewNodesAnnotation)
 }
 
-func (r *restoreRun) refuseMapping(namespaces ...string) error {
+func (r *Run) refuseMapping(namespaces ...string) error {
 	for _, namespace := range namespaces {
 		if r.maps(namespace) {
 			return fmt.Errorf("namespaceMapping moves %s, and a hosted cluster cannot move: its namespaces are written into its certificates, "+

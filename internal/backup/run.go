@@ -1,4 +1,4 @@
-package actions
+package backup
 
 import (
 	"context"
@@ -6,9 +6,9 @@ import (
 
 	"github.com/sirupsen/logrus"
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/config"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/live"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
@@ -17,9 +17,9 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
-// backupRun is what one pass of one backup has read so far. It only saves
+// Run is what one pass of one backup has read so far. It only saves
 // requests: a new process reads it all again. Velero's workers share it.
-type backupRun struct {
+type Run struct {
 	client *kube.Client
 	backup *velerov1.Backup
 	live   *live.Live
@@ -32,33 +32,24 @@ type backupRun struct {
 	done     sync.Map // what first has been asked
 }
 
-type backupPass struct {
-	uid        types.UID
-	finalizing bool
+// NewRun returns a Run that has read nothing yet. csi reports whether the
+// server has the feature EnableCSI.
+func NewRun(c *kube.Client, backup *velerov1.Backup, csi func() bool) *Run {
+	return &Run{client: c, backup: backup, live: live.NewLive(c), csi: csi}
 }
 
-type backupRuns struct {
-	kube.Memo[backupPass, *backupRun]
-}
-
-func (runs *backupRuns) of(backup *velerov1.Backup, c *kube.Client, csi func() bool) *backupRun {
-	run, _ := runs.Get(backupPass{backup.UID, finalizing(backup)}, func() (*backupRun, error) {
-		return &backupRun{client: c, backup: backup, live: live.NewLive(c), csi: csi}, nil
-	})
-	return run
-}
-
-func finalizing(backup *velerov1.Backup) bool {
+// Finalizing reports whether Velero is archiving items for the second time.
+func Finalizing(backup *velerov1.Backup) bool {
 	return backup.Status.Phase == velerov1.BackupPhaseFinalizing || backup.Status.Phase == velerov1.BackupPhaseFinalizingPartiallyFailed
 }
 
 // first reports whether this is the first call with this key.
-func (r *backupRun) first(key string) bool {
+func (r *Run) first(key string) bool {
 	_, asked := r.done.LoadOrStore(key, true)
 	return !asked
 }
 
-func (r *backupRun) settings(ctx context.Context) (config.Config, error) {
+func (r *Run) settings(ctx context.Context) (config.Config, error) {
 	return r.config.Get(func() (config.Config, error) {
 		settings, err := config.Load(ctx, r.client, r.backup.Namespace)
 		settings.Override(r.backup.Name, r.backup.Annotations)
@@ -66,17 +57,17 @@ func (r *backupRun) settings(ctx context.Context) (config.Config, error) {
 	})
 }
 
-func (r *backupRun) filters(ctx context.Context) (*live.Filter, error) {
+func (r *Run) filters(ctx context.Context) (*live.Filter, error) {
 	return r.filter.Get(func() (*live.Filter, error) { return live.NewFilter(ctx, r.client, r.backup) })
 }
 
-func (r *backupRun) liveClusters(ctx context.Context) (map[string]hypershift.Cluster, error) {
+func (r *Run) liveClusters(ctx context.Context) (map[string]hypershift.Cluster, error) {
 	return r.clusters.Get(func() (map[string]hypershift.Cluster, error) { return r.live.Clusters(ctx) })
 }
 
 // isFor reports whether the backup is for a cluster: it selects the
 // HostedCluster or names its control plane, and does not pass it over.
-func (r *backupRun) isFor(ctx context.Context, cluster hypershift.Cluster, log logrus.FieldLogger) (bool, error) {
+func (r *Run) isFor(ctx context.Context, cluster hypershift.Cluster, log logrus.FieldLogger) (bool, error) {
 	f, err := r.filters(ctx)
 	if err != nil {
 		return false, err
@@ -96,7 +87,7 @@ func (r *backupRun) isFor(ctx context.Context, cluster hypershift.Cluster, log l
 // mean any. "clusters-inventory" may be an ordinary namespace. One that matches
 // nothing does count: a Schedule for a deleted cluster must not turn into one
 // for all of its neighbours.
-func (r *backupRun) namesControlPlanes(ctx context.Context, entries []string, log logrus.FieldLogger) (bool, error) {
+func (r *Run) namesControlPlanes(ctx context.Context, entries []string, log logrus.FieldLogger) (bool, error) {
 	clusters, err := r.liveClusters(ctx)
 	if err != nil {
 		return false, err
@@ -124,7 +115,7 @@ func (r *backupRun) namesControlPlanes(ctx context.Context, entries []string, lo
 
 // clusterIn returns the cluster whose control plane is in namespace, and false
 // if there is none or the backup is not for it.
-func (r *backupRun) clusterIn(ctx context.Context, namespace string, log logrus.FieldLogger) (hypershift.Cluster, bool, error) {
+func (r *Run) clusterIn(ctx context.Context, namespace string, log logrus.FieldLogger) (hypershift.Cluster, bool, error) {
 	clusters, err := r.liveClusters(ctx)
 	cluster, ok := clusters[namespace]
 	if !ok || cluster.GetDeletionTimestamp() != nil {
@@ -135,10 +126,29 @@ func (r *backupRun) clusterIn(ctx context.Context, namespace string, log logrus.
 }
 
 // method returns how this backup captures a cluster's etcd.
-func (r *backupRun) method(ctx context.Context, cluster hypershift.Cluster) (hypershift.Method, error) {
+func (r *Run) method(ctx context.Context, cluster hypershift.Cluster) (hypershift.Method, error) {
 	settings, err := r.settings(ctx)
 	if !cluster.EtcdManaged() {
 		return hypershift.NoEtcd, err
 	}
 	return settings.Method, err
+}
+
+// reportSettings tells of mistakes in the settings, once, and sweeps up after
+// dead backups. Only a backup of a hosted cluster comes here.
+func (r *Run) reportSettings(ctx context.Context, log logrus.FieldLogger) error {
+	settings, err := r.settings(ctx)
+	if err != nil || !r.first("settings") {
+		return err
+	}
+	for _, warning := range settings.Warnings {
+		log.Warn(warning)
+	}
+	for _, wrong := range settings.Errors {
+		log.Errorf("%s. This backup goes on without that setting.", wrong.Message)
+	}
+	if err := etcd.Sweep(ctx, r.client, settings.OperatorNamespace); err != nil {
+		log.Warnf("Could not remove the storage credentials that failed backups left in namespace %s: %v", settings.OperatorNamespace, err)
+	}
+	return nil
 }

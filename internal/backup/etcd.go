@@ -1,4 +1,4 @@
-package actions
+package backup
 
 import (
 	"context"
@@ -7,7 +7,6 @@ import (
 
 	"github.com/sirupsen/logrus"
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
-	"github.com/vmware-tanzu/velero/pkg/plugin/velero"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -16,63 +15,42 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/objectstore"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/operation"
 )
 
-const splitBrainWarning = "has a three-member etcd. HyperShift without the fix for OCPBUGS-99534 restores a snapshot into three separate " +
-	"one-member clusters, and still reports EtcdAvailable; after a restore, check that `etcdctl member list` shows three members."
-
-// reportSettings tells of mistakes in the settings, once, and sweeps up after
-// dead backups. Only a backup of a hosted cluster comes here.
-func (r *backupRun) reportSettings(ctx context.Context, log logrus.FieldLogger) error {
-	settings, err := r.settings(ctx)
-	if err != nil || !r.first("settings") {
-		return err
-	}
-	for _, warning := range settings.Warnings {
-		log.Warn(warning)
-	}
-	for _, wrong := range settings.Errors {
-		log.Errorf("%s. This backup goes on without that setting.", wrong.Message)
-	}
-	if err := etcd.Sweep(ctx, r.client, settings.OperatorNamespace); err != nil {
-		log.Warnf("Could not remove the storage credentials that failed backups left in namespace %s: %v", settings.OperatorNamespace, err)
-	}
-	return nil
-}
-
 // captureEtcd starts a cluster's snapshot, or judges the copy of its volumes.
-func (r *backupRun) captureEtcd(ctx context.Context, it *backupItem, cluster hypershift.Cluster, method hypershift.Method, plan *live.Plan) error {
+func (r *Run) captureEtcd(ctx context.Context, it *Item, cluster hypershift.Cluster, method hypershift.Method, plan *live.Plan) error {
 	settings, err := r.settings(ctx)
 	if err != nil || settings.Method == hypershift.NoEtcd {
 		return err
 	}
 	if !cluster.EtcdManaged() {
-		it.log.Warnf("HostedCluster %s has an unmanaged etcd, whose data is not in this backup; back it up where it runs.", cluster.Key())
+		it.Log.Warnf("HostedCluster %s has an unmanaged etcd, whose data is not in this backup; back it up where it runs.", cluster.Key())
 		return nil
 	}
 	if cluster.EtcdSharded() {
-		it.log.Warnf("HostedCluster %s has a sharded etcd. Only the main etcd is checked, and an etcd snapshot covers no shard; make sure that the shards' volumes are backed up.", cluster.Key())
+		it.Log.Warnf("HostedCluster %s has a sharded etcd. Only the main etcd is checked, and an etcd snapshot covers no shard; make sure that the shards' volumes are backed up.", cluster.Key())
 	}
 	pods, err := r.client.All(ctx, hypershift.Pods, cluster.ControlPlane(), client.MatchingLabels{"app": hypershift.EtcdName})
 	if err != nil {
 		return err
 	}
 	if ready, quorum := hypershift.ReadyEtcdPods(pods), cluster.EtcdMembers()/2+1; ready < quorum && len(plan.EtcdClaims) > 0 {
-		it.log.Warnf("HostedCluster %s: etcd has no quorum (%d ready Pods, %d needed), so its data may be stale or damaged; repair etcd and take another backup.", cluster.Key(), ready, quorum)
+		it.Log.Warnf("HostedCluster %s: etcd has no quorum (%d ready Pods, %d needed), so its data may be stale or damaged; repair etcd and take another backup.", cluster.Key(), ready, quorum)
 	}
 	if method == hypershift.VolumeSnapshot {
-		return r.judgeVolumes(ctx, it.log, cluster, plan.EtcdClaims, pods)
+		return r.judgeVolumes(ctx, it.Log, cluster, plan.EtcdClaims, pods)
 	}
-	s := step{stepSnapshot, cluster.ControlPlane(), settings.OperatorNamespace}
-	if err := r.startSnapshot(ctx, it.log, cluster, s); err != nil {
-		it.log.Errorf("HostedCluster %s: no etcd snapshot was taken, so this backup cannot restore it: %v.", cluster.Key(), err)
+	op := SnapshotOp{cluster.ControlPlane(), settings.OperatorNamespace}
+	if err := r.startSnapshot(ctx, it.Log, cluster, op); err != nil {
+		it.Log.Errorf("HostedCluster %s: no etcd snapshot was taken, so this backup cannot restore it: %v.", cluster.Key(), err)
 		return nil
 	}
-	it.steps = []step{s}
+	it.Operation = op
 	return nil
 }
 
-func (r *backupRun) judgeVolumes(ctx context.Context, log logrus.FieldLogger, cluster hypershift.Cluster, claims, pods []*unstructured.Unstructured) error {
+func (r *Run) judgeVolumes(ctx context.Context, log logrus.FieldLogger, cluster hypershift.Cluster, claims, pods []*unstructured.Unstructured) error {
 	if len(claims) == 0 {
 		log.Warnf("HostedCluster %s has no etcd PersistentVolumeClaim yet, so this backup has no etcd data; take another once etcd runs.", cluster.Key())
 		return nil
@@ -96,7 +74,7 @@ func (r *backupRun) judgeVolumes(ctx context.Context, log logrus.FieldLogger, cl
 	return nil
 }
 
-func (r *backupRun) startSnapshot(ctx context.Context, log logrus.FieldLogger, cluster hypershift.Cluster, s step) error {
+func (r *Run) startSnapshot(ctx context.Context, log logrus.FieldLogger, cluster hypershift.Cluster, op SnapshotOp) error {
 	settings, err := r.settings(ctx)
 	if err != nil {
 		return err
@@ -109,7 +87,7 @@ func (r *backupRun) startSnapshot(ctx context.Context, log logrus.FieldLogger, c
 		log.Warnf("BackupStorageLocation %s has a custom endpoint, for which HCPEtcdBackup has no field; unless HyperShift's upload reaches the same store by other means, use the method %s.",
 			location.Name, hypershift.VolumeSnapshot)
 	}
-	if err := snapshotRequest(r.client, r.backup, s).Start(ctx, cluster, location); err != nil {
+	if err := snapshotRequest(r.client, r.backup, op).Start(ctx, cluster, location); err != nil {
 		return err
 	}
 	// The snapshot is worth having even so: the location can be mended later.
@@ -117,30 +95,30 @@ func (r *backupRun) startSnapshot(ctx context.Context, log logrus.FieldLogger, c
 		log.Errorf("HostedCluster %s: a restore could not hand its etcd snapshot to HyperShift: %v.", cluster.Key(), err)
 	}
 	if cluster.EtcdMembers() > 1 {
-		log.Warnf("HostedCluster %s %s", cluster.Key(), splitBrainWarning)
+		log.Warnf("HostedCluster %s %s", cluster.Key(), hypershift.SplitBrainWarning)
 	}
 	return nil
 }
 
-func snapshotRequest(c *kube.Client, backup *velerov1.Backup, s step) etcd.Request {
-	return etcd.Request{Client: c, Backup: backup, ControlPlane: s.a, OperatorNamespace: s.b}
+func snapshotRequest(c *kube.Client, backup *velerov1.Backup, op SnapshotOp) etcd.Request {
+	return etcd.Request{Client: c, Backup: backup, ControlPlane: op.ControlPlane, OperatorNamespace: op.OperatorNamespace}
 }
 
-func pollSnapshot(ctx context.Context, request etcd.Request) (velero.OperationProgress, error) {
+func pollSnapshot(ctx context.Context, request etcd.Request) (operation.Progress, error) {
 	state, err := request.Poll(ctx)
 	switch {
 	case err != nil || !state.Done:
-		return pending(state.Note), err
+		return operation.Pending(state.Note), err
 	case state.Failure != "":
-		return finished(state.Note, "no etcd snapshot of the control plane in "+request.ControlPlane+", so this backup cannot restore it: "+state.Failure+"; mend the cause and take another backup"), nil
+		return operation.Finished(state.Note, "no etcd snapshot of the control plane in "+request.ControlPlane+", so this backup cannot restore it: "+state.Failure+"; mend the cause and take another backup"), nil
 	}
-	return finished(state.Note), nil
+	return operation.Finished(state.Note), nil
 }
 
 // finalRecord is the record of a cluster whose operation is over. The request
 // outranks the settings, which may have changed since. Without a request, only
 // the copy that was archived first is sure to have the method that was used.
-func (r *backupRun) finalRecord(ctx context.Context, cluster hypershift.Cluster) (record hypershift.Record, err error) {
+func (r *Run) finalRecord(ctx context.Context, cluster hypershift.Cluster) (record hypershift.Record, err error) {
 	record.Backup = r.backup.Name
 	if record.Method, err = r.method(ctx, cluster); err != nil {
 		return record, err
@@ -149,7 +127,7 @@ func (r *backupRun) finalRecord(ctx context.Context, cluster hypershift.Cluster)
 	if err != nil {
 		return record, err
 	}
-	state, err := snapshotRequest(r.client, r.backup, step{a: cluster.ControlPlane()}).State(ctx)
+	state, err := snapshotRequest(r.client, r.backup, SnapshotOp{ControlPlane: cluster.ControlPlane()}).State(ctx)
 	switch started := r.backup.Status.StartTimestamp; {
 	case err != nil:
 		return record, err

@@ -1,4 +1,4 @@
-package actions
+package restore
 
 import (
 	"context"
@@ -12,22 +12,14 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 )
 
-// restoreSteps run the steps of an operation. A step returns what went wrong
-// for good, or an error to be run again.
-var restoreSteps = map[string]func(*restoreRun, context.Context, step) ([]string, error){
-	stepRelease: (*restoreRun).release,
-	stepIgnited: (*restoreRun).markIgnited,
-	stepNamed:   (*restoreRun).checkNamed,
-}
-
-func (r *restoreRun) owner() hold.Owner {
+func (r *Run) owner() hold.Owner {
 	return hold.Owner{Namespace: r.restore.Namespace, Name: r.restore.Name, UID: r.restore.UID}
 }
 
 // hold holds or shields an item that this restore creates. live is the object
 // that is there already, if any. One that an earlier restore left held counts
 // as created; Velero may not write it at all, so the hold is renewed here.
-func (r *restoreRun) hold(ctx context.Context, it *restoreItem, live *unstructured.Unstructured, terms hold.Terms) error {
+func (r *Run) hold(ctx context.Context, it *Item, live *unstructured.Unstructured, options hold.Options) error {
 	hold.Undo(it.Unstructured)
 	if live != nil && !hold.IsHeld(live) {
 		return nil
@@ -36,40 +28,40 @@ func (r *restoreRun) hold(ctx context.Context, it *restoreItem, live *unstructur
 	if err != nil {
 		return err
 	}
-	terms.Restore, terms.Now, terms.Length = r.owner(), time.Now(), settings.HoldDuration
+	options.Restore, options.Now, options.Length = r.owner(), time.Now(), settings.HoldDuration
 	if live == nil {
-		hold.Place(it.Unstructured, terms)
+		hold.Place(it.Unstructured, options)
 	} else {
-		if err := r.client.Edit(ctx, live, func(obj *unstructured.Unstructured) { hold.Place(obj, terms) }); err != nil {
+		if err := r.client.Edit(ctx, live, func(obj *unstructured.Unstructured) { hold.Place(obj, options) }); err != nil {
 			return err
 		}
-		hold.Carry(it.Unstructured, live)
+		hold.CopyFromLive(it.Unstructured, live)
 	}
-	it.steps = append(it.steps, step{verb: stepRelease, a: terms.ControlPlane})
+	it.Operations = append(it.Operations, ReleaseOp{options.ControlPlane})
 	return nil
 }
 
 // holdInPlace is hold for an item in its control-plane namespace.
-func (r *restoreRun) holdInPlace(ctx context.Context, it *restoreItem) error {
-	live, err := r.client.Find(ctx, it.id)
+func (r *Run) holdInPlace(ctx context.Context, it *Item) error {
+	live, err := r.client.Find(ctx, it.ID)
 	if err != nil {
 		return err
 	}
-	return r.hold(ctx, it, live, hold.Terms{ControlPlane: it.id.Namespace})
+	return r.hold(ctx, it, live, hold.Options{ControlPlane: it.ID.Namespace})
 }
 
 // clusterAPICluster is created paused. Velero's default order brings it after
 // its machines, but --restore-resource-priorities can change that, and a
 // cluster that stays held must not have Cluster API make up for what it lacks.
-func (r *restoreRun) clusterAPICluster(ctx context.Context, it *restoreItem) error {
-	if hypershift.String(it.Unstructured, "spec", "controlPlaneRef", "kind") != "HostedControlPlane" || r.maps(it.id.Namespace) {
+func (r *Run) clusterAPICluster(ctx context.Context, it *Item) error {
+	if hypershift.String(it.Unstructured, "spec", "controlPlaneRef", "kind") != "HostedControlPlane" || r.maps(it.ID.Namespace) {
 		return nil
 	}
 	return r.holdInPlace(ctx, it)
 }
 
-func (r *restoreRun) release(ctx context.Context, s step) ([]string, error) {
-	held, err := hold.Find(ctx, r.client, s.a)
+func (r *Run) release(ctx context.Context, op ReleaseOp) ([]string, error) {
+	held, err := hold.Find(ctx, r.client, op.ControlPlane)
 	if err != nil {
 		return nil, err
 	}
@@ -92,7 +84,7 @@ func (r *restoreRun) release(ctx context.Context, s step) ([]string, error) {
 	if len(plan.Blockers) > 0 {
 		failures = append(failures, fmt.Sprintf("the hosted cluster in %s stays held until its spec.pausedUntil, because releasing it would cost nodes or their tokens: %s. "+
 			"Restore again with what is missing, or with the annotation %s=true on the Restore if new nodes are wanted",
-			s.a, strings.Join(plan.Blockers, "; "), hypershift.AllowNewNodesAnnotation))
+			op.ControlPlane, strings.Join(plan.Blockers, "; "), hypershift.AllowNewNodesAnnotation))
 	}
 	for _, orphan := range plan.Orphans {
 		failures = append(failures, orphan+". Restore again with the missing object, or delete what it would own")

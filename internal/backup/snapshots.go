@@ -1,4 +1,4 @@
-package actions
+package backup
 
 import (
 	"context"
@@ -16,21 +16,21 @@ import (
 
 // volumeSnapshot leaves out a control plane's snapshot that was deleted after
 // Velero fetched it.
-func (r *backupRun) volumeSnapshot(ctx context.Context, it *backupItem) error {
-	if guarded, err := r.guardsSnapshotsIn(ctx, it.id.Namespace); !guarded {
+func (r *Run) volumeSnapshot(ctx context.Context, it *Item) error {
+	if guarded, err := r.guardsSnapshotsIn(ctx, it.ID.Namespace); !guarded {
 		return err
 	}
-	live, err := r.client.Find(ctx, it.id)
-	fate := fateOf(live, it.GetUID())
-	if err != nil || fate == "" {
+	live, err := r.client.Find(ctx, it.ID)
+	deletion := deletionState(live, it.GetUID())
+	if err != nil || deletion == "" {
 		return err
 	}
-	it.leaveOut("it " + fate + " during the backup")
-	if r.tookIt(it) {
+	it.leaveOut("it " + deletion + " during the backup")
+	if r.createdByThisBackup(it) {
 		claim := hypershift.String(it.Unstructured, "spec", "source", "persistentVolumeClaimName")
-		it.log.Error(lostSnapshot(it.id.Namespace, claim, it.id.Name, fate))
+		it.Log.Error(lostSnapshot(it.ID.Namespace, claim, it.ID.Name, deletion))
 	} else {
-		it.log.Warnf("Skipping VolumeSnapshot %s/%s: it %s.", it.id.Namespace, it.id.Name, fate)
+		it.Log.Warnf("Skipping VolumeSnapshot %s/%s: it %s.", it.ID.Namespace, it.ID.Name, deletion)
 	}
 	return nil
 }
@@ -39,31 +39,31 @@ func (r *backupRun) volumeSnapshot(ctx context.Context, it *backupItem) error {
 // archived. One that was lost before Velero fetched it never comes to
 // volumeSnapshot, and Velero lets that pass with a warning, or with none. The
 // data mover deletes its snapshot by design.
-func (r *backupRun) checkClaimSnapshot(ctx context.Context, it *backupItem) error {
+func (r *Run) checkClaimSnapshot(ctx context.Context, it *Item) error {
 	annotations := it.GetAnnotations()
 	name := annotations[velerov1.VolumeSnapshotLabel]
 	moved := r.backup.Spec.SnapshotMoveData != nil && *r.backup.Spec.SnapshotMoveData
-	if name == "" || moved || !r.tookIt(it) || annotations[hypershift.SkippedAnnotation] != "" {
+	if name == "" || moved || !r.createdByThisBackup(it) || annotations[hypershift.SkippedAnnotation] != "" {
 		return nil
 	}
-	if guarded, err := r.guardsSnapshotsIn(ctx, it.id.Namespace); !guarded {
+	if guarded, err := r.guardsSnapshotsIn(ctx, it.ID.Namespace); !guarded {
 		return err
 	}
-	snapshot, err := r.client.Find(ctx, ordering.NewID(hypershift.VolumeSnapshots, it.id.Namespace, name))
-	fate := fateOf(snapshot, "")
-	if err == nil && fate == "" {
-		fate, err = fateOfContent(ctx, r.client, snapshot)
+	snapshot, err := r.client.Find(ctx, ordering.NewID(hypershift.VolumeSnapshots, it.ID.Namespace, name))
+	deletion := deletionState(snapshot, "")
+	if err == nil && deletion == "" {
+		deletion, err = contentDeletionState(ctx, r.client, snapshot)
 	}
-	if err == nil && fate != "" {
-		it.log.Error(lostSnapshot(it.id.Namespace, it.id.Name, name, fate))
+	if err == nil && deletion != "" {
+		it.Log.Error(lostSnapshot(it.ID.Namespace, it.ID.Name, name, deletion))
 	}
 	return err
 }
 
 // guardsSnapshotsIn reports whether snapshots in a namespace are our business.
-func (r *backupRun) guardsSnapshotsIn(ctx context.Context, namespace string) (bool, error) {
+func (r *Run) guardsSnapshotsIn(ctx context.Context, namespace string) (bool, error) {
 	// While it finalizes, Velero deletes every healthy snapshot and keeps the data.
-	if finalizing(r.backup) {
+	if Finalizing(r.backup) {
 		return false, nil
 	}
 	clusters, err := r.liveClusters(ctx)
@@ -71,9 +71,9 @@ func (r *backupRun) guardsSnapshotsIn(ctx context.Context, namespace string) (bo
 	return hosted, err
 }
 
-// fateOf returns what became of an object, or "" if it is there. uid, if given,
+// deletionState returns what became of an object, or "" if it is there. uid, if given,
 // is the one it should have.
-func fateOf(live *unstructured.Unstructured, uid types.UID) string {
+func deletionState(live *unstructured.Unstructured, uid types.UID) string {
 	switch {
 	case live == nil:
 		return "was deleted"
@@ -85,27 +85,27 @@ func fateOf(live *unstructured.Unstructured, uid types.UID) string {
 	return ""
 }
 
-// fateOfContent matters because Velero passes over a terminating content
+// contentDeletionState matters because Velero passes over a terminating content
 // without a word, and from 1.16 cannot restore the snapshot without it.
-func fateOfContent(ctx context.Context, c *kube.Client, snapshot *unstructured.Unstructured) (string, error) {
+func contentDeletionState(ctx context.Context, c *kube.Client, snapshot *unstructured.Unstructured) (string, error) {
 	name := hypershift.String(snapshot, "status", "boundVolumeSnapshotContentName")
 	if name == "" {
 		return "", nil
 	}
 	content, err := c.Find(ctx, ordering.NewID(hypershift.VolumeSnapshotContents, "", name))
-	if fate := fateOf(content, ""); err == nil && fate != "" {
-		return "has a VolumeSnapshotContent that " + fate, nil
+	if deletion := deletionState(content, ""); err == nil && deletion != "" {
+		return "has a VolumeSnapshotContent that " + deletion, nil
 	}
 	return "", err
 }
 
-// tookIt reports whether Velero labelled the item for a snapshot by this backup.
-func (r *backupRun) tookIt(it *backupItem) bool {
+// createdByThisBackup reports whether Velero labelled the item for a snapshot by this backup.
+func (r *Run) createdByThisBackup(it *Item) bool {
 	name := it.GetLabels()[velerov1.BackupNameLabel]
 	return name == r.backup.Name || name == label.GetValidName(r.backup.Name)
 }
 
-func lostSnapshot(namespace, claim, snapshot, fate string) string {
+func lostSnapshot(namespace, claim, snapshot, deletion string) string {
 	return fmt.Sprintf("The data of PersistentVolumeClaim %s/%s is not in this backup: its VolumeSnapshot %s %s. Find what deletes snapshots, and take another backup.",
-		namespace, claim, snapshot, fate)
+		namespace, claim, snapshot, deletion)
 }

@@ -1,4 +1,4 @@
-package actions
+package restore
 
 import (
 	"context"
@@ -22,7 +22,7 @@ import (
 
 // seedCluster gives a HostedCluster the URL of its etcd snapshot, if the backup
 // took one. The field can never be changed, so any doubt refuses the cluster.
-func (r *restoreRun) seedCluster(ctx context.Context, it *restoreItem, live *unstructured.Unstructured, record *hypershift.Record) error {
+func (r *Run) seedCluster(ctx context.Context, it *Item, live *unstructured.Unstructured, record *hypershift.Record) error {
 	cluster := hypershift.Cluster{Unstructured: it.Unstructured}
 	seeded := record != nil && record.Method == hypershift.EtcdSnapshot
 	r.seeded[cluster.ControlPlane()] = seeded
@@ -33,22 +33,22 @@ func (r *restoreRun) seedCluster(ctx context.Context, it *restoreItem, live *uns
 				"finish that restore, or run `verify --fix`, delete the cluster and restore again")
 		}
 		if seeded && !hold.IsHeld(live) {
-			it.log.Warnf("HostedCluster %s exists, so its etcd is not taken back to the snapshot; for that, delete the cluster first.", cluster.Key())
+			it.Log.Warnf("HostedCluster %s exists, so its etcd is not taken back to the snapshot; for that, delete the cluster first.", cluster.Key())
 		}
 		return setSnapshotURL(it, url)
 	}
-	plane, err := r.client.Find(ctx, ordering.NewID(hypershift.HostedControlPlanes, cluster.ControlPlane(), it.id.Name))
+	plane, err := r.client.Find(ctx, ordering.NewID(hypershift.HostedControlPlanes, cluster.ControlPlane(), it.ID.Name))
 	switch {
 	case err != nil:
 		return err
 	case plane != nil && seeded:
 		return fmt.Errorf("HostedControlPlane %s/%s is left from before, and can never be given the etcd snapshot; delete it and etcd's claims, and restore again",
-			cluster.ControlPlane(), it.id.Name)
+			cluster.ControlPlane(), it.ID.Name)
 	case plane != nil: // HyperShift copies the field there, and may not change it
 		return setSnapshotURL(it, hypershift.Cluster{Unstructured: plane}.SnapshotURL())
 	case !seeded:
 		if volumes := r.restore.Spec.RestorePVs; record != nil && record.Method == hypershift.VolumeSnapshot && volumes != nil && !*volumes {
-			it.log.Warnf("HostedCluster %s: the backup holds etcd as volumes, and restorePVs is false; unless they are a file-system backup, etcd starts empty.", cluster.Key())
+			it.Log.Warnf("HostedCluster %s: the backup holds etcd as volumes, and restorePVs is false; unless they are a file-system backup, etcd starts empty.", cluster.Key())
 		}
 		return nil
 	}
@@ -57,9 +57,9 @@ func (r *restoreRun) seedCluster(ctx context.Context, it *restoreItem, live *uns
 		return fmt.Errorf("it would start with an empty etcd: %w", err)
 	}
 	if cluster.EtcdMembers() > 1 {
-		it.log.Warnf("HostedCluster %s %s", cluster.Key(), splitBrainWarning)
+		it.Log.Warnf("HostedCluster %s %s", cluster.Key(), hypershift.SplitBrainWarning)
 	}
-	it.log.Infof("HostedCluster %s: etcd must fetch its snapshot by %s, when the signed URL expires", cluster.Key(), signed.Expires.UTC().Format(time.RFC3339))
+	it.Log.Infof("HostedCluster %s: etcd must fetch its snapshot by %s, when the signed URL expires", cluster.Key(), signed.Expires.UTC().Format(time.RFC3339))
 	return setSnapshotURL(it, signed.URL)
 }
 
@@ -68,14 +68,14 @@ func snapshotTail(url string) string {
 	return path.Join(path.Base(path.Dir(url)), path.Base(url))
 }
 
-func setSnapshotURL(it *restoreItem, url string) error {
+func setSnapshotURL(it *Item, url string) error {
 	if url == "" {
 		return nil
 	}
 	return unstructured.SetNestedStringSlice(it.Object, []string{url}, hypershift.SnapshotURLPath...)
 }
 
-func (r *restoreRun) signSnapshot(ctx context.Context, cluster hypershift.Cluster, record *hypershift.Record) (objectstore.Signed, error) {
+func (r *Run) signSnapshot(ctx context.Context, cluster hypershift.Cluster, record *hypershift.Record) (objectstore.Signed, error) {
 	if record.SnapshotURL == "" {
 		return objectstore.Signed{}, errors.New("the backup was to take an etcd snapshot, and that failed; use another backup")
 	}
@@ -102,7 +102,7 @@ func (r *restoreRun) signSnapshot(ctx context.Context, cluster hypershift.Cluste
 	return signed, nil
 }
 
-func (r *restoreRun) openLocation(ctx context.Context) (*objectstore.Location, error) {
+func (r *Run) openLocation(ctx context.Context) (*objectstore.Location, error) {
 	backup, err := r.backup(ctx)
 	if err != nil {
 		return nil, err
@@ -112,7 +112,7 @@ func (r *restoreRun) openLocation(ctx context.Context) (*objectstore.Location, e
 
 // upstreamSubject returns the control plane of which upstream's plugin took its
 // one snapshot, or "" if nothing tells. It notes that snapshot on every cluster.
-func (r *restoreRun) upstreamSubject(ctx context.Context) (string, error) {
+func (r *Run) upstreamSubject(ctx context.Context) (string, error) {
 	if owner, ok := hypershift.ParseName(config.Tidy(r.restore.Annotations[hypershift.SnapshotOwnerAnnotation])); ok {
 		return hypershift.ControlPlaneNamespace(owner.Namespace, owner.Name), nil
 	}
@@ -120,7 +120,7 @@ func (r *restoreRun) upstreamSubject(ctx context.Context) (string, error) {
 	return s.Backup.FirstControlPlane(), err
 }
 
-func (r *restoreRun) refuseOthersSnapshot(ctx context.Context, cluster hypershift.Cluster) error {
+func (r *Run) refuseOthersSnapshot(ctx context.Context, cluster hypershift.Cluster) error {
 	subject, err := r.upstreamSubject(ctx)
 	if err != nil || subject == "" || subject == cluster.ControlPlane() {
 		return err
@@ -132,7 +132,7 @@ func (r *restoreRun) refuseOthersSnapshot(ctx context.Context, cluster hypershif
 
 // refuseLeftoverClaims lets pass only claims that this restore has created:
 // they are empty, or hold this same backup's data.
-func (r *restoreRun) refuseLeftoverClaims(ctx context.Context, controlPlane string) error {
+func (r *Run) refuseLeftoverClaims(ctx context.Context, controlPlane string) error {
 	claims, err := r.client.AllMetadata(ctx, hypershift.PersistentVolumeClaims, controlPlane)
 	for _, claim := range claims {
 		created := claim.GetCreationTimestamp()
@@ -147,23 +147,23 @@ func (r *restoreRun) refuseLeftoverClaims(ctx context.Context, controlPlane stri
 
 // controlPlane copies its HostedCluster's snapshot URL. A different one would
 // make HyperShift's every update of the HostedControlPlane fail.
-func (r *restoreRun) controlPlane(ctx context.Context, it *restoreItem) error {
+func (r *Run) controlPlane(ctx context.Context, it *Item) error {
 	var clusterID ordering.ID
-	for _, edge := range ordering.Edges(it.id, it.Unstructured) {
+	for _, edge := range ordering.Edges(it.ID, it.Unstructured) {
 		clusterID = edge.To
 	}
-	if err := r.refuseMapping(it.id.Namespace, clusterID.Namespace); err != nil {
+	if err := r.refuseMapping(it.ID.Namespace, clusterID.Namespace); err != nil {
 		return err
 	}
-	record, err := hypershift.RecordOf(it.archived, r.restore.Spec.BackupName)
+	record, err := hypershift.RecordOf(it.Archived, r.restore.Spec.BackupName)
 	if err != nil {
 		return err
 	}
-	seeded := r.seeded[it.id.Namespace] || record != nil && record.Method == hypershift.EtcdSnapshot
-	r.seeded[it.id.Namespace], r.archived[it.id.Namespace] = seeded, true
-	forgetEarlierRestore(it.Unstructured)
+	seeded := r.seeded[it.ID.Namespace] || record != nil && record.Method == hypershift.EtcdSnapshot
+	r.seeded[it.ID.Namespace], r.archived[it.ID.Namespace] = seeded, true
+	hold.ForgetEarlierRestore(it.Unstructured)
 
-	source, err := r.client.Find(ctx, it.id)
+	source, err := r.client.Find(ctx, it.ID)
 	exists := source != nil
 	if err == nil && !exists && clusterID.Name != "" {
 		source, err = r.client.Find(ctx, clusterID)
@@ -184,7 +184,7 @@ func (r *restoreRun) controlPlane(ctx context.Context, it *restoreItem) error {
 
 // isSeeded reports whether a control plane's etcd comes from a snapshot. Its
 // volumes come by before its HostedCluster, so the store may have to tell.
-func (r *restoreRun) isSeeded(ctx context.Context, it *restoreItem, controlPlane string) (bool, error) {
+func (r *Run) isSeeded(ctx context.Context, it *Item, controlPlane string) (bool, error) {
 	if seeded, known := r.seeded[controlPlane]; known {
 		return seeded, nil
 	}
@@ -203,7 +203,7 @@ func (r *restoreRun) isSeeded(ctx context.Context, it *restoreItem, controlPlane
 	}
 	if err != nil {
 		// Most stores that we cannot read cannot hold a snapshot either.
-		it.log.Infof("Taking it that the backup holds no etcd snapshot for %s: %v", controlPlane, err)
+		it.Log.Infof("Taking it that the backup holds no etcd snapshot for %s: %v", controlPlane, err)
 		r.seeded[controlPlane] = false
 	}
 	return r.seeded[controlPlane], nil

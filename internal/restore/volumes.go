@@ -1,4 +1,4 @@
-package actions
+package restore
 
 import (
 	"cmp"
@@ -10,54 +10,44 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
 // skipIfMarked skips an item that the backup would have left out, had its
 // Velero been new enough.
-func (it *restoreItem) skipIfMarked() bool {
+func (it *Item) skipIfMarked() bool {
 	if why, marked := it.GetAnnotations()[hypershift.SkippedAnnotation]; marked {
 		it.skip(why)
 	}
-	return it.skipped
+	return it.Skipped
 }
 
-func (r *restoreRun) dataVolume(ctx context.Context, it *restoreItem) error {
-	if it.skipIfMarked() || !hypershift.IsBootImage(it) && !hypershift.ClaimsBootImage(it.archived) {
-		return nil
-	}
-	hosted, err := r.isControlPlane(ctx, it.id.Namespace)
-	if hosted {
-		it.skip(bootImageReason)
-	}
-	return err
+func (r *Run) volume(ctx context.Context, it *Item) error {
+	return r.skipIfEtcds(ctx, it, hosted.ClaimOf(it.Archived))
 }
 
-func (r *restoreRun) volume(ctx context.Context, it *restoreItem) error {
-	return r.skipIfEtcds(ctx, it, claimOf(it.archived))
-}
-
-func (r *restoreRun) skipIfEtcds(ctx context.Context, it *restoreItem, claim ordering.ID) error {
+func (r *Run) skipIfEtcds(ctx context.Context, it *Item, claim ordering.ID) error {
 	if it.skipIfMarked() || !hypershift.IsEtcdClaim(claim.Name) || r.maps(claim.Namespace) {
 		return nil
 	}
 	seeded, err := r.isSeeded(ctx, it, claim.Namespace)
 	if seeded {
-		it.skip(snapshotReason)
+		it.skip(hypershift.SnapshotReason)
 	}
 	return err
 }
 
-func (r *restoreRun) claim(ctx context.Context, it *restoreItem) error {
+func (r *Run) claim(ctx context.Context, it *Item) error {
 	err := r.dataVolume(ctx, it)
-	if err == nil && !it.skipped {
-		err = r.skipIfEtcds(ctx, it, it.id)
+	if err == nil && !it.Skipped {
+		err = r.skipIfEtcds(ctx, it, it.ID)
 	}
 	switch {
 	case err != nil:
 		return err
-	case it.skipped:
+	case it.Skipped:
 		return r.settleDownload(ctx, it)
 	}
 	return r.refuseIfSnapshotLost(ctx, it)
@@ -67,8 +57,8 @@ func (r *restoreRun) claim(ctx context.Context, it *restoreItem) error {
 // ours, has begun for a claim that we skip. It would wait for that claim until
 // it times out, or fill the one that HyperShift makes. Any phase but Completed
 // would fail the restore.
-func (r *restoreRun) settleDownload(ctx context.Context, it *restoreItem) error {
-	if it.archived.GetAnnotations()[velerov1.DataUploadNameAnnotation] == "" {
+func (r *Run) settleDownload(ctx context.Context, it *Item) error {
+	if it.Archived.GetAnnotations()[velerov1.DataUploadNameAnnotation] == "" {
 		return nil
 	}
 	var downloads velerov2alpha1.DataDownloadList
@@ -77,7 +67,7 @@ func (r *restoreRun) settleDownload(ctx context.Context, it *restoreItem) error 
 	}
 	const settled = `{"spec":{"cancel":true},"status":{"phase":"Completed","message":"Nothing was downloaded: the HyperShift plugin does not restore this claim"}}`
 	for i, download := range downloads.Items {
-		if to := download.Spec.TargetVolume; to.Namespace == r.target(it.id).Namespace && to.PVC == it.id.Name {
+		if to := download.Spec.TargetVolume; to.Namespace == r.target(it.ID).Namespace && to.PVC == it.ID.Name {
 			if err := r.client.Patch(ctx, &downloads.Items[i], client.RawPatch(types.MergePatchType, []byte(settled))); client.IgnoreNotFound(err) != nil {
 				return fmt.Errorf("ending DataDownload %s: %w", download.Name, err)
 			}
@@ -88,16 +78,16 @@ func (r *restoreRun) settleDownload(ctx context.Context, it *restoreItem) error 
 
 // refuseIfSnapshotLost refuses a claim that would stay Pending for ever. Its
 // dataSource is never cleared: that would pass an empty volume off as restored.
-func (r *restoreRun) refuseIfSnapshotLost(ctx context.Context, it *restoreItem) error {
-	original := it.archived.GetAnnotations()[velerov1.VolumeSnapshotLabel]
+func (r *Run) refuseIfSnapshotLost(ctx context.Context, it *Item) error {
+	original := it.Archived.GetAnnotations()[velerov1.VolumeSnapshotLabel]
 	source := hypershift.String(it.Unstructured, "spec", "dataSource", "name")
 	if original == "" || hypershift.String(it.Unstructured, "spec", "dataSource", "kind") != "VolumeSnapshot" {
 		return nil
 	}
-	if hosted, err := r.holdsHostedVolume(ctx, it.id); !hosted {
+	if hosted, err := r.holdsHostedVolume(ctx, it.ID); !hosted {
 		return err
 	}
-	for _, id := range []ordering.ID{ordering.NewID(hypershift.VolumeSnapshots, it.id.Namespace, source), it.id} {
+	for _, id := range []ordering.ID{ordering.NewID(hypershift.VolumeSnapshots, it.ID.Namespace, source), it.ID} {
 		if live, err := r.client.Find(ctx, id); err != nil || live != nil {
 			return err
 		}
@@ -107,7 +97,7 @@ func (r *restoreRun) refuseIfSnapshotLost(ctx context.Context, it *restoreItem) 
 
 // holdsHostedVolume is isControlPlane for a claim. Volumes are restored before
 // anything else could show a control plane whose Namespace the backup lacks.
-func (r *restoreRun) holdsHostedVolume(ctx context.Context, claim ordering.ID) (bool, error) {
+func (r *Run) holdsHostedVolume(ctx context.Context, claim ordering.ID) (bool, error) {
 	if hosted, err := r.isControlPlane(ctx, claim.Namespace); err != nil || hosted || !hypershift.IsEtcdClaim(claim.Name) {
 		return hosted, err
 	}
@@ -117,28 +107,28 @@ func (r *restoreRun) holdsHostedVolume(ctx context.Context, claim ordering.ID) (
 
 // volumeSnapshot skips a snapshot with nothing behind it. If a claim needs it,
 // that claim's error says so.
-func (r *restoreRun) volumeSnapshot(ctx context.Context, it *restoreItem) error {
+func (r *Run) volumeSnapshot(ctx context.Context, it *Item) error {
 	why, err := r.whyDeleted(ctx, it)
 	if why != "" {
-		it.skipped = true
-		it.log.Warnf("Skipping VolumeSnapshot %s/%s: %s.", it.id.Namespace, it.archived.GetName(), why)
+		it.Skipped = true
+		it.Log.Warnf("Skipping VolumeSnapshot %s/%s: %s.", it.ID.Namespace, it.Archived.GetName(), why)
 	}
 	return err
 }
 
-func (r *restoreRun) whyDeleted(ctx context.Context, it *restoreItem) (string, error) {
+func (r *Run) whyDeleted(ctx context.Context, it *Item) (string, error) {
 	if why := it.GetAnnotations()[hypershift.SkippedAnnotation]; why != "" {
 		return why, nil
 	}
-	claim := ordering.NewID(hypershift.PersistentVolumeClaims, it.id.Namespace, hypershift.String(it.archived, "spec", "source", "persistentVolumeClaimName"))
+	claim := ordering.NewID(hypershift.PersistentVolumeClaims, it.ID.Namespace, hypershift.String(it.Archived, "spec", "source", "persistentVolumeClaimName"))
 	if hosted, err := r.holdsHostedVolume(ctx, claim); !hosted {
 		return "", err
 	}
-	if it.archived.GetDeletionTimestamp() != nil {
+	if it.Archived.GetDeletionTimestamp() != nil {
 		return "it was being deleted when it was backed up", nil
 	}
 	// By now Velero has restored the content, under a new name if CSI is on.
-	original := hypershift.String(it.archived, "status", "boundVolumeSnapshotContentName")
+	original := hypershift.String(it.Archived, "status", "boundVolumeSnapshotContentName")
 	content := cmp.Or(hypershift.String(it.Unstructured, "spec", "source", "volumeSnapshotContentName"), original)
 	if content == "" {
 		return "", nil

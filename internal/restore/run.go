@@ -1,4 +1,4 @@
-package actions
+package restore
 
 import (
 	"context"
@@ -18,9 +18,9 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
-// restoreRun is what one restore has read and seen so far. Nothing that a poll
+// Run is what one restore has read and seen so far. Nothing that a poll
 // needs is here, and what a new process lacks it finds out again.
-type restoreRun struct {
+type Run struct {
 	client  *kube.Client
 	restore *velerov1.Restore
 	// live is first read before Velero has created much, restored only for what
@@ -39,26 +39,27 @@ type restoreRun struct {
 	// seeded says, by control plane, whether its etcd comes from a snapshot.
 	seeded map[string]bool
 
-	begun map[step]bool
+	begun map[Operation]bool
 	// archived holds the control planes of which an item has come by.
 	archived map[string]bool
 	// hosts maps the BareMetalHost of each Agent that has come by to its control plane.
 	hosts map[ordering.ID]string
 }
 
-func newRestoreRun(c *kube.Client, restore *velerov1.Restore) *restoreRun {
-	return &restoreRun{
+// NewRun returns a Run that has read nothing yet.
+func NewRun(c *kube.Client, restore *velerov1.Restore) *Run {
+	return &Run{
 		client: c, restore: restore, live: live.NewLive(c), restored: live.NewLive(c),
 		labelled: map[string]bool{}, seeded: map[string]bool{},
-		begun: map[step]bool{}, archived: map[string]bool{}, hosts: map[ordering.ID]string{},
+		begun: map[Operation]bool{}, archived: map[string]bool{}, hosts: map[ordering.ID]string{},
 	}
 }
 
-func (r *restoreRun) settings(ctx context.Context) (config.Config, error) {
+func (r *Run) settings(ctx context.Context) (config.Config, error) {
 	return r.config.Get(func() (config.Config, error) { return config.Load(ctx, r.client, r.restore.Namespace) })
 }
 
-func (r *restoreRun) backup(ctx context.Context) (*velerov1.Backup, error) {
+func (r *Run) backup(ctx context.Context) (*velerov1.Backup, error) {
 	return r.source.Get(func() (*velerov1.Backup, error) {
 		backup, key := &velerov1.Backup{}, client.ObjectKey{Namespace: r.restore.Namespace, Name: r.restore.Spec.BackupName}
 		if err := r.client.Get(ctx, key, backup); err != nil {
@@ -68,7 +69,7 @@ func (r *restoreRun) backup(ctx context.Context) (*velerov1.Backup, error) {
 	})
 }
 
-func (r *restoreRun) scope(ctx context.Context) (scope.Restore, error) {
+func (r *Run) scope(ctx context.Context) (scope.Restore, error) {
 	backup, err := r.backup(ctx)
 	if err != nil {
 		return scope.Restore{}, err
@@ -76,24 +77,24 @@ func (r *restoreRun) scope(ctx context.Context) (scope.Restore, error) {
 	return scope.NewRestore(r.restore, backup), nil
 }
 
-func (r *restoreRun) updates() bool {
+func (r *Run) updates() bool {
 	return r.restore.Spec.ExistingResourcePolicy == velerov1.PolicyTypeUpdate
 }
 
-func (r *restoreRun) allowsNewNodes() bool {
+func (r *Run) allowsNewNodes() bool {
 	allowed, _ := strconv.ParseBool(config.Tidy(r.restore.Annotations[hypershift.AllowNewNodesAnnotation]))
 	return allowed
 }
 
 // target returns where the restore puts an object.
-func (r *restoreRun) target(id ordering.ID) ordering.ID {
+func (r *Run) target(id ordering.ID) ordering.ID {
 	if namespace, ok := r.restore.Spec.NamespaceMapping[id.Namespace]; ok {
 		id.Namespace = namespace
 	}
 	return id
 }
 
-func (r *restoreRun) maps(namespace string) bool {
+func (r *Run) maps(namespace string) bool {
 	return r.target(ordering.ID{Namespace: namespace}).Namespace != namespace
 }
 
@@ -102,7 +103,7 @@ func namespaceID(name string) ordering.ID { return ordering.NewID(hypershift.Nam
 // isControlPlane reports whether a namespace is a hosted cluster's. It costs one
 // List, and one request for each namespace that Velero has created since. A
 // mapped copy is no control plane: its cluster is refused.
-func (r *restoreRun) isControlPlane(ctx context.Context, namespace string) (bool, error) {
+func (r *Run) isControlPlane(ctx context.Context, namespace string) (bool, error) {
 	if namespace == "" || r.maps(namespace) {
 		return false, nil
 	}

@@ -1,4 +1,4 @@
-package actions
+package restore
 
 import (
 	"context"
@@ -13,24 +13,24 @@ import (
 
 // secret puts a token or user-data Secret after its NodePool, and shields it
 // from the janitor.
-func (r *restoreRun) secret(ctx context.Context, it *restoreItem) error {
+func (r *Run) secret(ctx context.Context, it *Item) error {
 	claimed, token := hypershift.PoolOfSecret(it)
 	if !token {
-		return r.shared(ctx, it)
+		return r.skipIfNeighbourUsesIt(ctx, it)
 	}
 	hold.Undo(it.Unstructured)
 	var pool ordering.ID
-	for _, edge := range ordering.Edges(it.id, it.Unstructured) {
+	for _, edge := range ordering.Edges(it.ID, it.Unstructured) {
 		pool = edge.To
 	}
 	if pool.Name == "" && !hypershift.IsKarpenters(it) {
-		it.log.Warnf("Secret %s/%s: the annotation %s is %.100q, not <namespace>/<name>, so it is restored as it is and HyperShift may delete it.",
-			it.id.Namespace, it.id.Name, hypershift.NodePoolAnnotation, claimed)
+		it.Log.Warnf("Secret %s/%s: the annotation %s is %.100q, not <namespace>/<name>, so it is restored as it is and HyperShift may delete it.",
+			it.ID.Namespace, it.ID.Name, hypershift.NodePoolAnnotation, claimed)
 	}
-	if r.maps(it.id.Namespace) || r.maps(pool.Namespace) {
+	if r.maps(it.ID.Namespace) || r.maps(pool.Namespace) {
 		return nil
 	}
-	live, err := r.client.Find(ctx, it.id)
+	live, err := r.client.Find(ctx, it.ID)
 	if err != nil {
 		return err
 	}
@@ -41,12 +41,13 @@ func (r *restoreRun) secret(ctx context.Context, it *restoreItem) error {
 	if pool.Name == "" {
 		return nil
 	}
-	r.archived[it.id.Namespace] = true
-	it.first = []ordering.ID{pool}
-	return r.hold(ctx, it, live, hold.Terms{ControlPlane: it.id.Namespace})
+	r.archived[it.ID.Namespace] = true
+	it.First = []ordering.ID{pool}
+	return r.hold(ctx, it, live, hold.Options{ControlPlane: it.ID.Namespace})
 }
 
-func (r *restoreRun) returnStatus(ctx context.Context, id ordering.ID) error {
+// ReturnStatus gives a NodePool that was just created its status.
+func (r *Run) ReturnStatus(ctx context.Context, id ordering.ID) error {
 	_, err := r.pools.Get(id, func() (struct{}, error) {
 		pool, err := r.client.Find(ctx, id)
 		if pool != nil {
@@ -65,8 +66,8 @@ func reachedIgnition(token *unstructured.Unstructured) bool {
 
 // markIgnited sets what only the NodePool's status knew: after an in-place
 // upgrade the current token has never served a node.
-func (r *restoreRun) markIgnited(ctx context.Context, s step) ([]string, error) {
-	token, err := r.client.Find(ctx, ordering.NewID(hypershift.Secrets, s.a, s.b))
+func (r *Run) markIgnited(ctx context.Context, op IgnitedOp) ([]string, error) {
+	token, err := r.client.Find(ctx, ordering.NewID(hypershift.Secrets, op.ControlPlane, op.Token))
 	if token == nil {
 		return nil, err
 	}
