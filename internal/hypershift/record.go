@@ -35,8 +35,23 @@ type Record struct {
 	SnapshotURL string `json:"snapshotURL,omitempty"`
 	// HashInputs are the objects that fed the pools' config hashes.
 	HashInputs []Input `json:"hashInputs,omitempty"`
+	// Had is nil in a backup by an earlier release.
+	Had *Had `json:"had,omitempty"`
+	// Source is the UID of the management cluster's kube-system namespace.
+	Source string `json:"source,omitempty"`
 	// Upstream marks a Record made from upstream's annotation.
 	Upstream bool `json:"-"`
+}
+
+// Had is what a cluster's own objects do not tell. It counts only what was
+// there from the start of the backup and was not being deleted, as only that
+// is sure to be in the archive.
+type Had struct {
+	Pools []string `json:"pools,omitempty"`
+	// Machines counts each MachineSet's.
+	Machines map[string]int `json:"machines,omitempty"`
+	// Services are those that nodes dial.
+	Services []string `json:"services,omitempty"`
 }
 
 // Input is a Secret or ConfigMap.

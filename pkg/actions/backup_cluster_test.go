@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
@@ -262,7 +263,7 @@ func TestBackupLeavesOutBootImagesOnly(t *testing.T) {
 	for _, obj := range slices.Concat(c.All("DataVolume"), c.All("PersistentVolumeClaim"), c.All("PersistentVolume")) {
 		name := obj.GetName()
 		if obj.GetKind() == "PersistentVolume" {
-			name = claimOf(obj).Name
+			name = hosted.ClaimOf(obj).Name
 		}
 		_, left := w.backUp(obj).GetAnnotations()[velerov1.SkipFromBackupAnnotation]
 		if want := name != fixture.GuestDataDisk && name != "data-etcd-0"; left != want {
