@@ -169,8 +169,8 @@ func TestRisksAndStatus(t *testing.T) {
 			pool := s.Get("NodePool", "hosted-pool-0")
 			status, _ := json.Marshal(pool.Object["status"])
 			delete(pool.Object, "status")
-			hold.Place(pool, hold.Terms{Now: time.Now(), Status: status})
-			hold.Place(s.Get("Secret", s.Pools[0].Token), hold.Terms{})
+			hold.Place(pool, hold.Options{Now: time.Now(), Status: status})
+			hold.Place(s.Get("Secret", s.Pools[0].Token), hold.Options{})
 			s.Remove("MachineDeployment", "hosted-pool-0")
 			return []string{"TakenDuringRestore hosted", "MachinesMissing hosted-pool-0"}
 		}},
