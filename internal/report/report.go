@@ -161,6 +161,16 @@ type Backup struct {
 	Started   time.Time `json:"started,omitzero"`
 	Expires   time.Time `json:"expires,omitzero"`
 	Objects   int       `json:"objects"`
+	// DataTime is set, by check --all, if a fence had stopped the cluster before Started.
+	DataTime time.Time `json:"dataTime,omitzero"`
+}
+
+// AsOf returns the moment whose data the backup holds.
+func (b *Backup) AsOf() time.Time {
+	if b.DataTime.IsZero() {
+		return b.Started
+	}
+	return b.DataTime
 }
 
 // Fix is one change that verify --fix made, or would make.

@@ -2,7 +2,6 @@ package report
 
 import (
 	"cmp"
-	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -10,9 +9,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/duration"
 )
-
-// maxAlike is how many findings with one code and remedy the table lists.
-const maxAlike = 8
 
 // WriteTable prints the report for a person. The verdict comes last, where the
 // eye is when the output stops.
@@ -33,15 +29,15 @@ func (p *printer) report(r *Report) {
 	p.findings(r.Findings)
 	p.fixes(r.Fixes)
 	overview := slices.ContainsFunc(r.Clusters, func(c Cluster) bool { return c.Live != nil })
-	for _, cluster := range r.Clusters {
-		// In an overview, a cluster that needs no attention is just its row.
-		if !overview || cluster.Findings.Count(Error)+cluster.Findings.Count(Warning) > 0 {
-			p.cluster(cluster)
-		}
-	}
+	own, neighbours := splitNeighbours(r.Clusters)
+	// In an overview, a cluster that needs no attention is just its row.
+	p.clusters(slices.DeleteFunc(slices.Clone(own), func(c Cluster) bool {
+		return overview && c.Findings.Count(Error)+c.Findings.Count(Warning) == 0
+	}))
+	p.neighbours(neighbours)
 	p.gap()
-	if len(r.Clusters) > 0 {
-		p.table("", r.verdicts(overview))
+	if len(own) > 0 {
+		p.table("", verdicts(own, overview, r.Time))
 	} else {
 		p.line(text("No hosted cluster found."))
 	}
@@ -62,16 +58,16 @@ func (b *Backup) summary(now time.Time) string {
 }
 
 func (b *Backup) age(now time.Time) string {
-	return duration.HumanDuration(max(0, now.Sub(b.Started)))
+	return duration.HumanDuration(max(0, now.Sub(b.AsOf())))
 }
 
-func (r *Report) verdicts(overview bool) [][]span {
+func verdicts(clusters []Cluster, overview bool, now time.Time) [][]span {
 	rows := [][]span{header("CLUSTER", "VERDICT", "FINDINGS")}
 	if overview {
 		rows[0] = header("CLUSTER", "LIVE", "NEWEST RESTORABLE BACKUP", "AGE", "FINDINGS")
 	}
-	for _, c := range r.Clusters {
-		name := span{c.Namespace + "/" + c.Name, bold}
+	for _, c := range clusters {
+		name := span{c.key(), bold}
 		if !overview {
 			rows = append(rows, []span{name, c.Verdict.span(), c.tally()})
 			continue
@@ -80,8 +76,11 @@ func (r *Report) verdicts(overview bool) [][]span {
 		if c.Live != nil && *c.Live {
 			live = text("yes")
 		}
+		if slices.ContainsFunc(c.Findings, func(f Finding) bool { return f.Code == ClusterFenced }) {
+			live = span{"fenced", yellow}
+		}
 		if c.Backup != nil {
-			backup, age = span{c.Backup.Name, green}, text(c.Backup.age(r.Time))
+			backup, age = span{c.Backup.Name, green}, text(c.Backup.age(now))
 		}
 		rows = append(rows, []span{name, live, backup, age, c.tally()})
 	}
@@ -124,7 +123,7 @@ func (c Code) topic() string {
 
 func (p *printer) cluster(c Cluster) {
 	p.gap()
-	p.line(span{"Hosted cluster " + c.Namespace + "/" + c.Name, bold})
+	p.line(span{"Hosted cluster " + c.key(), bold})
 	if len(c.Checks) > 0 {
 		rows := [][]span{header("CHECK", "RESULT", "DETAIL")}
 		for _, check := range c.Checks {
@@ -136,26 +135,6 @@ func (p *printer) cluster(c Cluster) {
 	if c.Graph != nil {
 		p.gap()
 		p.tree(*c.Graph, "  ", "  ")
-	}
-}
-
-// findings prints neighbours in the list that share a code and a remedy as one block.
-func (p *printer) findings(findings Findings) {
-	for len(findings) > 0 {
-		first, alike := findings[0], 1
-		for alike < len(findings) && findings[alike].Code == first.Code && findings[alike].Remedy == first.Remedy {
-			alike++
-		}
-		p.gap()
-		p.line(text("  "), first.Severity.span(), text(" "), span{string(first.Code), bold})
-		for _, finding := range findings[:min(alike, maxAlike)] {
-			p.paragraph("    ", p.object(finding.Object)+": "+p.shorten.Replace(finding.Message)+".")
-		}
-		if alike > maxAlike {
-			p.line(text(fmt.Sprintf("    And %d more, which -o json lists.", alike-maxAlike)))
-		}
-		p.paragraph("    ", "Remedy: "+first.Remedy+".")
-		findings = findings[alike:]
 	}
 }
 
