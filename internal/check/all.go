@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -12,170 +13,136 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/scope"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
-// identity tells a cluster from an earlier one of the same name.
-type identity struct{ clusterID, infraID string }
-
-func identityOf(cluster *unstructured.Unstructured) identity {
-	return identity{hypershift.String(cluster, "spec", "clusterID"), hypershift.String(cluster, "spec", "infraID")}
-}
-
-func (i identity) differs(other identity) bool {
-	differ := func(a, b string) bool { return a != "" && b != "" && a != b }
-	return differ(i.clusterID, other.clusterID) || differ(i.infraID, other.infraID)
-}
-
-// Survey finds each hosted cluster's newest restorable backup.
+// Survey finds each hosted cluster's newest restorable backup. It goes through
+// the backups from the newest, and downloads only those that could change the answer.
 type Survey struct {
 	Options
 	Client *kube.Client
 	Velero *catalog.Velero
+	// Names, unless empty, limits it to these clusters: NAME or NAMESPACE/NAME.
+	Names []string
+	// Backup, unless empty, names the only backup to consider. If it is not
+	// restorable, a Choice's Result has its errors.
+	Backup string
+	// Before, unless zero, leaves out the backups that started after it.
+	Before time.Time
 	// MaxAge, unless zero, is the age at which a live cluster's backup is an error.
 	MaxAge time.Duration
-	// Progress is told of each backup before it is looked at.
+	// Cache, unless nil, spares the downloads that an earlier survey made.
+	Cache *Cache
+	// Parallel is how many backups may be read at once, each with its own memory.
+	Parallel int
+	// Progress, unless nil, is told of each backup before it is looked at.
 	Progress func(done, total int)
 
-	rows    map[ordering.ID]*row
-	settled map[string]bool // the control planes whose row has its backup
+	rankings map[types.NamespacedName]*ranking
+	// known has every cluster that was seen, live or in a backup, wanted or not.
+	known map[types.NamespacedName]bool
+	// unusable has the backups that Velero would not restore, newest first.
+	unusable []*backup
+	// keepObjects is for Choose: a report has no use for them.
+	keepObjects bool
 }
 
-type row struct {
-	result   report.Cluster
-	live     bool
-	identity identity
-	// passedOver says why newer backups would not do.
-	passedOver report.Findings
+// Choice is the answer for one hosted cluster.
+type Choice struct {
+	ID   ordering.ID
+	Live bool
+	// Backup is nil if none is restorable. Archived is its HostedCluster,
+	// Objects all that it has of the cluster, and Result what check says of it.
+	// What Options.Target finds is in Result too, and never leads to an older backup.
+	Backup   *velerov1.Backup
+	Archived *unstructured.Unstructured
+	Objects  []ordering.ID
+	Result   report.Cluster
+	// PassedOver says why newer backups would not do.
+	PassedOver report.Findings
 }
 
-// Run goes through the backups from the newest, and downloads only those that
-// could change the answer.
+// Choose returns a sorted Choice for each of Names or, without any, for each
+// cluster that is live or that a backup is for. The findings are about backups
+// that could not be read, any of which may be newer than a chosen one.
+func (s *Survey) Choose(ctx context.Context) ([]Choice, report.Findings, error) {
+	s.keepObjects = true
+	unreadable, err := s.rank(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, typed := range s.Names {
+		name, err := hypershift.Resolve(typed, slices.Collect(maps.Keys(s.known)))
+		if err != nil && len(unreadable) > 0 {
+			err = fmt.Errorf("%w (%s)", err, unreadable[0])
+		}
+		if err != nil {
+			return nil, unreadable, err
+		}
+		s.rankingOf(name)
+	}
+	var choices []Choice
+	for name, r := range s.rankings {
+		choice := r.choice(name)
+		if s.Backup != "" && choice.Backup == nil && len(r.seen) > 0 {
+			choice.Result.Findings = r.seen[0].errors
+		}
+		choice.PassedOver = append(choice.PassedOver, s.unusableFor(choice, r.live)...)
+		choices = append(choices, choice)
+	}
+	slices.SortFunc(choices, func(a, b Choice) int { return a.ID.Compare(b.ID) })
+	return choices, unreadable, nil
+}
+
+// Run returns the report of check --all.
 func (s *Survey) Run(ctx context.Context) (*report.Report, error) {
-	s.rows, s.settled = map[ordering.ID]*row{}, map[string]bool{}
-	live, err := s.Client.All(ctx, hypershift.HostedClusters, "")
+	unreadable, err := s.rank(ctx)
 	if err != nil {
 		return nil, err
 	}
-	for _, cluster := range live {
-		if id := ordering.IDOf(cluster); s.selects(id) && cluster.GetDeletionTimestamp() == nil {
-			s.rows[id] = &row{live: true, identity: identityOf(cluster)}
+	result := &report.Report{Findings: unreadable}
+	for name, r := range s.rankings {
+		result.Clusters = append(result.Clusters, s.conclude(r.choice(name), r.live))
+	}
+	if len(result.Clusters) == 0 {
+		message, remedy := "has no hosted cluster, and no backup of one", "check --context and --velero-namespace"
+		if _, err := hypershift.Resolve(s.Only, slices.Collect(maps.Keys(s.known))); s.Only != "" && len(s.known) > 0 {
+			message = "has no hosted cluster " + s.Only + ", and no backup of one"
+			if errors.Is(err, hypershift.ErrUnknownCluster) {
+				remedy = "correct the name: " + err.Error()
+			}
 		}
-	}
-	all, err := s.Velero.List(ctx)
-	if err != nil {
-		return nil, err
-	}
-	result := &report.Report{}
-	silent := map[types.NamespacedName]bool{} // storage locations for which Velero does not answer
-	var unanswered error
-	read := 0
-	for i := range all {
-		object := &all[i]
-		location := types.NamespacedName{Namespace: object.Namespace, Name: object.Spec.StorageLocation}
-		b := &backup{Options: s.Options, source: s.Velero.Source(object)}
-		if silent[location] || !b.checkStatus() || s.onlyForSettled(object) {
-			continue
-		}
-		s.Progress(i, len(all))
-		err := s.examine(ctx, b)
-		if err == nil {
-			read++
-			continue
-		}
-		result.Findings.Add(report.BackupUnreadable, b.source.String(), "does not count, as it could not be read: "+err.Error(), "run `check "+object.Name+"` once that is mended")
-		silent[location] = errors.Is(err, catalog.ErrNoAnswer)
-		if errors.Is(err, catalog.ErrNoAccess) {
-			unanswered = err
-		}
-	}
-	if read == 0 && unanswered != nil {
-		return nil, unanswered
-	}
-	if len(s.rows) == 0 {
-		result.Findings.Add(report.NoHostedCluster, "this cluster", "has no hosted cluster, and no backup of one", "check --context and --velero-namespace")
-	}
-	for id, row := range s.rows {
-		result.Clusters = append(result.Clusters, s.conclude(id, row))
+		result.Findings.Add(report.NoHostedCluster, "this cluster", message, remedy)
 	}
 	result.Conclude(s.Now)
 	return result, nil
 }
 
-// onlyForSettled judges by a Backup's filters, which costs no request.
-func (s *Survey) onlyForSettled(backup *velerov1.Backup) bool {
-	filter := scope.OfBackup(backup)
-	return len(filter.Include) > 0 && !slices.ContainsFunc(filter.Include, func(entry string) bool {
-		return !s.settled[entry] && (scope.IsGlob(entry) || len(filter.ControlPlanesOf(entry)) == 0)
-	})
-}
-
-func (s *Survey) open(id ordering.ID) bool {
-	return s.selects(id) && !s.settled[hypershift.ControlPlaneNamespace(id.Namespace, id.Name)]
-}
-
-func (s *Survey) examine(ctx context.Context, b *backup) error {
-	listed, err := b.source.HostedClusters(ctx)
-	if errors.Is(err, catalog.ErrNoAnswer) {
-		return err
+func (s *Survey) conclude(choice Choice, live *unstructured.Unstructured) report.Cluster {
+	result := choice.Result
+	result.Live, result.Findings = &choice.Live, slices.Concat(result.Findings, choice.PassedOver)
+	if live != nil {
+		if fenced, ok := fence.Finding(live); ok {
+			result.Findings = append(result.Findings, fenced)
+		}
 	}
-	if err == nil && !slices.ContainsFunc(listed, func(name types.NamespacedName) bool {
-		return s.open(ordering.NewID(hypershift.HostedClusters, name.Namespace, name.Name))
-	}) {
-		return nil
-	}
-	if err := b.load(ctx); err != nil {
-		return err
-	}
-	for _, m := range b.members {
-		if m.neighbour || !s.open(m.id) {
-			continue
-		}
-		if s.rows[m.id] == nil {
-			s.rows[m.id] = &row{}
-		}
-		r := s.rows[m.id]
-		if r.identity.differs(m.identity) {
-			r.passedOver.Add(report.BackupNotRestorable, b.source.String(), "is of an earlier cluster with this name", "take a backup of the present one")
-			continue
-		}
-		result, err := b.judge(ctx, m, nil)
-		if err != nil {
-			return err
-		}
-		if result.Verdict != report.Restorable {
-			worst := result.Findings[0]
-			r.passedOver.Add(report.BackupNotRestorable, b.source.String(),
-				fmt.Sprintf("has %s; the first is %s, on %s", report.Plural(result.Findings.Count(report.Error), "error"), worst.Code, worst.Object),
-				"run `check NAME` on it for the findings and their remedies")
-			continue
-		}
-		result.Backup, result.Findings = b.describe(), append(result.Findings, b.findings...)
-		r.result, s.settled[m.controlPlane] = result, true
-	}
-	return nil
-}
-
-func (s *Survey) conclude(id ordering.ID, r *row) report.Cluster {
-	result := r.result
-	result.Namespace, result.Name, result.Live = id.Namespace, id.Name, &r.live
-	result.Findings = append(result.Findings, r.passedOver...)
 	verdict := report.Restorable
 	// Backups of a cluster that was deleted on purpose must not alert for ever.
 	switch {
-	case result.Backup == nil && r.live:
-		result.Findings.On(report.NoRestorableBackup, id, "has no restorable backup", "take one, and see that a Schedule covers this cluster")
+	case result.Backup == nil && choice.Live:
+		result.Findings.On(report.NoRestorableBackup, choice.ID, "has no restorable backup", "take one, and see that a Schedule covers this cluster")
 		fallthrough
 	case result.Backup == nil:
 		verdict = report.NotRestorable
-	case r.live && s.MaxAge > 0 && s.Now.Sub(result.Backup.Started) > s.MaxAge:
-		result.Findings.On(report.BackupTooOld, id, fmt.Sprintf("its newest restorable backup, %s, is %s old, and the limit is %s",
-			result.Backup.Name, duration.HumanDuration(s.Now.Sub(result.Backup.Started)), duration.HumanDuration(s.MaxAge)), "take a backup, and find out why its Schedule did not")
+	// A stopped cluster has nothing new to back up.
+	case choice.Live && s.MaxAge > 0 && fence.DataTime(live, s.Now).Sub(result.Backup.AsOf()) > s.MaxAge:
+		result.Findings.On(report.BackupTooOld, choice.ID, fmt.Sprintf("its newest restorable backup, %s, is %s old, and the limit is %s",
+			result.Backup.Name, duration.HumanDuration(s.Now.Sub(result.Backup.AsOf())), duration.HumanDuration(s.MaxAge)), "take a backup, and find out why its Schedule did not")
 	}
 	result.Conclude(verdict, verdict)
 	return result

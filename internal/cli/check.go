@@ -1,16 +1,22 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/check"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/monitor"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
 )
+
+const prometheusFormat = "prometheus"
 
 type checkCommand struct {
 	connection
@@ -24,13 +30,15 @@ type checkCommand struct {
 func newCheck() *cobra.Command {
 	c := &checkCommand{}
 	cmd := &cobra.Command{
-		Use:   "check (BACKUP | PATH | - | --all)",
+		Use:   "check (BACKUP | PATH | - | NAMESPACE/NAME | --all)",
 		Short: "Tell whether a backup's hosted clusters will restore",
 		Long: `Tell, for each hosted cluster in a backup, whether it will restore, and why not.
 
 BACKUP is the name of a Velero backup. PATH needs no cluster: it is a backup's
 tarball, an extracted one, or a copy of the backup's folder in the bucket. "-" is
 a tarball on standard input. What the input cannot settle is "not checked".
+
+NAMESPACE/NAME is a live hosted cluster: it is --all for that one alone.
 
 ` + kubectlHelp + `
 
@@ -54,12 +62,12 @@ Exit codes: 0 for restorable, 1 for findings that are errors, 2 for could not ru
 	flags.SortFlags = false
 	flags.BoolVar(&c.all, "all", false, "show each hosted cluster's newest restorable backup")
 	flags.Var(&c.maxAge, "max-age", "with --all, fail if a live cluster's newest restorable backup is older, such as 26h or 7d")
-	flags.StringVar(&c.options.Only, "hosted-cluster", "", "judge only this NAMESPACE/NAME")
+	flags.StringVar(&c.options.Only, "hosted-cluster", "", "judge only this hosted cluster: NAME or NAMESPACE/NAME")
 	flags.BoolVar(&c.options.Deep, "deep", false, "read the etcd snapshot, check its hash, and decrypt its Secrets with the backup's key")
 	flags.StringVar(&c.snapshot, "snapshot", "", "take the etcd snapshot from this file, not from the store; implies --deep")
 	flags.BoolVar(&c.target, "target", false, "preview a restore against the current cluster, changing nothing")
 	flags.BoolVar(&c.options.Graph, "graph", false, "show what depends on what, as a tree")
-	c.output.bind(cmd)
+	c.output.bind(cmd, prometheusFormat)
 	c.bind(cmd, "the same as --velero-namespace")
 	_ = cmd.RegisterFlagCompletionFunc("hosted-cluster", c.completeClusters) // the flag exists
 	return cmd
@@ -75,8 +83,12 @@ func (c *checkCommand) validate(cmd *cobra.Command, args []string) error {
 		return usageError(cmd, "give one backup, by name or by path, or --all")
 	case !c.all && c.maxAge != 0:
 		return usageError(cmd, "--max-age needs --all")
+	case !c.all && c.output.name == prometheusFormat:
+		return usageError(cmd, "-o prometheus needs --all")
 	case c.snapshot == catalog.Stdin && args[0] == catalog.Stdin:
 		return usageError(cmd, "the backup and the snapshot cannot both be on standard input")
+	case c.options.Only != "":
+		return checkClusterName(cmd, c.options.Only)
 	}
 	return nil
 }
@@ -89,17 +101,35 @@ func (c *checkCommand) run(cmd *cobra.Command, args []string) error {
 			return err
 		}
 	}
-	var result *report.Report
-	var err error
 	if c.all {
-		result, err = c.survey(cmd)
-	} else {
-		result, err = c.one(cmd, args[0])
+		return c.survey(cmd)
 	}
+	result, err := c.one(cmd, args[0])
 	if err != nil {
-		return err
+		return c.asCluster(cmd, args[0], err)
 	}
 	return c.output.print(cmd.OutOrStdout(), result)
+}
+
+// asCluster handles an argument that is no backup, but may be a hosted cluster.
+// A bare NAME only gets a hint: a script that checks a backup which has gone
+// must not pass because a cluster has the same name.
+func (c *checkCommand) asCluster(cmd *cobra.Command, arg string, cause error) error {
+	if !errors.Is(cause, catalog.ErrNotFound) || checkClusterName(cmd, arg) != nil || strings.Contains(arg, ".") || c.open() != nil {
+		return cause
+	}
+	id, err := c.findCluster(cmd.Context(), arg, "default")
+	_, full := hypershift.ParseName(arg)
+	switch key := id.Namespace + "/" + id.Name; {
+	case full && errors.Is(err, hypershift.ErrUnknownCluster):
+		return fmt.Errorf("%w, and %w", cause, err)
+	case err != nil:
+		return cause
+	case !full || c.target || c.options.Graph || c.snapshot != "" || c.options.Only != "":
+		return fmt.Errorf("%w; `%s check %s` names the newest restorable backup of that hosted cluster", cause, program, key)
+	}
+	c.options.Only = arg
+	return c.survey(cmd)
 }
 
 func (c *checkCommand) one(cmd *cobra.Command, arg string) (*report.Report, error) {
@@ -125,11 +155,32 @@ func (c *checkCommand) one(cmd *cobra.Command, arg string) (*report.Report, erro
 	return check.Backup(cmd.Context(), source, c.options)
 }
 
-func (c *checkCommand) survey(cmd *cobra.Command) (*report.Report, error) {
-	survey := check.Survey{Options: c.options, Client: c.client, Velero: &c.velero, MaxAge: time.Duration(c.maxAge), Progress: func(int, int) {}}
-	if screen := terminal(cmd.ErrOrStderr()); screen != nil {
-		survey.Progress = func(done, total int) { fmt.Fprintf(screen, "\rReading backup %d of %d", done+1, total) }
-		defer fmt.Fprintf(screen, "\r%40s\r", "")
+func (c *checkCommand) survey(cmd *cobra.Command) error {
+	survey := check.Survey{Options: c.options, Client: c.client, Velero: &c.velero, MaxAge: time.Duration(c.maxAge)}
+	if c.output.name == prometheusFormat {
+		return printMetrics(cmd, monitor.New(survey))
 	}
-	return survey.Run(cmd.Context())
+	screen := terminal(cmd.ErrOrStderr())
+	if screen != nil {
+		survey.Progress = func(done, total int) { fmt.Fprintf(screen, "\rReading backup %d of %d", done+1, total) }
+	}
+	result, err := survey.Run(cmd.Context())
+	if screen != nil {
+		fmt.Fprintf(screen, "\r%40s\r", "")
+	}
+	if err != nil {
+		return err
+	}
+	return c.output.print(cmd.OutOrStdout(), result)
+}
+
+func printMetrics(cmd *cobra.Command, m *monitor.Monitor) error {
+	result, err := m.Pass(cmd.Context(), time.Now())
+	if err == nil {
+		err = m.WriteText(cmd.OutOrStdout())
+	}
+	if err == nil && !result.OK {
+		return errFindings
+	}
+	return err
 }

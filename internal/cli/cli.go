@@ -48,7 +48,7 @@ func Run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	return exitCouldNotRun
 }
 
-var commands = []func() *cobra.Command{newCheck, newVerify, newVersion, newInstall}
+var commands = []func() *cobra.Command{newCheck, newVerify, newMonitor, newVersion, newInstall}
 
 func newRoot() *cobra.Command {
 	root := &cobra.Command{

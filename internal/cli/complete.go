@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -8,13 +9,18 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 )
 
-// completionTimeout keeps a cluster that is down from freezing the shell.
-const completionTimeout = 3 * time.Second
+// completionTimeout keeps a cluster that is down from freezing the shell. On a
+// slow link, --request-timeout lengthens it.
+func (c *connection) completionTimeout() time.Duration {
+	given, _ := clientcmd.ParseTimeout(c.overrides.Timeout) // open reports a bad one
+	return cmp.Or(given, 3*time.Second)
+}
 
 // ask completes from the cluster. It offers nothing if that fails.
 func (c *connection) ask(cmd *cobra.Command, typed string, names func(context.Context) []string) []string {
@@ -30,7 +36,7 @@ func (c *connection) ask(cmd *cobra.Command, typed string, names func(context.Co
 	select {
 	case all := <-answer:
 		return startingWith(typed, all)
-	case <-time.After(completionTimeout):
+	case <-time.After(c.completionTimeout()):
 		return nil
 	}
 }

@@ -44,8 +44,8 @@ func TestCheckByName(t *testing.T) {
 	sh.says(2, append(check, "--as", "nobody"), "forbidden", "--velero-namespace")
 	shell{t: t, env: append(sh.env, "VELERO_NAMESPACE=elsewhere")}.says(2, check, "in namespace elsewhere")
 	sh.says(2, words("check typo -n "+v.Namespace), `no backup "typo"`, backup.Name)
-	sh.says(0, words("__complete check "+backup.Name[:10]), backup.Name)
-	sh.says(0, words("__complete verify "+hosted.Namespace), key(hosted))
+	sh.says(0, words("__complete check --request-timeout=5m "+backup.Name[:10]), backup.Name)
+	sh.says(0, words("__complete verify --request-timeout=5m "+hosted.Namespace), key(hosted))
 
 	v.Store.Delete(t, stored)
 	sh.finds(1, check, "Neighbour", "EtcdSnapshotDeleted")

@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
@@ -18,12 +19,18 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 )
 
 // oadpNamespace is where the OADP operator installs Velero.
 const oadpNamespace = "openshift-adp"
 
-// Velero is a Velero installation, seen from outside.
+// ErrNotFound is wrapped by the error for a name or a path that is no backup's.
+var ErrNotFound = errors.New("there is no")
+
+// Velero is a Velero installation, seen from outside. Once its fields are set,
+// it is safe for concurrent use.
 type Velero struct {
 	Client client.Client
 	// Namespace is where Velero runs. If empty, every namespace is searched.
@@ -34,7 +41,16 @@ type Velero struct {
 	// StallTimeout bounds the wait for Velero's answer, and each pause in a download.
 	StallTimeout time.Duration
 
+	mu     sync.Mutex
 	stores map[client.ObjectKey]opened
+}
+
+// ForgetLocations makes a process that runs for long see a new credential, or a
+// store that answers again.
+func (v *Velero) ForgetLocations() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	clear(v.stores)
 }
 
 // UseCLIConfig fills what is unset from where the velero CLI looks: its config
@@ -69,11 +85,32 @@ func (v *Velero) List(ctx context.Context) ([]velerov1.Backup, error) {
 		return nil, fmt.Errorf("listing backups: %w; name Velero's namespace with --velero-namespace", err)
 	case err != nil:
 		return nil, fmt.Errorf("listing backups: %w", err)
+	case len(list.Items) == 0 && v.Namespace != "":
+		return nil, v.checkNamespace(ctx)
 	}
 	slices.SortFunc(list.Items, func(a, b velerov1.Backup) int {
 		return cmp.Or(Started(&b).Compare(Started(&a)), cmp.Compare(b.Name, a.Name), cmp.Compare(a.Namespace, b.Namespace))
 	})
 	return list.Items, nil
+}
+
+// checkNamespace tells a namespace with no Velero from a Velero with no backup
+// yet. Whoever may not list storage locations gets the benefit of the doubt.
+func (v *Velero) checkNamespace(ctx context.Context) error {
+	var locations velerov1.BackupStorageLocationList
+	if v.Client.List(ctx, &locations, client.InNamespace(v.Namespace)) != nil || len(locations.Items) > 0 {
+		return nil
+	}
+	remedy := "name Velero's namespace with --velero-namespace, and check --context"
+	if v.Client.List(ctx, &locations) == nil && len(locations.Items) > 0 {
+		var namespaces []string
+		for _, location := range locations.Items {
+			namespaces = append(namespaces, location.Namespace)
+		}
+		slices.Sort(namespaces)
+		remedy = "Velero is in " + report.Some(slices.Compact(namespaces)) + ": name it with --velero-namespace"
+	}
+	return fmt.Errorf("there is no backup and no storage location in namespace %s; %s", v.Namespace, remedy)
 }
 
 // Started is when the backup was taken. The object's creation time says only
@@ -122,7 +159,7 @@ func (v *Velero) Find(ctx context.Context, name string) (*velerov1.Backup, error
 	case len(namespaces) > 1:
 		return nil, fmt.Errorf("there is a backup %q in each of %s; choose one with --velero-namespace", name, strings.Join(namespaces, ", "))
 	case len(newest) == 0:
-		return nil, fmt.Errorf("there is no backup %q, nor any other, %s; check --context and --velero-namespace", name, where)
+		return nil, fmt.Errorf("%w backup %q, nor any other, %s; check --context and --velero-namespace", ErrNotFound, name, where)
 	}
-	return nil, fmt.Errorf("there is no backup %q %s; the newest are %s", name, where, strings.Join(newest, ", "))
+	return nil, fmt.Errorf("%w backup %q %s; the newest are %s", ErrNotFound, name, where, strings.Join(newest, ", "))
 }

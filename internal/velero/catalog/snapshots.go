@@ -37,6 +37,8 @@ func (s *Source) SnapshotSize(ctx context.Context, url string) (int64, error) {
 	}
 	if ctx.Err() != nil {
 		// Spare the next hundred clusters the same wait.
+		s.velero.mu.Lock()
+		defer s.velero.mu.Unlock()
 		s.velero.stores[s.locationKey()] = opened{err: err}
 	}
 	return size, err
@@ -65,6 +67,8 @@ func (s *Source) Location(ctx context.Context) (*objectstore.Location, error) {
 	if s.velero == nil {
 		return nil, ErrTarballOnly
 	}
+	s.velero.mu.Lock()
+	defer s.velero.mu.Unlock()
 	known, ok := s.velero.stores[s.locationKey()]
 	if !ok {
 		known.location, known.err = s.velero.openStore(ctx, s.locationKey())

@@ -55,7 +55,7 @@ func Local(path string, stdin io.Reader) (*Source, error) {
 		return source, nil
 	}
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("there is no file or folder %q", path)
+		return nil, fmt.Errorf("%w file or folder %q", ErrNotFound, path)
 	}
 	described := filepath.Join(path, "velero-backup.json")
 	data, err := os.ReadFile(described)
@@ -145,23 +145,39 @@ func (s *Source) Volumes(ctx context.Context) ([]Volume, error) {
 	return decodeSideFile[[]Volume](file)
 }
 
+// ListedCluster is a HostedCluster in Velero's list of a backup's objects.
+type ListedCluster struct {
+	types.NamespacedName
+	// HasControlPlane says that the list has objects of its control-plane namespace.
+	HasControlPlane bool
+}
+
 // HostedClusters reads Velero's list of the backup's objects, which is far
 // smaller than the tarball.
-func (s *Source) HostedClusters(ctx context.Context) ([]types.NamespacedName, error) {
+func (s *Source) HostedClusters(ctx context.Context) ([]ListedCluster, error) {
 	file, err := s.open(ctx, velerov1.DownloadTargetKindBackupResourceList, "-resource-list.json.gz")
 	if err != nil {
 		return nil, err
 	}
 	byKind, err := decodeSideFile[map[string][]string](file)
-	var clusters []types.NamespacedName
+	var clusters []ListedCluster
+	namespaces := map[string]bool{}
 	for kind, names := range byKind {
-		if strings.HasPrefix(kind, hypershift.Group+"/") && strings.HasSuffix(kind, "/HostedCluster") {
-			for _, name := range names {
-				if cluster, ok := hypershift.ParseName(name); ok {
-					clusters = append(clusters, cluster)
-				}
+		hostedClusters := strings.HasPrefix(kind, hypershift.Group+"/") && strings.HasSuffix(kind, "/HostedCluster")
+		for _, name := range names {
+			if namespace, _, namespaced := strings.Cut(name, "/"); namespaced {
+				namespaces[namespace] = true
+			}
+			if !hostedClusters {
+				continue
+			}
+			if cluster, ok := hypershift.ParseName(name); ok {
+				clusters = append(clusters, ListedCluster{NamespacedName: cluster})
 			}
 		}
+	}
+	for i, cluster := range clusters {
+		clusters[i].HasControlPlane = namespaces[hypershift.ControlPlaneNamespace(cluster.Namespace, cluster.Name)]
 	}
 	return clusters, err
 }

@@ -1,0 +1,151 @@
+package check
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/scope"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
+)
+
+// contents is what is known of the inside of one backup.
+type contents struct {
+	since time.Time
+	// listed says that Velero's list of the objects was asked for. present has the
+	// HostedClusters in it, and intended those that the backup may be for.
+	listed, listUnreadable bool
+	present, intended      []types.NamespacedName
+
+	loaded   bool
+	err      error
+	objects  int
+	findings report.Findings // about the archive as a whole
+	verdicts map[types.NamespacedName]verdict
+}
+
+// verdict is what one backup holds of one hosted cluster.
+type verdict struct {
+	// errors are the backup's own. result has the target's too.
+	errors      report.Findings
+	result      report.Cluster
+	archived    *unstructured.Unstructured // nil if it cannot be read
+	members     []ordering.ID
+	snapshotURL string
+}
+
+// reading is one backup in one survey.
+type reading struct {
+	backup *backup
+	*contents
+}
+
+// fetch downloads what the clusters that are still open need of a backup. It
+// changes nothing but r, so several may run at once.
+func (s *Survey) fetch(ctx context.Context, r *reading) error {
+	source := r.backup.source
+	open := func(name types.NamespacedName) bool { return s.open(name, catalog.Started(source.Backup)) }
+	if !r.listed {
+		if err := r.list(ctx); err != nil {
+			return err
+		}
+	}
+	if !r.listUnreadable && !slices.ContainsFunc(r.intended, open) {
+		return nil
+	}
+	if !r.loaded || r.lostSnapshot(ctx, open) {
+		// A later survey may ask about any of its clusters.
+		r.err = s.load(ctx, r, func(name types.NamespacedName) bool { return open(name) || s.Cache != nil && s.wants(name) })
+		// A fault on the way to the backup says nothing of it, and costs no download to try again.
+		r.since, r.loaded = s.Now, !errors.Is(r.err, catalog.ErrNoAccess) && ctx.Err() == nil
+	}
+	return r.err
+}
+
+func (r *reading) list(ctx context.Context) error {
+	listed, err := r.backup.source.HostedClusters(ctx)
+	if errors.Is(err, catalog.ErrNoAnswer) {
+		return err
+	}
+	r.listed, r.listUnreadable = true, err != nil
+	filter := scope.OfBackup(r.backup.source.Backup)
+	for _, cluster := range listed {
+		r.present = append(r.present, cluster.NamespacedName)
+		if cluster.HasControlPlane || !filter.PassesOver(cluster.Namespace, hypershift.ControlPlaneNamespace(cluster.Namespace, cluster.Name)) {
+			r.intended = append(r.intended, cluster.NamespacedName)
+		}
+	}
+	return nil
+}
+
+// load reads the tarball, and judges the chosen clusters that the backup is for.
+func (s *Survey) load(ctx context.Context, r *reading, chosen func(types.NamespacedName) bool) error {
+	r.verdicts = nil
+	b := &backup{Options: s.Options, source: r.backup.source}
+	err := b.load(ctx)
+	var preview *target
+	if err == nil && b.Target != nil {
+		preview, err = newTarget(ctx, b)
+	}
+	if err != nil {
+		return err
+	}
+	verdicts := map[types.NamespacedName]verdict{}
+	for _, m := range b.members {
+		name := types.NamespacedName{Namespace: m.id.Namespace, Name: m.id.Name}
+		if m.neighbour || !chosen(name) {
+			continue
+		}
+		v := verdict{archived: b.inv.Object(m.id)}
+		if v.result, err = b.judge(ctx, m, nil); err != nil {
+			return err
+		}
+		v.errors = v.result.Findings.Errors()
+		if preview != nil && len(v.errors) == 0 {
+			if v.result, err = b.judge(ctx, m, preview); err != nil {
+				return err
+			}
+		}
+		if m.record != nil && len(v.errors) == 0 {
+			v.snapshotURL = m.record.SnapshotURL
+		}
+		if s.keepObjects {
+			v.members, _ = b.inv.Graph.Closure(m.id)
+		}
+		verdicts[name] = v
+	}
+	r.objects, r.findings, r.verdicts = b.describe().Objects, b.findings, verdicts
+	return nil
+}
+
+// lostSnapshot reports whether an etcd snapshot has left the store since the
+// backup was judged. Asking is no download.
+func (r *reading) lostSnapshot(ctx context.Context, open func(types.NamespacedName) bool) bool {
+	for name, v := range r.verdicts {
+		if v.snapshotURL != "" && open(name) {
+			if size, err := r.backup.source.SnapshotSize(ctx, v.snapshotURL); errors.Is(err, catalog.ErrGone) || err == nil && size == 0 {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// addCandidates ranks a backup for each of its clusters that is still open.
+func (s *Survey) addCandidates(r *reading) {
+	source := r.backup.source
+	for name, v := range r.verdicts {
+		if s.known[name] = true; s.open(name, catalog.Started(source.Backup)) {
+			v.result.Backup = source.Describe(r.objects)
+			v.result.Findings = slices.Concat(v.result.Findings, r.findings, r.backup.findings)
+			s.rankingOf(name).add(&candidate{backup: source.Backup, verdict: v})
+		}
+	}
+}

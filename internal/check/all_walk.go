@@ -1,0 +1,189 @@
+package check
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/scope"
+)
+
+// rank fills s.rankings, and returns the backups that could not be read.
+func (s *Survey) rank(ctx context.Context) (unreadable report.Findings, err error) {
+	s.rankings, s.known, s.unusable = map[types.NamespacedName]*ranking{}, map[types.NamespacedName]bool{}, nil
+	live, err := s.Client.All(ctx, hypershift.HostedClusters, "")
+	if err != nil {
+		return nil, err
+	}
+	for _, cluster := range live {
+		name := types.NamespacedName{Namespace: cluster.GetNamespace(), Name: cluster.GetName()}
+		if s.known[name] = true; s.wants(name) && cluster.GetDeletionTimestamp() == nil {
+			s.rankingOf(name).live = cluster
+		}
+	}
+	all, err := s.backups(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s.Cache.keepOnly(all, s.Now)
+	w := &walk{Survey: s, silent: map[types.NamespacedName]bool{}}
+	for i := range all {
+		object := &all[i]
+		b := &backup{Options: s.Options, source: s.Velero.Source(object)}
+		if !b.checkStatus() {
+			s.unusable = append(s.unusable, b)
+			continue
+		}
+		if !w.hasRoomFor(object) {
+			w.readBatch(ctx)
+		}
+		known := s.Cache.of(object, s.Now)
+		if w.silent[locationOf(object)] && !known.listed || s.filtersRuleOut(object) {
+			continue
+		}
+		if s.Progress != nil {
+			s.Progress(i, len(all))
+		}
+		w.batch = append(w.batch, &reading{backup: b, contents: known})
+	}
+	w.readBatch(ctx)
+	if w.read == 0 && w.noAccess != nil {
+		return nil, w.noAccess
+	}
+	return w.unreadable, ctx.Err()
+}
+
+// walk reads backups in batches, and ranks each batch in order.
+type walk struct {
+	*Survey
+	batch      []*reading
+	read       int
+	unreadable report.Findings
+	noAccess   error
+	// silent has the storage locations for which Velero does not answer.
+	silent map[types.NamespacedName]bool
+}
+
+func locationOf(backup *velerov1.Backup) types.NamespacedName {
+	return types.NamespacedName{Namespace: backup.Namespace, Name: backup.Spec.StorageLocation}
+}
+
+// hasRoomFor admits only a backup that names a namespace which the batch does
+// not: any other may prove needless once the batch is read.
+func (w *walk) hasRoomFor(backup *velerov1.Backup) bool {
+	return len(w.batch) < w.Parallel && slices.ContainsFunc(backup.Spec.IncludedNamespaces, func(namespace string) bool {
+		return !slices.ContainsFunc(w.batch, func(r *reading) bool { return scope.OfBackup(r.backup.source.Backup).Selects(namespace) })
+	})
+}
+
+func (w *walk) readBatch(ctx context.Context) {
+	errs := make([]error, len(w.batch))
+	var running sync.WaitGroup
+	for i, r := range w.batch {
+		running.Go(func() { errs[i] = w.fetch(ctx, r) })
+	}
+	running.Wait()
+	for i, r := range w.batch {
+		for _, name := range r.present {
+			w.known[name] = true
+		}
+		object, err := r.backup.source.Backup, errs[i]
+		if err == nil {
+			w.read++
+			w.addCandidates(r)
+			continue
+		}
+		w.unreadable.Add(report.BackupUnreadable, r.backup.source.String(), "does not count, as it could not be read: "+err.Error(), "run `check "+object.Name+"` once that is fixed")
+		if errors.Is(err, catalog.ErrNoAnswer) {
+			w.silent[locationOf(object)] = true
+		}
+		if errors.Is(err, catalog.ErrNoAccess) {
+			w.noAccess = err
+		}
+	}
+	w.batch = nil
+}
+
+// backups returns those to consider, newest first.
+func (s *Survey) backups(ctx context.Context) ([]velerov1.Backup, error) {
+	if s.Backup != "" {
+		one, err := s.Velero.Find(ctx, s.Backup)
+		if err != nil {
+			return nil, err
+		}
+		return []velerov1.Backup{*one}, nil
+	}
+	all, err := s.Velero.List(ctx)
+	return slices.DeleteFunc(all, func(b velerov1.Backup) bool { return !s.Before.IsZero() && catalog.Started(&b).After(s.Before) }), err
+}
+
+func (s *Survey) rankingOf(name types.NamespacedName) *ranking {
+	if s.rankings[name] == nil {
+		s.rankings[name] = &ranking{}
+	}
+	return s.rankings[name]
+}
+
+func (s *Survey) wants(name types.NamespacedName) bool {
+	return s.selects(clusterID(name)) &&
+		(len(s.Names) == 0 || slices.ContainsFunc(s.Names, func(typed string) bool { return hypershift.IsCalled(name, typed) }))
+}
+
+// open reports whether a backup that started at this time could change a cluster's answer.
+func (s *Survey) open(name types.NamespacedName, started time.Time) bool {
+	return s.wants(name) && !s.rankings[name].settled(started)
+}
+
+// filtersRuleOut reports, with no request, whether a Backup names nothing but
+// the two namespaces of clusters that need it no more. Spelling alone proves
+// nothing: clusters-prod looks like the shared namespace of clusters-prod-eu.
+func (s *Survey) filtersRuleOut(backup *velerov1.Backup) bool {
+	started, include := catalog.Started(backup), backup.Spec.IncludedNamespaces
+	if len(s.Names) > 0 && !slices.ContainsFunc(s.Names, func(typed string) bool {
+		name, _ := hypershift.ParseName(typed) // zero for a bare NAME, which another namespace may have too
+		return !s.rankings[name].settled(started)
+	}) {
+		return true
+	}
+	explained := map[string]bool{}
+	for name := range s.known {
+		if controlPlane := hypershift.ControlPlaneNamespace(name.Namespace, name.Name); slices.Contains(include, controlPlane) {
+			if s.open(name, started) {
+				return false
+			}
+			explained[name.Namespace], explained[controlPlane] = true, true
+		}
+	}
+	return len(include) > 0 && !slices.ContainsFunc(include, func(entry string) bool { return !explained[entry] })
+}
+
+// unusableFor returns the backups, newer than the chosen one, that were meant
+// for a cluster and have failed or not ended.
+func (s *Survey) unusableFor(choice Choice, live *unstructured.Unstructured) (findings report.Findings) {
+	cluster := cmp.Or(live, choice.Archived)
+	if cluster == nil {
+		cluster = &unstructured.Unstructured{}
+		cluster.SetNamespace(choice.ID.Namespace)
+		cluster.SetName(choice.ID.Name)
+	}
+	for _, b := range s.unusable {
+		if choice.Backup != nil && catalog.Started(b.source.Backup).Before(catalog.Started(choice.Backup)) {
+			break
+		}
+		if s.Backup != "" || scope.Covers(b.source.Backup.Spec, hypershift.Cluster{Unstructured: cluster}) {
+			why := b.findings[0]
+			findings.Add(report.BackupNotRestorable, why.Object, why.Message, why.Remedy)
+		}
+	}
+	return findings
+}
