@@ -45,7 +45,7 @@ func (r *Run) hostedCluster(ctx context.Context, it *Item) error {
 	if err != nil {
 		return err
 	}
-	plan, err := r.live.Plan(ctx, cluster, filter, method == hypershift.EtcdSnapshot)
+	plan, err := r.live.Plan(ctx, cluster, filter, method.TakesSnapshot())
 	if err != nil {
 		return err
 	}
@@ -54,7 +54,8 @@ func (r *Run) hostedCluster(ctx context.Context, it *Item) error {
 	it.add(plan.Add...)
 	reportPlan(it, cluster, plan)
 
-	err = r.captureEtcd(ctx, it, cluster, method, plan)
+	err = r.captureEtcd(ctx, it, cluster, &record, plan) // last, as it may outlast ctx
+	kube.Annotate(it, hypershift.RecordAnnotation, record.Encode())
 	// Velero drops an item when one of its additional items fails, but archives
 	// an operation's items again at the end. So a bad volume costs no cluster.
 	if plan.AddsVolumes && it.Operation == nil {

@@ -14,18 +14,25 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/live"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/objectstore"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/operation"
 )
 
-// captureEtcd starts a cluster's snapshot, or judges the copy of its volumes.
-func (r *Run) captureEtcd(ctx context.Context, it *Item, cluster hypershift.Cluster, method hypershift.Method, plan *live.Plan) error {
+const noSnapshot = "HostedCluster %s: no etcd snapshot was taken, so this backup cannot restore it: %v."
+
+// captureEtcd takes or starts a cluster's snapshot, or judges the copy of its volumes.
+func (r *Run) captureEtcd(ctx context.Context, it *Item, cluster hypershift.Cluster, record *hypershift.Record, plan *live.Plan) error {
 	settings, err := r.settings(ctx)
 	if err != nil || settings.Method == hypershift.NoEtcd {
 		return err
 	}
 	if !cluster.EtcdManaged() {
 		it.Log.Warnf("HostedCluster %s has an unmanaged etcd, whose data is not in this backup; back it up where it runs.", cluster.Key())
+		return nil
+	}
+	if record.Method == hypershift.DirectSnapshot {
+		if err := r.takeSnapshot(ctx, it.Log, cluster, settings, record); err != nil {
+			it.Log.Errorf(noSnapshot, cluster.Key(), err)
+		}
 		return nil
 	}
 	if cluster.EtcdSharded() {
@@ -38,12 +45,12 @@ func (r *Run) captureEtcd(ctx context.Context, it *Item, cluster hypershift.Clus
 	if ready, quorum := hypershift.ReadyEtcdPods(pods), cluster.EtcdMembers()/2+1; ready < quorum && len(plan.EtcdClaims) > 0 {
 		it.Log.Warnf("HostedCluster %s: etcd has no quorum (%d ready Pods, %d needed), so its data may be stale or damaged; repair etcd and take another backup.", cluster.Key(), ready, quorum)
 	}
-	if method == hypershift.VolumeSnapshot {
+	if record.Method == hypershift.VolumeSnapshot {
 		return r.judgeVolumes(ctx, it.Log, cluster, plan.EtcdClaims, pods)
 	}
 	op := SnapshotOp{cluster.ControlPlane(), settings.OperatorNamespace}
 	if err := r.startSnapshot(ctx, it.Log, cluster, op); err != nil {
-		it.Log.Errorf("HostedCluster %s: no etcd snapshot was taken, so this backup cannot restore it: %v.", cluster.Key(), err)
+		it.Log.Errorf(noSnapshot, cluster.Key(), err)
 		return nil
 	}
 	it.Operation = op
@@ -66,7 +73,7 @@ func (r *Run) judgeVolumes(ctx context.Context, log logrus.FieldLogger, cluster 
 	case captured == 0:
 		log.Errorf("HostedCluster %s: this backup captures no etcd data (%s). Turn on CSI snapshots or file-system backup for etcd's volumes, "+
 			"or set the annotation %s to %s, or to %s for a backup of objects only.",
-			cluster.Key(), strings.Join(missed, "; "), hypershift.MethodAnnotation, hypershift.EtcdSnapshot, hypershift.NoEtcd)
+			cluster.Key(), strings.Join(missed, "; "), hypershift.MethodAnnotation, hypershift.DirectSnapshot, hypershift.NoEtcd)
 	case captured <= len(claims)/2:
 		log.Warnf("HostedCluster %s: this backup captures only %d of etcd's %d volumes, too few for a quorum (%s); capture them all.",
 			cluster.Key(), captured, len(claims), strings.Join(missed, "; "))
@@ -79,18 +86,18 @@ func (r *Run) startSnapshot(ctx context.Context, log logrus.FieldLogger, cluster
 	if err != nil {
 		return err
 	}
-	location, err := r.location.Get(func() (*objectstore.Location, error) { return etcd.OpenLocation(ctx, r.client, r.backup) })
+	location, err := r.openLocation(ctx)
 	if err != nil {
 		return err
 	}
 	if location.Endpoint != "" && r.first("endpoint") {
 		log.Warnf("BackupStorageLocation %s has a custom endpoint, for which HCPEtcdBackup has no field; unless HyperShift's upload reaches the same store by other means, use the method %s.",
-			location.Name, hypershift.VolumeSnapshot)
+			location.Name, hypershift.DirectSnapshot)
 	}
 	if err := snapshotRequest(r.client, r.backup, op).Start(ctx, cluster, location); err != nil {
 		return err
 	}
-	// The snapshot is worth having even so: the location can be mended later.
+	// The snapshot is worth having even so: the location can be fixed later.
 	if err := etcd.TrySigning(ctx, location, r.backup.Name, cluster.ControlPlane(), settings.SignedURLLifetime); err != nil {
 		log.Errorf("HostedCluster %s: a restore could not hand its etcd snapshot to HyperShift: %v.", cluster.Key(), err)
 	}
@@ -110,7 +117,7 @@ func pollSnapshot(ctx context.Context, request etcd.Request) (operation.Progress
 	case err != nil || !state.Done:
 		return operation.Pending(state.Note), err
 	case state.Failure != "":
-		return operation.Finished(state.Note, "no etcd snapshot of the control plane in "+request.ControlPlane+", so this backup cannot restore it: "+state.Failure+"; mend the cause and take another backup"), nil
+		return operation.Finished(state.Note, "no etcd snapshot of the control plane in "+request.ControlPlane+", so this backup cannot restore it: "+state.Failure+"; fix the cause and take another backup"), nil
 	}
 	return operation.Finished(state.Note), nil
 }
@@ -135,6 +142,10 @@ func (r *Run) finalRecord(ctx context.Context, cluster hypershift.Cluster) (reco
 		record.Method, record.SnapshotURL = hypershift.EtcdSnapshot, state.URL
 	case started != nil && settings.Changed.After(started.Time):
 		return record, errors.New("the plugin's settings changed during the backup")
+	case record.Method == hypershift.DirectSnapshot:
+		if err := r.findSnapshot(ctx, cluster, &record); err != nil {
+			return record, err
+		}
 	}
 	record.HashInputs, err = r.live.HashInputs(ctx, cluster)
 	return record, err

@@ -38,7 +38,7 @@ func (r *Run) skipVolumeOf(ctx context.Context, it *Item, subject ordering.ID, o
 	}
 	if live.IsEtcdVolume(subject) {
 		method, err := r.method(ctx, cluster)
-		if err != nil || method != hypershift.EtcdSnapshot {
+		if err != nil || !method.TakesSnapshot() {
 			return err
 		}
 		it.leaveOut(hypershift.SnapshotReason)

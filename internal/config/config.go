@@ -119,13 +119,13 @@ func Tidy(value string) string {
 
 func setMethod(c *Config, value string) error {
 	value = strings.NewReplacer(" ", "", "-", "", "_", "").Replace(value)
-	for _, method := range []hypershift.Method{hypershift.VolumeSnapshot, hypershift.EtcdSnapshot, hypershift.NoEtcd} {
+	for _, method := range []hypershift.Method{hypershift.DirectSnapshot, hypershift.VolumeSnapshot, hypershift.EtcdSnapshot, hypershift.NoEtcd} {
 		if strings.EqualFold(value, string(method)) {
 			c.Method = method
 			return nil
 		}
 	}
-	return fmt.Errorf("use %s, %s or %s", hypershift.VolumeSnapshot, hypershift.EtcdSnapshot, hypershift.NoEtcd)
+	return fmt.Errorf("use %s, %s, %s or %s", hypershift.DirectSnapshot, hypershift.VolumeSnapshot, hypershift.EtcdSnapshot, hypershift.NoEtcd)
 }
 
 func setOperatorNamespace(c *Config, value string) error {

@@ -46,7 +46,7 @@ func TestAWrongValueKeepsTheDefaultAndNamesTheRightOnes(t *testing.T) {
 		key, value, remedy string
 		atRestore          bool
 	}{
-		{"etcdBackupMethod", "snapshot", "use volumeSnapshot, etcdSnapshot or none", false},
+		{"etcdBackupMethod", "snapshot", "use directSnapshot, volumeSnapshot, etcdSnapshot or none", false},
 		{"hoNamespace", "a/b", "use the name of the HyperShift operator's namespace, such as hypershift", false},
 		{"holdDuration", "24", "use a duration from 1m to 365d, such as 90m, 24h or 2d", true},
 		{"holdDuration", "-1h", "use a duration from 1m to 365d, such as 90m, 24h or 2d", true},

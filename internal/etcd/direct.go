@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"strconv"
+	"time"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 
@@ -69,6 +70,12 @@ func (d Direct) Take(ctx context.Context) (*hypershift.Snapshot, error) {
 		return nil, fmt.Errorf("%s has %d bytes of the %d that were sent; check the store and any proxy before it", d.URL(), size, snapshot.Size)
 	}
 	return &snapshot, nil
+}
+
+// TrySigning finds on the day of the backup what would stop its restore.
+func (d Direct) TrySigning(ctx context.Context, life time.Duration) error {
+	_, err := d.Location.Sign(ctx, d.key(), life)
+	return err
 }
 
 // Stored returns what Take returned, from the store. Without a sound upload, it fails.

@@ -91,11 +91,15 @@ func (d *Dialer) save(ctx context.Context, pod string, file *os.File) (hypershif
 	if err != nil {
 		return none, err
 	}
+	peers, err := member.Peers(ctx)
+	if err != nil {
+		return none, err
+	}
 	_, err = file.Seek(0, io.SeekStart)
 	if err = cmp.Or(err, file.Truncate(0)); err != nil {
 		return none, fmt.Errorf("the snapshot %w: %w", errWrite, err)
 	}
-	snapshot := hypershift.Snapshot{EtcdVersion: status.Version}
+	snapshot := hypershift.Snapshot{EtcdVersion: status.Version, Members: len(peers)}
 	buffer := bufio.NewWriterSize(file, 1<<20)
 	if snapshot.Size, snapshot.SHA256, err = member.Snapshot(ctx, buffer); err != nil {
 		return none, err

@@ -15,11 +15,15 @@ type Method string
 const (
 	VolumeSnapshot Method = "volumeSnapshot"
 	EtcdSnapshot   Method = "etcdSnapshot"
+	DirectSnapshot Method = "directSnapshot"
 	NoEtcd         Method = "none"
 )
 
+// TakesSnapshot reports whether etcd comes back from one file, not from its volumes.
+func (m Method) TakesSnapshot() bool { return m == EtcdSnapshot || m == DirectSnapshot }
+
 // RecordVersion is the newest format of Record that this build knows.
-const RecordVersion = 1
+const RecordVersion = 2
 
 // SnapshotFolder is the folder, inside a backup's, that holds etcd snapshots:
 // ours in a folder for each control-plane namespace, upstream's directly.
@@ -31,8 +35,12 @@ type Record struct {
 	Version int    `json:"v"`
 	Backup  string `json:"backup"`
 	Method  Method `json:"etcdMethod"`
-	// SnapshotURL is unsigned. With EtcdSnapshot, none means that it failed.
+	// SnapshotURL is unsigned. If the Method takes one, none means that it failed.
 	SnapshotURL string `json:"snapshotURL,omitempty"`
+	// Snapshot describes that file, with DirectSnapshot alone.
+	Snapshot *Snapshot `json:"snapshot,omitempty"`
+	// KeptKubeVirtNodes says that the nodes' VMs and disks are in the backup.
+	KeptKubeVirtNodes bool `json:"keptKubeVirtNodes,omitempty"`
 	// HashInputs are the objects that fed the pools' config hashes.
 	HashInputs []Input `json:"hashInputs,omitempty"`
 	// Had is nil in a backup by an earlier release.
@@ -63,7 +71,12 @@ type Input struct {
 
 // Encode returns the value of RecordAnnotation.
 func (r Record) Encode() string {
-	r.Version = RecordVersion
+	// A reader of format 1 takes a method that it does not know for volumes, and
+	// would start an empty etcd. Every other record it may go on reading.
+	r.Version = 1
+	if r.Method == DirectSnapshot {
+		r.Version = 2
+	}
 	data, _ := json.Marshal(r) // strings and integers always marshal
 	return string(data)
 }

@@ -26,7 +26,7 @@ func TestRecordOf(t *testing.T) {
 		"upstream's leftover": {url: upstream, backup: "later"},
 		"none":                {backup: "b"},
 		"damaged":             {record: "{", backup: "b", err: "use another backup"},
-		"from the future":     {record: `{"v":2}`, backup: "b", err: "upgrade the plugin"},
+		"from the future":     {record: `{"v":3}`, backup: "b", err: "upgrade the plugin"},
 	} {
 		obj := &metav1.ObjectMeta{Annotations: map[string]string{UpstreamSnapshotAnnotation: tc.url}}
 		if tc.record != "" {
@@ -39,5 +39,17 @@ func TestRecordOf(t *testing.T) {
 	}
 	if got := record.Encode(); got != ours {
 		t.Errorf("encoded as %s, want %s", got, ours)
+	}
+}
+
+func TestADirectSnapshotsRecordHasAFormatThatOlderReadersRefuse(t *testing.T) {
+	const want = `{"v":2,"backup":"b","etcdMethod":"directSnapshot","snapshotURL":"u","snapshot":{"size":1,"sha256":"s","revision":2,"etcdVersion":"3.6.0"}}`
+	record := Record{Backup: "b", Method: DirectSnapshot, SnapshotURL: "u", Snapshot: &Snapshot{Size: 1, SHA256: "s", Revision: 2, EtcdVersion: "3.6.0"}}
+	if got := record.Encode(); got != want {
+		t.Errorf("encoded as %s, want %s", got, want)
+	}
+	record.Version = 2
+	if got, err := decodeRecord(want); err != nil || !cmp.Equal(&record, got) {
+		t.Errorf("decoded as %+v, %v", got, err)
 	}
 }

@@ -8,4 +8,6 @@ type Snapshot struct {
 	SHA256      string `json:"sha256"`
 	Revision    int64  `json:"revision"`
 	EtcdVersion string `json:"etcdVersion"`
+	// Members is how many the sender counted in its cluster. It is not recorded.
+	Members int `json:"-"`
 }

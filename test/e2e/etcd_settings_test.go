@@ -71,7 +71,7 @@ func TestEtcdSettingsAsPeopleGiveThem(t *testing.T) {
 		Data:       map[string]string{"etcdBackupMethod": "snapshot", "honamespaces": "hypershift", "migration": "true"},
 	})
 	wrong := velero.Backup(t, fleet.backup()).Expect(t, velerov1.BackupPhasePartiallyFailed)
-	wantMessage(t, wrong.Errors(t), etcdConfigName, "etcdBackupMethod", "use volumeSnapshot, etcdSnapshot or none")
+	wantMessage(t, wrong.Errors(t), etcdConfigName, "etcdBackupMethod", "use directSnapshot, volumeSnapshot, etcdSnapshot or none")
 	wantMessage(t, wrong.Warnings(t), "honamespaces", "nearest known key", "hoNamespace")
 	wantMethod(wrong, "volumeSnapshot")
 

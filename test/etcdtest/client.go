@@ -7,6 +7,7 @@ import (
 	"net"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"go.etcd.io/etcd/client/pkg/v3/transport"
@@ -56,11 +57,29 @@ func (e *Etcd) Await(t cluster.T, names ...string) {
 	}
 }
 
+// Grow adds about so many MiB to the database, and returns its revision.
+func (e *Etcd) Grow(t cluster.T, mib int) (revision int64) {
+	t.Helper()
+	c, value := e.Client(t, "etcd-0"), strings.Repeat("0123456789abcdef", 1<<16)
+	for range mib {
+		answer, err := c.Put(t.Context(), cluster.Name("/filler"), value)
+		cluster.Must(t, err)
+		revision = answer.Header.Revision
+	}
+	return revision
+}
+
 // Snapshot runs "etcdctl snapshot save" on a member, and returns the file's path.
 func (e *Etcd) Snapshot(t cluster.T, name string) string {
 	t.Helper()
+	return e.SnapshotAt(t, e.endpoint(t, name))
+}
+
+// SnapshotAt is Snapshot by way of a URL on localhost, such as a forwarded port.
+func (e *Etcd) SnapshotAt(t cluster.T, endpoint string) string {
+	t.Helper()
 	path := e.file(cluster.Name("snapshot") + ".db")
-	e.Run(t, "etcdctl", "snapshot", "save", path, "--endpoints="+e.endpoint(t, name),
+	e.Run(t, "etcdctl", "snapshot", "save", path, "--endpoints="+endpoint,
 		"--cacert="+e.file("ca.crt"), "--cert="+e.file("etcd-client.crt"), "--key="+e.file("etcd-client.key"))
 	return path
 }

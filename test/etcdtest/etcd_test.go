@@ -22,8 +22,6 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
 )
 
-func TestMain(m *testing.M) { cluster.Main(m) }
-
 var members = etcdtest.Names(3)
 
 // onEachVersion gives test three members that serve, and a client of the API server.
@@ -67,7 +65,17 @@ func TestSavePassesOverBadMembers(t *testing.T) {
 		cluster.Must(t, err)
 		defer file.Close()
 
-		breakStreams("etcd-1")
+		// On one version the stream breaks, and on the other it falls silent.
+		if breakStreams("etcd-1"); e.Version == etcdtest.V36 {
+			silence, end := io.Pipe()
+			defer end.Close()
+			e.Kubelet.SetFilter(func(pod string, from io.Reader) io.Reader {
+				if pod != "etcd-1" {
+					return from
+				}
+				return io.MultiReader(io.LimitReader(from, 1<<19), silence)
+			})
+		}
 		got, err := etcd.Save(t.Context(), c, e.Namespace, file)
 		cluster.Must(t, err)
 		content, err := os.ReadFile(file.Name())
