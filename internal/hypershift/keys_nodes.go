@@ -7,6 +7,14 @@ const (
 	// AutoRepairAnnotation says who paused a MachineHealthCheck, and when.
 	AutoRepairAnnotation = Prefix + "auto-repair-hold"
 	// KeptAnnotation, in the archive only, marks a part of a KubeVirt node that
-	// the backup holds whole.
+	// is to be restored.
 	KeptAnnotation = Prefix + "kubevirt-node-kept"
+)
+
+// The values of KeptAnnotation.
+const (
+	// KeptWithDisk is for a node whose root disk is in the backup.
+	KeptWithDisk = "with-disk"
+	// KeptWithoutVM is for a node whose VM runs on external infrastructure.
+	KeptWithoutVM = "external"
 )

@@ -13,6 +13,9 @@ var (
 	VirtualMachines  = schema.GroupResource{Group: "kubevirt.io", Resource: "virtualmachines"}
 )
 
+// ReplacedNodeReason says why a part of a node is not backed up, or not restored.
+const ReplacedNodeReason = "KubeVirt nodes are replaced, unless the backup was taken with keepKubeVirtNodes"
+
 // RootDiskSuffix follows a VM's name in that of its root disk.
 const RootDiskSuffix = "-rhcos"
 
