@@ -47,6 +47,8 @@ type Record struct {
 	Had *Had `json:"had,omitempty"`
 	// Source is the UID of the management cluster's kube-system namespace.
 	Source string `json:"source,omitempty"`
+	// KeptKubeVirtNodes says that the nodes' VMs and disks are in the backup.
+	KeptKubeVirtNodes bool `json:"keptKubeVirtNodes,omitempty"`
 	// Upstream marks a Record made from upstream's annotation.
 	Upstream bool `json:"-"`
 }

@@ -58,6 +58,8 @@ func restoreOperationID(ops []restore.Operation) string {
 			parts[i] = encode("ignited", op.ControlPlane, op.Token)
 		case restore.NamedOp:
 			parts[i] = encode("named", op.Namespace)
+		case restore.NodesOp:
+			parts[i] = encode("nodes", op.ControlPlane)
 		}
 	}
 	return strings.Join(parts, ",")
@@ -73,6 +75,8 @@ func parseRestoreOperations(id string) ([]restore.Operation, error) {
 			ops = append(ops, restore.IgnitedOp{ControlPlane: a, Token: b})
 		case "named":
 			ops = append(ops, restore.NamedOp{Namespace: a})
+		case "nodes":
+			ops = append(ops, restore.NodesOp{ControlPlane: a})
 		default:
 			return nil, unknownOperation(id)
 		}
