@@ -39,8 +39,6 @@ type Record struct {
 	SnapshotURL string `json:"snapshotURL,omitempty"`
 	// Snapshot describes that file, with DirectSnapshot alone.
 	Snapshot *Snapshot `json:"snapshot,omitempty"`
-	// KeptKubeVirtNodes says that the nodes' VMs and disks are in the backup.
-	KeptKubeVirtNodes bool `json:"keptKubeVirtNodes,omitempty"`
 	// HashInputs are the objects that fed the pools' config hashes.
 	HashInputs []Input `json:"hashInputs,omitempty"`
 	// Had is nil in a backup by an earlier release.
