@@ -2,8 +2,8 @@ package cloud
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -51,13 +51,17 @@ func (c *Cloud) startProvider(ctx context.Context, t cluster.T, api *cluster.API
 	p := &provider{c, api.Client, watch(clusterAPI.WithKind("Cluster")), watch(infraCluster), watch(infraMachine)}
 	informers.Start(ctx.Done())
 	return func() {
+		var failure error
 		for {
 			select {
 			case <-ctx.Done():
+				if failure != nil && t.Failed() {
+					t.Logf("the modelled provider's last error: %v", failure)
+				}
 				return
 			case <-time.After(100 * time.Millisecond):
 				// What fails, as a write from a stale cache does, is tried again.
-				_ = p.reconcile(ctx)
+				failure = p.reconcile(ctx)
 			}
 		}
 	}
@@ -114,7 +118,7 @@ func (p *provider) reconcileMachine(ctx context.Context, infra *unstructured.Uns
 		if id, err = p.cloud.launch(ctx, name); err != nil {
 			return err
 		}
-		if err := p.client.Patch(ctx, infra, mergePatch("spec", "providerID", id)); err != nil {
+		if err := p.client.Patch(ctx, infra, mergePatch(fmt.Sprintf(`{"spec":{"providerID":%q}}`, id))); err != nil {
 			return err
 		}
 	}
@@ -151,12 +155,15 @@ func (p *provider) setReady(ctx context.Context, infra *unstructured.Unstructure
 	if is, _, _ := unstructured.NestedBool(infra.Object, "status", "ready"); is {
 		return nil
 	}
-	return p.client.Status().Patch(ctx, infra, mergePatch("status", "ready", true))
+	status := `{"status":{"ready":true}}`
+	if infra.GetKind() == "AgentCluster" {
+		status = fmt.Sprintf(`{"status":{"ready":true,"clusterDeploymentReference":{"namespace":%q,"name":%q}}}`, infra.GetNamespace(), infra.GetName())
+	}
+	return p.client.Status().Patch(ctx, infra, mergePatch(status))
 }
 
-func mergePatch[V string | bool](part, field string, value V) client.Patch {
-	patch, _ := json.Marshal(map[string]map[string]V{part: {field: value}})
-	return client.RawPatch(types.MergePatchType, patch)
+func mergePatch(patch string) client.Patch {
+	return client.RawPatch(types.MergePatchType, []byte(patch))
 }
 
 func isPaused(object *unstructured.Unstructured) bool {

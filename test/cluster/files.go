@@ -55,8 +55,8 @@ func (f files) results(t T, severity string) []string {
 	return messages
 }
 
-// explain lists every error, from whichever files exist.
-func (f files) explain(t T) string {
+// Failures returns every error, those of operations too, from whichever files exist.
+func (f files) Failures(t T) []string {
 	t.Helper()
 	var messages []string
 	keys := f.store.List(t, f.stem)
@@ -72,8 +72,10 @@ func (f files) explain(t T) string {
 			}
 		}
 	}
-	return strings.Join(messages, "\n")
+	return messages
 }
+
+func (f files) explain(t T) string { return strings.Join(f.Failures(t), "\n") }
 
 func (f files) decode(t T, suffix string, into any) {
 	t.Helper()

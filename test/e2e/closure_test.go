@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/expect"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
 )
 
@@ -22,8 +23,8 @@ func wantArchived(t *testing.T, archive cluster.Archive, c *fixture.Cluster) {
 	for _, obj := range c.Objects {
 		claim, _, _ := unstructured.NestedString(obj.Object, "spec", "claimRef", "name")
 		bootVolume := claim == fixture.BootImageCache || strings.HasSuffix(claim, "-rhcos")
-		if archive[archiveKey(obj)] == nil && !isBootImage(obj) && !bootVolume && obj.GetKind() != "VirtualMachineInstance" && obj.GetKind() != "StorageClass" {
-			t.Errorf("the archive lacks %s", archiveKey(obj))
+		if archive[cluster.KeyOf(obj)] == nil && !expect.IsBootImage(obj) && !bootVolume && obj.GetKind() != "VirtualMachineInstance" && obj.GetKind() != "StorageClass" {
+			t.Errorf("the archive lacks %s", cluster.KeyOf(obj))
 		}
 	}
 }
@@ -36,7 +37,7 @@ func TestBackupHoldsTheWholeClusterWhateverItsFilters(t *testing.T) {
 	a := fixture.New(fixture.Options{Namespace: shared, Name: "prod-a", Labels: nightly.MatchLabels})
 	b := fixture.New(fixture.Options{Namespace: shared, Name: "prod-b", Labels: nightly.MatchLabels})
 	other := fixture.New(fixture.Options{Namespace: shared, Name: "test"})
-	applyAll(t, velero.APIServer, a, b, other)
+	velero.Apply(t, a, b, other)
 	in := `metadata: {namespace: ` + a.ControlPlaneNamespace + `, name: transient}`
 	transient := []*unstructured.Unstructured{
 		yamlObject(t, `{apiVersion: v1, kind: Event, `+in+`, involvedObject: {namespace: `+a.ControlPlaneNamespace+`}}`),
@@ -77,35 +78,35 @@ func TestBackupHoldsTheWholeClusterWhateverItsFilters(t *testing.T) {
 			}
 			archive := backup.Archive(t)
 			for _, c := range []*fixture.Cluster{a, b, other} {
-				archived := archive[archiveKey(c.HostedCluster())]
+				archived := archive[cluster.KeyOf(c.HostedCluster())]
 				tagged := archived != nil && archived.GetAnnotations()[restoredFromBackup] == "true"
 				if wanted := slices.Contains(tc.want, c); wanted && tagged {
 					wantArchived(t, archive, c)
-				} else if wanted || tagged || archive[archiveKey(c.Get("Secret", c.Pools[0].Token))] != nil {
+				} else if wanted || tagged || archive[cluster.KeyOf(c.Get("Secret", c.Pools[0].Token))] != nil {
 					t.Errorf("%s is wanted: %v, and tagged: %v, or its control plane is there", c.Name, wanted, tagged)
 				}
 			}
 			for _, obj := range transient {
-				if archive[archiveKey(obj)] != nil && !tc.transient {
-					t.Errorf("%s was added", archiveKey(obj))
+				if archive[cluster.KeyOf(obj)] != nil && !tc.transient {
+					t.Errorf("%s was added", cluster.KeyOf(obj))
 				}
 			}
 		})
 	}
 
 	t.Run("exclusions win, and they and missing references are warned of", func(t *testing.T) {
-		mergePatch(t, velero.APIServer, a.Get("Secret", "prod-a-ssh-key"), `{"metadata":{"labels":{"velero.io/exclude-from-backup":"true"}}}`)
+		velero.Patch(t, a.Get("Secret", "prod-a-ssh-key"), `{"metadata":{"labels":{"velero.io/exclude-from-backup":"true"}}}`)
 		cluster.Must(t, velero.Client.Delete(t.Context(), b.Get("ConfigMap", "prod-b-trust-bundle").DeepCopy()))
 		backup := velero.Backup(t, objectsOnly(velerov1.BackupSpec{
 			IncludedNamespaces: []string{shared}, LabelSelector: nightly, ExcludedResources: []string{"pdb", "po"},
 		})).Expect(t, velerov1.BackupPhaseCompleted)
 		archive, warnings := backup.Archive(t), backup.Warnings(t)
-		if got := slices.Concat(archive.Keys("pod"), archive.Keys(archiveKey(a.Get("Secret", "prod-a-ssh-key")))); len(got) > 0 {
+		if got := slices.Concat(archive.Keys("pod"), archive.Keys(cluster.KeyOf(a.Get("Secret", "prod-a-ssh-key")))); len(got) > 0 {
 			t.Errorf("excluded, yet archived: %q", got)
 		}
-		wantMessage(t, warnings, "prod-a-ssh-key", "velero.io/exclude-from-backup")
-		wantMessage(t, warnings, "needs poddisruptionbudgets.policy "+b.ControlPlaneNamespace)
-		wantMessage(t, warnings, "spec.additionalTrustBundle", "prod-b-trust-bundle", "does not exist")
+		expect.Message(t, warnings, "prod-a-ssh-key", "velero.io/exclude-from-backup")
+		expect.Message(t, warnings, "needs poddisruptionbudgets.policy "+b.ControlPlaneNamespace)
+		expect.Message(t, warnings, "spec.additionalTrustBundle", "prod-b-trust-bundle", "does not exist")
 	})
 }
 
@@ -119,15 +120,15 @@ func TestABadVolumeDoesNotCostTheBackupItsHostedCluster(t *testing.T) {
 	for _, obj := range slices.Concat(c.All("PersistentVolumeClaim"), c.All("PersistentVolume")) {
 		cluster.Must(t, unstructured.SetNestedField(obj.Object, broken.GetName(), "spec", "storageClassName"))
 	}
-	applyAll(t, velero.APIServer, c)
+	velero.Apply(t, c)
 	backup := velero.Backup(t, objectsOnly(velerov1.BackupSpec{IncludedNamespaces: []string{c.Namespace}})).Expect(t, velerov1.BackupPhasePartiallyFailed)
-	wantMessage(t, backup.Errors(t), "data-etcd-0", "olumeSnapshotClass")
+	expect.Message(t, backup.Errors(t), "data-etcd-0", "olumeSnapshotClass")
 	c.Objects = slices.DeleteFunc(c.Objects, func(obj *unstructured.Unstructured) bool {
 		return obj.GetKind() == "Pod" || strings.HasPrefix(obj.GetKind(), "PersistentVolume")
 	})
 	archive := backup.Archive(t)
 	wantArchived(t, archive, c)
-	if archived := archive[archiveKey(c.HostedCluster())]; archived != nil && archived.GetAnnotations()[restoredFromBackup] != "true" {
+	if archived := archive[cluster.KeyOf(c.HostedCluster())]; archived != nil && archived.GetAnnotations()[restoredFromBackup] != "true" {
 		t.Errorf("the HostedCluster was archived with %v", archived.GetAnnotations())
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/expect"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
 )
 
@@ -18,11 +19,11 @@ import (
 
 func TestEightWorkersAndConcurrentBackups(t *testing.T) {
 	t.Parallel()
-	gate := newGate(byPlugin)
+	gate := cluster.NewGate(cluster.ByPlugin)
 	// 1.14 has neither flag.
 	source := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{
 		Race:    true,
-		Version: cluster.Velero118, Flags: []string{"--item-block-worker-count=8", "--concurrent-backups=2"}, Intercept: gate.intercept,
+		Version: cluster.Velero118, Flags: []string{"--item-block-worker-count=8", "--concurrent-backups=2"}, Intercept: gate.Intercept,
 	})
 	target := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Race: true, Prefix: source.Prefix})
 	// Velero queues backups that share a namespace.
@@ -34,8 +35,8 @@ func TestEightWorkersAndConcurrentBackups(t *testing.T) {
 	for _, name := range backups {
 		source.WaitBackup(t, name, velerov1.BackupPhaseInProgress).Expect(t, velerov1.BackupPhaseInProgress)
 	}
-	gate.await(t)
-	gate.open()
+	gate.Await(t)
+	gate.Open()
 
 	expectIntact := slices.Concat(fleets...).operate(t, target.APIServer)
 	for i, name := range backups {
@@ -59,13 +60,13 @@ func TestTwoRestoresAtOnce(t *testing.T) {
 	backup := source.Backup(t, fleet.backup()).Expect(t, velerov1.BackupPhaseCompleted).Name
 
 	// start begins a restore of one cluster, and stops it halfway.
-	start := func(t *testing.T, hosted *fixture.Cluster, policy velerov1.PolicyType) (*cluster.Velero, *requestGate, string) {
-		gate := newGate(inMidRestore)
-		target := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Race: true, Prefix: source.Prefix, Intercept: gate.intercept})
+	start := func(t *testing.T, hosted *fixture.Cluster, policy velerov1.PolicyType) (*cluster.Velero, *cluster.Gate, string) {
+		gate := cluster.NewGate(inMidRestore)
+		target := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Race: true, Prefix: source.Prefix, Intercept: gate.Intercept})
 		restore := restoreOf(backup, hosted.Namespaces()...)
 		restore.Spec.ExistingResourcePolicy = policy
 		name := target.StartRestore(t, restore)
-		gate.await(t)
+		gate.Await(t)
 		return target, gate, name
 	}
 	api := cluster.Target(t)
@@ -75,10 +76,10 @@ func TestTwoRestoresAtOnce(t *testing.T) {
 		expectIntact := fleet[:2].operate(t, api)
 		first, firstGate, firstName := start(t, fleet[0], velerov1.PolicyTypeNone)
 		second, secondGate, secondName := start(t, fleet[1], velerov1.PolicyTypeUpdate)
-		secondGate.open()
+		secondGate.Open()
 		second.WaitRestore(t, secondName).Expect(t, velerov1.RestorePhaseCompleted)
-		wantHeld(t, api, fleet[0])
-		firstGate.open()
+		expect.Held(t, api, fleet[0])
+		firstGate.Open()
 		first.WaitRestore(t, firstName).Expect(t, velerov1.RestorePhaseCompleted)
 		expectIntact()
 	})
@@ -88,11 +89,11 @@ func TestTwoRestoresAtOnce(t *testing.T) {
 		expectIntact := fleet[2:3].operate(t, api)
 		first, firstGate, firstName := start(t, fleet[2], velerov1.PolicyTypeNone)
 		second, secondGate, secondName := start(t, fleet[2], velerov1.PolicyTypeUpdate)
-		firstGate.open()
+		firstGate.Open()
 		const waiting = velerov1.RestorePhaseWaitingForPluginOperations
 		first.WaitRestore(t, firstName, waiting).Expect(t, waiting)
-		wantHeld(t, api, fleet[2])
-		secondGate.open()
+		expect.Held(t, api, fleet[2])
+		secondGate.Open()
 		second.WaitRestore(t, secondName).Expect(t, velerov1.RestorePhaseCompleted)
 		first.WaitRestore(t, firstName).Expect(t, velerov1.RestorePhaseCompleted)
 		expectIntact()
@@ -102,8 +103,8 @@ func TestTwoRestoresAtOnce(t *testing.T) {
 func TestClustersDeletedInMidBackup(t *testing.T) {
 	t.Parallel()
 	// Velero has listed its items by the plugin's first request.
-	gate := newGate(byPlugin)
-	source := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{Race: true, Intercept: gate.intercept})
+	gate := cluster.NewGate(cluster.ByPlugin)
+	source := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{Race: true, Intercept: gate.Intercept})
 	target := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Race: true, Prefix: source.Prefix})
 	fleet := newGrownFleet(3, fixture.Options{})
 	gone, going, bystander := fleet[0], fleet[1], fleet[2]
@@ -111,12 +112,12 @@ func TestClustersDeletedInMidBackup(t *testing.T) {
 	fleet.apply(t, source.APIServer)
 
 	name := source.StartBackup(t, fleet.thinBackup())
-	gate.await(t)
-	deleteAll(t, source.APIServer, gone.Objects...)
-	deleteAll(t, source.APIServer, going.HostedCluster())
-	gate.open()
+	gate.Await(t)
+	source.Delete(t, gone.Objects...)
+	source.Delete(t, going.HostedCluster())
+	gate.Open()
 	backup := source.WaitBackup(t, name)
-	wantMessage(t, slices.Concat(backup.Warnings(t), backup.Errors(t)), gone.Namespace+"/"+gone.Name)
+	expect.Message(t, slices.Concat(backup.Warnings(t), backup.Errors(t)), gone.Namespace+"/"+gone.Name)
 	if writes := source.Requests(t).ByPlugin().Writes(); len(writes) > 0 {
 		t.Errorf("the plugin wrote during a backup: %+v", writes)
 	}
@@ -144,9 +145,9 @@ func pauseAsUser(t *testing.T, hosted *fixture.Cluster, clusterUntil, poolUntil 
 
 func TestBackupsOfARestoredCluster(t *testing.T) {
 	t.Parallel()
-	gate := newGate(inRelease)
+	gate := cluster.NewGate(inRelease)
 	home := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{Race: true})
-	away := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Race: true, Prefix: home.Prefix, Intercept: gate.intercept})
+	away := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Race: true, Prefix: home.Prefix, Intercept: gate.Intercept})
 	fleet := newGrownFleet(1, fixture.Options{})
 	hosted := fleet[0]
 	pauseAsUser(t, hosted, time.Now().Add(time.Hour), time.Now().Add(-time.Hour))
@@ -154,17 +155,17 @@ func TestBackupsOfARestoredCluster(t *testing.T) {
 	first := home.Backup(t, fleet.backup()).Expect(t, velerov1.BackupPhaseCompleted)
 
 	restore := away.StartRestore(t, restoreOf(first.Name))
-	gate.await(t)
+	gate.Await(t)
 	during := away.Backup(t, fleet.backup()).Expect(t, velerov1.BackupPhaseCompleted)
-	wantHeld(t, away.APIServer, hosted)
-	wantMessage(t, during.Warnings(t), "is being restored")
-	gate.open()
+	expect.Held(t, away.APIServer, hosted)
+	expect.Message(t, during.Warnings(t), "is being restored")
+	gate.Open()
 	away.WaitRestore(t, restore).Expect(t, velerov1.RestorePhaseCompleted)
 	after := away.Backup(t, fleet.backup()).Expect(t, velerov1.BackupPhaseCompleted)
 
 	for name, backup := range map[string]*cluster.Backup{"taken in mid-restore": during, "taken afterwards": after} {
 		t.Run(name, func(t *testing.T) {
-			deleteAll(t, home.APIServer, hosted.Objects...)
+			home.Delete(t, hosted.Objects...)
 			expectIntact := fleet.operate(t, home.APIServer)
 			home.Restore(t, restoreOf(backup.Name)).Expect(t, velerov1.RestorePhaseCompleted)
 			expectIntact()

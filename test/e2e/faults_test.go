@@ -14,6 +14,7 @@ import (
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/expect"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
 )
 
@@ -24,7 +25,7 @@ func withFaults(fault func(*http.Request) int) func(http.Handler) http.Handler {
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			status := 0
-			if byPlugin(r) {
+			if cluster.ByPlugin(r) {
 				status = fault(r)
 			}
 			if status == 0 {
@@ -65,10 +66,10 @@ func TestAPIServerThatOftenAnswers429Or500(t *testing.T) {
 func TestAPIServerThatHangs(t *testing.T) {
 	t.Parallel()
 	var armed, itemHung, pollHung atomic.Bool
-	inItem := newGate(func(r *http.Request) bool { return armed.Load() && byPlugin(r) && !itemHung.Swap(true) })
-	inPoll := newGate(func(r *http.Request) bool { return inRelease(r) && !pollHung.Swap(true) })
-	source := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{Race: true, Intercept: inItem.intercept})
-	target := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Race: true, Intercept: inPoll.intercept, Prefix: source.Prefix})
+	inItem := cluster.NewGate(func(r *http.Request) bool { return armed.Load() && cluster.ByPlugin(r) && !itemHung.Swap(true) })
+	inPoll := cluster.NewGate(func(r *http.Request) bool { return inRelease(r) && !pollHung.Swap(true) })
+	source := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{Race: true, Intercept: inItem.Intercept})
+	target := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Race: true, Intercept: inPoll.Intercept, Prefix: source.Prefix})
 	fleet := newGrownFleet(1, fixture.Options{}).apply(t, source.APIServer)
 	smooth := source.Backup(t, fleet.thinBackup()).Expect(t, velerov1.BackupPhaseCompleted)
 
@@ -81,8 +82,8 @@ func TestAPIServerThatHangs(t *testing.T) {
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("the backup that met a hang differs (-want +got):\n%s", diff)
 	}
-	inItem.await(t)
-	inPoll.await(t)
+	inItem.Await(t)
+	inPoll.Await(t)
 }
 
 func TestOutageInPollsOnlyDelaysTheRelease(t *testing.T) {
@@ -117,7 +118,7 @@ func TestOutageInPollsOnlyDelaysTheRelease(t *testing.T) {
 		}
 		return nil
 	})
-	wantHeld(t, target.APIServer, fleet[0])
+	expect.Held(t, target.APIServer, fleet[0])
 	over.Store(true)
 	target.WaitRestore(t, name).Expect(t, velerov1.RestorePhaseCompleted)
 	expectIntact()
@@ -140,7 +141,7 @@ func TestOutageInAnItemIsReportedAndMendedByASecondRun(t *testing.T) {
 	fleet.apply(t, source.APIServer)
 
 	backup := source.Backup(t, fleet.thinBackup()).Expect(t, velerov1.BackupPhasePartiallyFailed)
-	wantMessage(t, backup.Errors(t), "machines.cluster.x-k8s.io")
+	expect.Message(t, backup.Errors(t), "machines.cluster.x-k8s.io")
 	breakPath("/nothing")
 	backup = source.Backup(t, fleet.thinBackup()).Expect(t, velerov1.BackupPhaseCompleted)
 
@@ -151,7 +152,7 @@ func TestOutageInAnItemIsReportedAndMendedByASecondRun(t *testing.T) {
 	target.WaitRestore(t, name, velerov1.RestorePhaseWaitingForPluginOperationsPartiallyFailed)
 	breakPath("/nothing")
 	restore := target.WaitRestore(t, name).Expect(t, velerov1.RestorePhasePartiallyFailed)
-	wantMessage(t, restore.Errors(t), token)
+	expect.Message(t, restore.Errors(t), token)
 	target.Restore(t, restoreOf(backup.Name)).Expect(t, velerov1.RestorePhaseCompleted)
 	expectIntact()
 }

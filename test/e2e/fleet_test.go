@@ -10,6 +10,7 @@ import (
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/expect"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/model"
 )
@@ -33,7 +34,7 @@ func newGrownFleet(n int, opts fixture.Options) grownFleet {
 
 func (f grownFleet) apply(t *testing.T, api *cluster.APIServer) grownFleet {
 	t.Helper()
-	applyAll(t, api, f...)
+	api.Apply(t, f...)
 	return f
 }
 
@@ -67,8 +68,8 @@ func (f grownFleet) operate(t *testing.T, api *cluster.APIServer) (expectIntact 
 	return func() {
 		t.Helper()
 		for _, hosted := range f {
-			wantUnharmed(t, api, operator, hosted)
-			wantBackWhole(t, api, hosted)
+			expect.Unharmed(t, api, operator, hosted)
+			expect.Restored(t, api, hosted)
 		}
 		if actions := operator.Actions(); len(actions) > 0 {
 			t.Errorf("the modelled operator did %q", actions)

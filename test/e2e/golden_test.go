@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/expect"
 )
 
 // Each testdata/golden-* is a backup's folder as a release wrote it, which every
@@ -63,7 +64,7 @@ func TestGoldenBackupRestores(t *testing.T) {
 				t.Fatalf("%s lacks %s, so the backup does not pin its format", key, annotation)
 			}
 		}
-		deleteAll(t, target.APIServer, slices.Collect(maps.Values(archive))...) // for -count=2
+		target.Delete(t, slices.Collect(maps.Values(archive))...) // for -count=2
 
 		target.Restore(t, restoreOf(name)).Expect(t, velerov1.RestorePhaseCompleted)
 		created := target.Requests(t).Created()
@@ -71,7 +72,7 @@ func TestGoldenBackupRestores(t *testing.T) {
 			if object.GetKind() == "StatefulSet" && object.GetName() == "etcd" {
 				continue
 			}
-			live := restoredCopy(t, target.APIServer, object)
+			live := expect.RestoredCopy(t, target.APIServer, object)
 			if live == nil {
 				continue
 			}
@@ -79,8 +80,8 @@ func TestGoldenBackupRestores(t *testing.T) {
 			if (kind == "HostedCluster" || kind == "NodePool") && strings.HasPrefix(live.GetName(), "hosted-1") {
 				pause = goldenUsersPause
 			}
-			if pauseOf(live) != pause {
-				t.Errorf("%s has the pause %q, want %q", key, pauseOf(live), pause)
+			if expect.PauseOf(live) != pause {
+				t.Errorf("%s has the pause %q, want %q", key, expect.PauseOf(live), pause)
 			}
 			if version, _, _ := unstructured.NestedString(live.Object, "status", "version"); kind == "NodePool" && version == "" {
 				t.Errorf("%s has lost its status", key)

@@ -48,13 +48,13 @@ func TestGoldenWrite(t *testing.T) {
 		prolongCertificates(t, hosted)
 	}
 
-	gate := newGate(inRelease)
+	gate := cluster.NewGate(inRelease)
 	source := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{Prefix: name})
-	target := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Namespace: "velero", Prefix: source.Prefix, Intercept: gate.intercept})
+	target := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Namespace: "velero", Prefix: source.Prefix, Intercept: gate.Intercept})
 	fleet[:1].apply(t, target.APIServer)
 	earlier := source.Backup(t, fleet[1:].apply(t, source.APIServer).backup()).Expect(t, velerov1.BackupPhaseCompleted)
 	target.StartRestore(t, restoreOf(earlier.Name))
-	gate.await(t)
+	gate.Await(t)
 
 	frontWithTLS(t, target.Store, target)
 	useEtcdSnapshots(t, target, model.EtcdBackupOptions{Snapshot: fakeSnapshot})

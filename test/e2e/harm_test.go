@@ -57,7 +57,7 @@ func roundTripOf(t *testing.T, api *cluster.APIServer, noPlugin bool, namespace 
 
 func (o outcome) restoredBy(t *testing.T, velero *cluster.Velero, backup *cluster.Backup, objects []*unstructured.Unstructured) outcome {
 	for _, obj := range objects {
-		mergePatch(t, velero.APIServer, obj, `{"metadata":{"finalizers":null}}`)
+		velero.Patch(t, obj, `{"metadata":{"finalizers":null}}`)
 		cluster.Must(t, velero.Client.Delete(t.Context(), obj.DeepCopy(), client.GracePeriodSeconds(0)))
 	}
 	restore := velero.Restore(t, restoreFrom(backup, velerov1.PolicyTypeUpdate)).Expect(t, velerov1.RestorePhaseCompleted)
@@ -69,13 +69,13 @@ func (o outcome) restoredBy(t *testing.T, velero *cluster.Velero, backup *cluste
 	}
 	o.Restored = map[string]*unstructured.Unstructured{}
 	for _, obj := range objects {
-		live := liveCopy(t, velero.APIServer, obj)
+		live := velero.Live(t, obj)
 		if live == nil {
-			t.Fatalf("%s was not restored", archiveKey(obj))
+			t.Fatalf("%s was not restored", cluster.KeyOf(obj))
 		}
-		o.Restored[archiveKey(obj)] = live
+		o.Restored[cluster.KeyOf(obj)] = live
 		// Put the original back for the next round.
-		mergePatch(t, velero.APIServer, obj, `{"metadata":{"finalizers":null}}`)
+		velero.Patch(t, obj, `{"metadata":{"finalizers":null}}`)
 		cluster.Must(t, velero.Client.Delete(t.Context(), obj.DeepCopy(), client.GracePeriodSeconds(0)))
 		velero.Create(t, obj.DeepCopy())
 	}
@@ -94,7 +94,7 @@ func TestAnApplicationComesOutAsWithoutThePlugin(t *testing.T) {
 			text := lookalikes
 			if hyperShift {
 				api, text = cluster.Source(t), text+standalone
-				applyAll(t, api, fixture.New(fixture.Options{Namespace: cluster.Name("clusters")}))
+				api.Apply(t, fixture.New(fixture.Options{Namespace: cluster.Name("clusters")}))
 			} else {
 				api = cluster.StartAPIServer(t, cluster.APIOptions{NoHyperShift: true})
 			}

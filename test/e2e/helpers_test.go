@@ -3,29 +3,18 @@
 package e2e
 
 import (
-	"slices"
+	"net/http"
 	"strings"
 	"testing"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
-	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
 )
 
 const restoredFromBackup = "hypershift.openshift.io/restored-from-backup"
-
-func applyAll(t *testing.T, api *cluster.APIServer, clusters ...*fixture.Cluster) {
-	t.Helper()
-	for _, c := range clusters {
-		cluster.Must(t, c.Apply(t.Context(), api.Client))
-	}
-}
 
 // objectsOnly returns a Backup that needs no etcd data.
 func objectsOnly(spec velerov1.BackupSpec) *velerov1.Backup {
@@ -47,37 +36,8 @@ func yamlObject(t *testing.T, text string) *unstructured.Unstructured {
 	return obj
 }
 
-func archiveKey(obj *unstructured.Unstructured) string {
-	id := ordering.IDOf(obj)
-	return cluster.Key(id.GroupResource.String(), id.Namespace, id.Name)
-}
-
-// liveCopy returns the API server's copy of obj, or nil.
-func liveCopy(t *testing.T, api *cluster.APIServer, obj *unstructured.Unstructured) *unstructured.Unstructured {
-	t.Helper()
-	live, err := fixture.Live(t.Context(), api.Client, obj)
-	cluster.Must(t, err)
-	return live
-}
-
-func mergePatch(t *testing.T, api *cluster.APIServer, obj *unstructured.Unstructured, patch string) {
-	t.Helper()
-	cluster.Must(t, api.Client.Patch(t.Context(), obj.DeepCopy(), client.RawPatch(types.MergePatchType, []byte(patch))))
-}
-
 func restoreOf(backup string, namespaces ...string) *velerov1.Restore {
 	return &velerov1.Restore{Spec: velerov1.RestoreSpec{BackupName: backup, IncludedNamespaces: namespaces}}
-}
-
-// deleteAll deletes objects, but for those that other tests share or that would
-// never finish going.
-func deleteAll(t *testing.T, api *cluster.APIServer, objects ...*unstructured.Unstructured) {
-	t.Helper()
-	for _, obj := range objects {
-		if kind := obj.GetKind(); kind != "Namespace" && kind != "StorageClass" {
-			cluster.Must(t, client.IgnoreNotFound(api.Client.Delete(t.Context(), obj.DeepCopy(), client.GracePeriodSeconds(0))))
-		}
-	}
 }
 
 func setField(t *testing.T, obj *unstructured.Unstructured, value any, path ...string) {
@@ -90,23 +50,11 @@ func textAt(obj *unstructured.Unstructured, path ...string) string {
 	return text
 }
 
-// matching returns the messages that hold every part.
-func matching(messages []string, parts ...string) []string {
-	return slices.DeleteFunc(slices.Clone(messages), func(message string) bool {
-		return slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(message, part) })
-	})
-}
+// inMidRestore matches a request that Velero makes when HostedCluster,
+// NodePool and Secrets are in, and no machine is.
+var inMidRestore = cluster.Creating("machinedeployments")
 
-func wantMessage(t *testing.T, messages []string, parts ...string) {
-	t.Helper()
-	if len(matching(messages, parts...)) == 0 {
-		t.Errorf("want a message with %q among:\n%.4000s", parts, strings.Join(messages, "\n"))
-	}
-}
-
-func wantNoMessage(t *testing.T, messages []string, parts ...string) {
-	t.Helper()
-	if found := matching(messages, parts...); len(found) > 0 {
-		t.Errorf("want no message with %q, got:\n%s", parts, strings.Join(found, "\n"))
-	}
+// inRelease matches a request that only a release makes, before it writes.
+func inRelease(r *http.Request) bool {
+	return cluster.ByPlugin(r) && strings.HasSuffix(r.URL.Path, "/clusters") && r.URL.Query().Has("labelSelector")
 }

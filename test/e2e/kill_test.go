@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/expect"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/model"
 )
@@ -76,7 +77,7 @@ func killAtEachStage(t *testing.T, server bool, policy velerov1.PolicyType) {
 	namespaces := []string{shared}
 	for _, stage := range killStages {
 		c := fixture.New(fixture.Options{Namespace: shared, Name: stage.name, Pools: []fixture.Pool{{Replicas: 2, Autoscaled: true}}})
-		applyAll(t, source.APIServer, c)
+		source.Apply(t, c)
 		clusters, namespaces = append(clusters, c), append(namespaces, c.ControlPlaneNamespace)
 	}
 	backup := source.Backup(t, objectsOnly(velerov1.BackupSpec{IncludedNamespaces: namespaces})).Expect(t, velerov1.BackupPhaseCompleted)
@@ -99,8 +100,8 @@ func killAtEachStage(t *testing.T, server bool, policy velerov1.PolicyType) {
 			t.Errorf("%s: the restore is Completed in spite of the kill", stage.name)
 		}
 		for _, obj := range []*unstructured.Unstructured{c.HostedCluster(), c.All("NodePool")[0]} {
-			if live := liveCopy(t, target.APIServer, obj); live != nil && pauseOf(live) != "" {
-				if _, err := time.Parse(time.RFC3339, pauseOf(live)); err != nil {
+			if live := target.Live(t, obj); live != nil && expect.PauseOf(live) != "" {
+				if _, err := time.Parse(time.RFC3339, expect.PauseOf(live)); err != nil {
 					t.Errorf("%s: the hold on the %s has no end: %v", stage.name, obj.GetKind(), err)
 				}
 			}
@@ -111,8 +112,8 @@ func killAtEachStage(t *testing.T, server bool, policy velerov1.PolicyType) {
 	target.Restore(t, restoreFrom(backup, policy)).Expect(t, velerov1.RestorePhaseCompleted)
 	for _, c := range clusters {
 		t.Run(c.Name, func(t *testing.T) {
-			wantUnharmed(t, target.APIServer, operator, c)
-			wantBackWhole(t, target.APIServer, c)
+			expect.Unharmed(t, target.APIServer, operator, c)
+			expect.Restored(t, target.APIServer, c)
 		})
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/expect"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
 )
 
@@ -30,27 +31,27 @@ func TestRestoreWithPolicyUpdateWritesNothingOfALiveNeighbour(t *testing.T) {
 			source := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{NoPlugin: noPlugin})
 			target := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Prefix: source.Prefix})
 			a, b := neighbourPair()
-			applyAll(t, source.APIServer, a, b)
+			source.Apply(t, a, b)
 			backup := source.Backup(t, objectsOnly(velerov1.BackupSpec{IncludedNamespaces: append(a.Namespaces(), a.AgentNamespace)}))
 			backup.Expect(t, velerov1.BackupPhaseCompleted)
 
 			// b lives on and has changed, so a restore would roll all of it back.
 			versions := map[*unstructured.Unstructured]string{}
-			applyAll(t, target.APIServer, b)
+			target.Apply(t, b)
 			for _, obj := range b.Objects {
 				if obj.GetNamespace() != "" {
-					mergePatch(t, target.APIServer, obj, `{"metadata":{"annotations":{"changed":"since the backup"}}}`)
-					versions[obj] = liveCopy(t, target.APIServer, obj).GetResourceVersion()
+					target.Patch(t, obj, `{"metadata":{"annotations":{"changed":"since the backup"}}}`)
+					versions[obj] = target.Live(t, obj).GetResourceVersion()
 				}
 			}
 			restore := target.Restore(t, restoreFrom(backup, velerov1.PolicyTypeUpdate)).Expect(t, velerov1.RestorePhaseCompleted)
-			wantBackWhole(t, target.APIServer, a)
+			expect.Restored(t, target.APIServer, a)
 			for obj, version := range versions {
-				if live := liveCopy(t, target.APIServer, obj); live.GetResourceVersion() != version {
-					t.Errorf("the neighbour's %s was written: %v", archiveKey(obj), live.GetAnnotations())
+				if live := target.Live(t, obj); live.GetResourceVersion() != version {
+					t.Errorf("the neighbour's %s was written: %v", cluster.KeyOf(obj), live.GetAnnotations())
 				}
 			}
-			wantMessage(t, strings.Split(restore.Log(t), "\n"), "Not restoring secrets "+a.Namespace+"/shared", a.Namespace+"/b uses it")
+			expect.Message(t, strings.Split(restore.Log(t), "\n"), "Not restoring secrets "+a.Namespace+"/shared", a.Namespace+"/b uses it")
 		})
 	}
 }
@@ -60,26 +61,26 @@ func TestOneClusterComesOutOfABackupOfMany(t *testing.T) {
 	source := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{NoPlugin: true})
 	target := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Prefix: source.Prefix})
 	a, b := neighbourPair()
-	applyAll(t, source.APIServer, a, b)
+	source.Apply(t, a, b)
 	ofA := source.Backup(t, objectsOnly(velerov1.BackupSpec{IncludedNamespaces: a.Namespaces()}))
 	ofBoth := source.Backup(t, objectsOnly(velerov1.BackupSpec{IncludedNamespaces: append(a.Namespaces(), b.ControlPlaneNamespace, a.AgentNamespace)}))
 
 	target.Restore(t, restoreFrom(ofBoth, "", append(a.Namespaces(), a.AgentNamespace)...)).Expect(t, velerov1.RestorePhaseCompleted)
-	wantBackWhole(t, target.APIServer, a)
+	expect.Restored(t, target.APIServer, a)
 
 	// ofA holds b's HostedCluster, as it shares the namespace, and no more of b.
 	lacking := target.Restore(t, restoreFrom(ofA, "", b.Namespaces()...)).Expect(t, velerov1.RestorePhasePartiallyFailed)
-	wantMessage(t, lacking.Errors(t), "names the control-plane namespace "+b.ControlPlaneNamespace, ofA.Name+" lacks")
+	expect.Message(t, lacking.Errors(t), "names the control-plane namespace "+b.ControlPlaneNamespace, ofA.Name+" lacks")
 	target.Restore(t, restoreFrom(ofA, "")).Expect(t, velerov1.RestorePhaseCompleted)
 	for _, kind := range []string{"HostedCluster", "NodePool", "Agent", "BareMetalHost"} {
-		if obj := b.All(kind)[0]; liveCopy(t, target.APIServer, obj) != nil {
-			t.Errorf("the neighbour's %s was created", archiveKey(obj))
+		if obj := b.All(kind)[0]; target.Live(t, obj) != nil {
+			t.Errorf("the neighbour's %s was created", cluster.KeyOf(obj))
 		}
 	}
 
 	// A live b does not hide that the backup lacks it.
 	target.Restore(t, restoreFrom(ofBoth, "", append(b.Namespaces(), b.AgentNamespace)...)).Expect(t, velerov1.RestorePhaseCompleted)
-	wantBackWhole(t, target.APIServer, b)
+	expect.Restored(t, target.APIServer, b)
 	lacking = target.Restore(t, restoreFrom(ofA, velerov1.PolicyTypeUpdate, b.Namespaces()...)).Expect(t, velerov1.RestorePhasePartiallyFailed)
-	wantMessage(t, lacking.Errors(t), b.ControlPlaneNamespace, ofA.Name+" lacks")
+	expect.Message(t, lacking.Errors(t), b.ControlPlaneNamespace, ofA.Name+" lacks")
 }

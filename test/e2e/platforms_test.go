@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/expect"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/model"
 )
@@ -29,12 +30,12 @@ func asCreated(t *testing.T, api *cluster.APIServer, obj *unstructured.Unstructu
 	cluster.Must(t, err)
 	t.Cleanup(watcher.Stop)
 	return func(t *testing.T) *unstructured.Unstructured {
-		if liveCopy(t, api, obj) == nil {
-			t.Fatalf("%s was not created", archiveKey(obj))
+		if api.Live(t, obj) == nil {
+			t.Fatalf("%s was not created", cluster.KeyOf(obj))
 		}
 		event := <-watcher.ResultChan()
 		if event.Type != watch.Added {
-			t.Fatalf("watching %s: %v", archiveKey(obj), event)
+			t.Fatalf("watching %s: %v", cluster.KeyOf(obj), event)
 		}
 		return event.Object.(*unstructured.Unstructured)
 	}
@@ -49,11 +50,11 @@ func TestEveryPlatformComesBackUnderTheModelledOperator(t *testing.T) {
 		c := fixture.New(fixture.Options{
 			Namespace: shared, Name: strings.ToLower(string(platform)), Platform: platform, Labels: nightly, Pools: []fixture.Pool{{Replicas: 2, Autoscaled: true}},
 		})
-		applyAll(t, source.APIServer, c)
+		source.Apply(t, c)
 		clusters[platform], namespaces = c, append(namespaces, c.ControlPlaneNamespace)
 	}
 	neighbour := fixture.New(fixture.Options{Namespace: shared, Name: "neighbour", Platform: fixture.Agent})
-	applyAll(t, source.APIServer, neighbour)
+	source.Apply(t, neighbour)
 	agent, kubeVirt := clusters[fixture.Agent], clusters[fixture.KubeVirt]
 	agentMachine, agentCluster := asCreated(t, target.APIServer, agent.All("AgentMachine")[0]), asCreated(t, target.APIServer, agent.All("AgentCluster")[0])
 
@@ -67,28 +68,28 @@ func TestEveryPlatformComesBackUnderTheModelledOperator(t *testing.T) {
 	for platform, c := range clusters {
 		t.Run(string(platform), func(t *testing.T) {
 			wantArchived(t, archive, c)
-			wantUnharmed(t, target.APIServer, operator, c)
-			wantBackWhole(t, target.APIServer, c)
+			expect.Unharmed(t, target.APIServer, operator, c)
+			expect.Restored(t, target.APIServer, c)
 		})
 	}
 
 	t.Run("Agent takes only its own hosts", func(t *testing.T) {
 		for _, obj := range slices.Concat(neighbour.All("Agent"), neighbour.All("BareMetalHost"), neighbour.All("NMStateConfig")) {
-			if archive[archiveKey(obj)] != nil {
-				t.Errorf("the neighbour's %s is in the archive", archiveKey(obj))
+			if archive[cluster.KeyOf(obj)] != nil {
+				t.Errorf("the neighbour's %s is in the archive", cluster.KeyOf(obj))
 			}
 		}
 	})
 	t.Run("Agent objects are created paused", func(t *testing.T) {
 		for _, obj := range []*unstructured.Unstructured{agentMachine(t), agentCluster(t)} {
 			if _, paused := obj.GetAnnotations()["cluster.x-k8s.io/paused"]; !paused {
-				t.Errorf("%s was created with %v", archiveKey(obj), obj.GetAnnotations())
+				t.Errorf("%s was created with %v", cluster.KeyOf(obj), obj.GetAnnotations())
 			}
 		}
 	})
 	t.Run("only the restored ClusterDeployment is preserved on delete", func(t *testing.T) {
 		for api, want := range map[*cluster.APIServer]bool{source.APIServer: false, target.APIServer: true} {
-			if got, _, _ := unstructured.NestedBool(liveCopy(t, api, agent.All("ClusterDeployment")[0]).Object, "spec", "preserveOnDelete"); got != want {
+			if got, _, _ := unstructured.NestedBool(api.Live(t, agent.All("ClusterDeployment")[0]).Object, "spec", "preserveOnDelete"); got != want {
 				t.Errorf("preserveOnDelete is %v, want %v", got, want)
 			}
 		}
@@ -97,15 +98,15 @@ func TestEveryPlatformComesBackUnderTheModelledOperator(t *testing.T) {
 	t.Run("a BareMetalHost comes with its status, and a live one is not written", func(t *testing.T) {
 		host := agent.All("BareMetalHost")[0]
 		var status struct{ Provisioning struct{ State string } }
-		cluster.Must(t, json.Unmarshal([]byte(liveCopy(t, target.APIServer, host).GetAnnotations()["baremetalhost.metal3.io/status"]), &status))
+		cluster.Must(t, json.Unmarshal([]byte(target.Live(t, host).GetAnnotations()["baremetalhost.metal3.io/status"]), &status))
 		if status.Provisioning.State != "provisioned" {
 			t.Errorf("its status is %+v", status)
 		}
-		mergePatch(t, source.APIServer, host, `{"spec":{"image":{"url":"https://example.com/newer"}}}`)
-		before := []*unstructured.Unstructured{liveCopy(t, source.APIServer, host), liveCopy(t, source.APIServer, agent.All("ClusterDeployment")[0])}
+		source.Patch(t, host, `{"spec":{"image":{"url":"https://example.com/newer"}}}`)
+		before := []*unstructured.Unstructured{source.Live(t, host), source.Live(t, agent.All("ClusterDeployment")[0])}
 		source.Restore(t, restoreFrom(backup, velerov1.PolicyTypeUpdate, append(agent.Namespaces(), agent.AgentNamespace)...)).Expect(t, velerov1.RestorePhaseCompleted)
 		for _, obj := range before {
-			if diff := cmp.Diff(obj, liveCopy(t, source.APIServer, obj)); diff != "" {
+			if diff := cmp.Diff(obj, source.Live(t, obj)); diff != "" {
 				t.Errorf("the live %s (-before +after):\n%s", obj.GetKind(), diff)
 			}
 		}
@@ -116,12 +117,12 @@ func TestEveryPlatformComesBackUnderTheModelledOperator(t *testing.T) {
 		named := byName.Archive(t)
 		wantArchived(t, named, kubeVirt)
 		for _, obj := range kubeVirt.Objects {
-			if (isBootImage(obj) || obj.GetKind() == "VirtualMachineInstance") && liveCopy(t, target.APIServer, obj) != nil {
-				t.Errorf("%s was restored", archiveKey(obj))
+			if (expect.IsBootImage(obj) || obj.GetKind() == "VirtualMachineInstance") && target.Live(t, obj) != nil {
+				t.Errorf("%s was restored", cluster.KeyOf(obj))
 			}
 			// Velero 1.14 archives an item that a plugin leaves out.
-			if isBootImage(obj) && (archive[archiveKey(obj)] != nil || (named[archiveKey(obj)] != nil) != (source.Version == "1.14")) {
-				t.Errorf("%s in the archive by label: %v, by namespace: %v", archiveKey(obj), archive[archiveKey(obj)] != nil, named[archiveKey(obj)] != nil)
+			if expect.IsBootImage(obj) && (archive[cluster.KeyOf(obj)] != nil || (named[cluster.KeyOf(obj)] != nil) != (source.Version == "1.14")) {
+				t.Errorf("%s in the archive by label: %v, by namespace: %v", cluster.KeyOf(obj), archive[cluster.KeyOf(obj)] != nil, named[cluster.KeyOf(obj)] != nil)
 			}
 		}
 	})

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/expect"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/model"
 )
@@ -34,15 +35,15 @@ func TestRoundTrip(t *testing.T) {
 	request := yamlObject(t, `{apiVersion: hypershift.openshift.io/v1beta1, kind: HCPEtcdBackup, metadata: {namespace: `+cp+`, name: old},
 		spec: {storage: {storageType: S3, s3: {bucket: bucket, region: region, keyPrefix: p, credentials: {name: c}}}}}`)
 	c.Objects = append(c.Objects, karpenter, malformed)
-	applyAll(t, source.APIServer, c)
+	source.Apply(t, c)
 	source.Create(t, ownerless.DeepCopy(), request.DeepCopy())
 
 	backup := source.Backup(t, c.Backup()).Expect(t, velerov1.BackupPhaseCompleted)
 	restore := target.Restore(t, restoreFrom(backup, "")).Expect(t, velerov1.RestorePhaseCompleted)
-	wantBackWhole(t, target.APIServer, c)
+	expect.Restored(t, target.APIServer, c)
 
 	t.Run("tags the archived and the restored HostedCluster, and writes nothing at backup", func(t *testing.T) {
-		archived, restored := backup.Archive(t)[archiveKey(c.HostedCluster())], liveCopy(t, target.APIServer, c.HostedCluster())
+		archived, restored := backup.Archive(t)[cluster.KeyOf(c.HostedCluster())], target.Live(t, c.HostedCluster())
 		if archived.GetAnnotations()[restoredFromBackup] != "true" || restored.GetAnnotations()[restoredFromBackup] != "true" {
 			t.Errorf("archived with %v, restored with %v", archived.GetAnnotations(), restored.GetAnnotations())
 		}
@@ -52,7 +53,7 @@ func TestRoundTrip(t *testing.T) {
 	})
 	t.Run("sets ignition-reached only for a pool that had ignited", func(t *testing.T) {
 		for _, pool := range c.Pools {
-			_, reached := liveCopy(t, target.APIServer, c.Get("Secret", pool.Token)).GetAnnotations()[fixture.IgnitionReachedKey]
+			_, reached := target.Live(t, c.Get("Secret", pool.Token)).GetAnnotations()[fixture.IgnitionReachedKey]
 			if reached == pool.NotIgnited {
 				t.Errorf("pool %s has ignition-reached: %v", pool.Name, reached)
 			}
@@ -62,9 +63,9 @@ func TestRoundTrip(t *testing.T) {
 		if warnings := slices.Concat(backup.Warnings(t), restore.Warnings(t)); len(warnings) > 0 {
 			t.Errorf("warnings: %q", warnings)
 		}
-		wantMessage(t, strings.Split(restore.Log(t), "\n"), "level=warning", "token-odd", "not <namespace>/<name>")
+		expect.Message(t, strings.Split(restore.Log(t), "\n"), "level=warning", "token-odd", "not <namespace>/<name>")
 		for _, secret := range []*unstructured.Unstructured{karpenter, malformed} {
-			if got := liveCopy(t, target.APIServer, secret).GetAnnotations(); !cmp.Equal(secret.GetAnnotations(), got) {
+			if got := target.Live(t, secret).GetAnnotations(); !cmp.Equal(secret.GetAnnotations(), got) {
 				t.Errorf("%s has annotations %v", secret.GetName(), got)
 			}
 		}
@@ -78,33 +79,33 @@ func TestRoundTrip(t *testing.T) {
 			if !slices.ContainsFunc(requests[:created], func(r cluster.Request) bool { return r.Name == pool.GetName() && r.Subresource == "status" }) {
 				t.Errorf("no status was written for %s in time", pool.GetName())
 			}
-			if diff := cmp.Diff(liveCopy(t, source.APIServer, pool).Object["status"], liveCopy(t, target.APIServer, pool).Object["status"]); diff != "" {
+			if diff := cmp.Diff(source.Live(t, pool).Object["status"], target.Live(t, pool).Object["status"]); diff != "" {
 				t.Errorf("status of %s (-source +target):\n%s", pool.GetName(), diff)
 			}
 		}
 	})
 	t.Run("creates the Cluster after its machines", func(t *testing.T) {
 		created := target.Requests(t).Created()
-		last := slices.Index(created, archiveKey(c.All("Cluster")[0]))
+		last := slices.Index(created, cluster.KeyOf(c.All("Cluster")[0]))
 		for _, machine := range slices.Concat(c.All("Machine"), c.All("MachineSet"), c.All("MachineDeployment")) {
-			if at := slices.Index(created, archiveKey(machine)); at < 0 || at > last {
-				t.Errorf("%s came in place %d, and the Cluster in place %d", archiveKey(machine), at, last)
+			if at := slices.Index(created, cluster.KeyOf(machine)); at < 0 || at > last {
+				t.Errorf("%s came in place %d, and the Cluster in place %d", cluster.KeyOf(machine), at, last)
 			}
 		}
 	})
 	t.Run("skips owned Pods and HCPEtcdBackups, and no other Pod", func(t *testing.T) {
 		archive := backup.Archive(t)
 		for _, obj := range append(c.All("Pod"), request, ownerless) {
-			if restored := liveCopy(t, target.APIServer, obj) != nil; archive[archiveKey(obj)] == nil || restored != (obj == ownerless) {
-				t.Errorf("%s archived: %v, restored: %v", archiveKey(obj), archive[archiveKey(obj)] != nil, restored)
+			if restored := target.Live(t, obj) != nil; archive[cluster.KeyOf(obj)] == nil || restored != (obj == ownerless) {
+				t.Errorf("%s archived: %v, restored: %v", cluster.KeyOf(obj), archive[cluster.KeyOf(obj)] != nil, restored)
 			}
 		}
 	})
 	t.Run("policy update keeps a live Secret's ignition-reached, and holds nothing live", func(t *testing.T) {
 		token := c.Get("Secret", c.Pools[2].Token)
-		mergePatch(t, target.APIServer, token, `{"metadata":{"annotations":{"`+fixture.IgnitionReachedKey+`":"True","added":"later"}}}`)
+		target.Patch(t, token, `{"metadata":{"annotations":{"`+fixture.IgnitionReachedKey+`":"True","added":"later"}}}`)
 		again := target.Restore(t, restoreFrom(backup, velerov1.PolicyTypeUpdate)).Expect(t, velerov1.RestorePhaseCompleted)
-		if got := liveCopy(t, target.APIServer, token).GetAnnotations(); got[fixture.IgnitionReachedKey] != "True" || got["added"] != "" {
+		if got := target.Live(t, token).GetAnnotations(); got[fixture.IgnitionReachedKey] != "True" || got["added"] != "" {
 			t.Errorf("annotations are %v, want ignition-reached kept and the rest rolled back", got)
 		}
 		for _, operation := range again.Operations(t) {
@@ -123,35 +124,35 @@ func TestModelledClusterStaysHeldUntilItsMachineDeploymentsAreBack(t *testing.T)
 	shared := cluster.Name("clusters")
 	pools := []fixture.Pool{{Replicas: 3, Autoscaled: true}}
 	c, fresh := fixture.New(fixture.Options{Namespace: shared, Name: "a", Pools: pools}), fixture.New(fixture.Options{Namespace: shared, Name: "b"})
-	applyAll(t, source.APIServer, c, fresh)
+	source.Apply(t, c, fresh)
 	backup := source.Backup(t, objectsOnly(velerov1.BackupSpec{IncludedNamespaces: append(c.Namespaces(), fresh.ControlPlaneNamespace)}))
 	operator := model.Start(t, target.APIServer, model.Options{Namespaces: c.Namespaces()})
 
 	partial := restoreFrom(backup, "", c.Namespaces()...)
 	partial.Spec.ExcludedResources = []string{"machinedeployments.cluster.x-k8s.io"}
 	failed := target.Restore(t, partial).Expect(t, velerov1.RestorePhasePartiallyFailed)
-	wantMessage(t, failed.Errors(t), "stays held", "a-pool-0 had 3 nodes", "Restore again")
+	expect.Message(t, failed.Errors(t), "stays held", "a-pool-0 had 3 nodes", "Restore again")
 	operator.Settle(t)
 	for _, obj := range []*unstructured.Unstructured{c.HostedCluster(), c.All("NodePool")[0]} {
-		if end, err := time.Parse(time.RFC3339, pauseOf(liveCopy(t, target.APIServer, obj))); err != nil || time.Until(end) < 23*time.Hour {
+		if end, err := time.Parse(time.RFC3339, expect.PauseOf(target.Live(t, obj))); err != nil || time.Until(end) < 23*time.Hour {
 			t.Errorf("%s is held until %s: %v", obj.GetKind(), end, err)
 		}
 	}
-	if paused, _, _ := unstructured.NestedBool(liveCopy(t, target.APIServer, c.All("Cluster")[0]).Object, "spec", "paused"); !paused {
+	if paused, _, _ := unstructured.NestedBool(target.Live(t, c.All("Cluster")[0]).Object, "spec", "paused"); !paused {
 		t.Error("the Cluster is not paused")
 	}
 
 	// The user takes the pause over, which a second restore must leave alone.
-	mergePatch(t, target.APIServer, c.HostedCluster(), `{"spec":{"pausedUntil":"true"}}`)
+	target.Patch(t, c.HostedCluster(), `{"spec":{"pausedUntil":"true"}}`)
 	cluster.Must(t, unstructured.SetNestedField(c.HostedCluster().Object, "true", "spec", "pausedUntil"))
 	target.Restore(t, restoreFrom(backup, velerov1.PolicyTypeUpdate, c.Namespaces()...)).Expect(t, velerov1.RestorePhaseCompleted)
-	wantUnharmed(t, target.APIServer, operator, c)
-	wantBackWhole(t, target.APIServer, c)
+	expect.Unharmed(t, target.APIServer, operator, c)
+	expect.Restored(t, target.APIServer, c)
 
 	partial.Spec.IncludedNamespaces = fresh.Namespaces()
 	partial.Annotations = map[string]string{"hcp-dr.github.io/allow-new-nodes": "true"}
 	target.Restore(t, partial).Expect(t, velerov1.RestorePhaseCompleted)
-	if until := pauseOf(liveCopy(t, target.APIServer, fresh.HostedCluster())); until != "" {
+	if until := expect.PauseOf(target.Live(t, fresh.HostedCluster())); until != "" {
 		t.Errorf("with new nodes wanted, the cluster is held until %s", until)
 	}
 }
@@ -160,16 +161,16 @@ func TestModelledPoolRestoredBesideItsLiveCluster(t *testing.T) {
 	t.Parallel()
 	velero := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{})
 	c := fixture.New(fixture.Options{Namespace: cluster.Name("clusters")})
-	applyAll(t, velero.APIServer, c)
+	velero.Apply(t, c)
 	backup := velero.Backup(t, c.Backup()).Expect(t, velerov1.BackupPhaseCompleted)
 	for _, obj := range []*unstructured.Unstructured{c.All("NodePool")[0], c.Get("Secret", c.Pools[0].Token), c.Get("Secret", c.Pools[0].UserData)} {
-		mergePatch(t, velero.APIServer, obj, `{"metadata":{"finalizers":null}}`)
+		velero.Patch(t, obj, `{"metadata":{"finalizers":null}}`)
 		cluster.Must(t, velero.Client.Delete(t.Context(), obj.DeepCopy()))
 	}
 	operator := model.Start(t, velero.APIServer, model.Options{Namespaces: c.Namespaces(), Lag: time.Second})
 	velero.Restore(t, restoreFrom(backup, "")).Expect(t, velerov1.RestorePhaseCompleted)
-	wantUnharmed(t, velero.APIServer, operator, c)
-	if live := liveCopy(t, velero.APIServer, c.HostedCluster()); live.GetAnnotations()[restoredFromBackup] != "" || pauseOf(live) != "" {
+	expect.Unharmed(t, velero.APIServer, operator, c)
+	if live := velero.Live(t, c.HostedCluster()); live.GetAnnotations()[restoredFromBackup] != "" || expect.PauseOf(live) != "" {
 		t.Errorf("the live HostedCluster was written: %v", live.GetAnnotations())
 	}
 }
@@ -178,17 +179,17 @@ func TestRestoresThatCannotWorkAreRefused(t *testing.T) {
 	t.Parallel()
 	source, target := cluster.StartPair(t, cluster.VeleroOptions{})
 	c := fixture.New(fixture.Options{Namespace: cluster.Name("clusters")})
-	applyAll(t, source.APIServer, c)
+	source.Apply(t, c)
 	backup := source.Backup(t, c.Backup()).Expect(t, velerov1.BackupPhaseCompleted)
 
 	alone := target.Restore(t, restoreFrom(backup, "", c.Namespace)).Expect(t, velerov1.RestorePhasePartiallyFailed)
-	wantMessage(t, alone.Errors(t), "HostedCluster "+c.Namespace, c.ControlPlaneNamespace+" is missing", "the restore does not include it")
+	expect.Message(t, alone.Errors(t), "HostedCluster "+c.Namespace, c.ControlPlaneNamespace+" is missing", "the restore does not include it")
 
 	mapped := restoreFrom(backup, "")
 	mapped.Spec.NamespaceMapping = map[string]string{c.Namespace: "x-" + c.Namespace, c.ControlPlaneNamespace: "x-" + c.ControlPlaneNamespace}
 	errors := target.Restore(t, mapped).Expect(t, velerov1.RestorePhasePartiallyFailed).Errors(t)
 	for _, kind := range []string{"HostedCluster", "NodePool", "HostedControlPlane"} {
-		wantMessage(t, errors, kind+" "+c.Namespace, "namespaceMapping", "cannot move")
+		expect.Message(t, errors, kind+" "+c.Namespace, "namespaceMapping", "cannot move")
 	}
 	for _, key := range target.Requests(t).Created() {
 		if strings.HasPrefix(key, "hosted") || strings.HasPrefix(key, "nodepools") {
@@ -199,8 +200,8 @@ func TestRestoresThatCannotWorkAreRefused(t *testing.T) {
 	// The pool's Secrets come, and the pool is not in the archive.
 	backup.Rewrite(t, func(key string, _ *unstructured.Unstructured) bool { return !strings.HasPrefix(key, "nodepools") })
 	orphaned := target.Restore(t, restoreFrom(backup, "")).Expect(t, velerov1.RestorePhasePartiallyFailed)
-	wantMessage(t, orphaned.Errors(t), c.Pools[0].Name+" is missing", "stay shielded")
-	if annotations := liveCopy(t, target.APIServer, c.Get("Secret", c.Pools[0].Token)).GetAnnotations(); annotations[fixture.NodePoolKey] != "" {
+	expect.Message(t, orphaned.Errors(t), c.Pools[0].Name+" is missing", "stay shielded")
+	if annotations := target.Live(t, c.Get("Secret", c.Pools[0].Token)).GetAnnotations(); annotations[fixture.NodePoolKey] != "" {
 		t.Errorf("the token is exposed to the janitor: %v", annotations)
 	}
 }

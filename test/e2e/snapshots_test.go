@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/expect"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/model"
 )
 
@@ -97,7 +98,7 @@ func TestThisBackupsSnapshotDeletedInMidBackupIsAnError(t *testing.T) {
 				for _, snapshot := range snapshotsIn(t, cluster.Source(t), plane) {
 					mu.Lock()
 					contentRead[name] = contentRead[name] || strings.HasSuffix(r.URL.Path, "/snapcontent-"+string(snapshot.UID))
-					due := contentRead[name] && strings.HasSuffix(r.URL.Path, plane+"/volumesnapshots/"+snapshot.Name) && byPlugin(r) == (name == "late")
+					due := contentRead[name] && strings.HasSuffix(r.URL.Path, plane+"/volumesnapshots/"+snapshot.Name) && cluster.ByPlugin(r) == (name == "late")
 					mu.Unlock()
 					if due {
 						_ = cluster.Source(t).Client.Delete(r.Context(), &snapshot) // the test fails if it stays
@@ -109,14 +110,14 @@ func TestThisBackupsSnapshotDeletedInMidBackupIsAnError(t *testing.T) {
 	})
 	backup := source.Backup(t, fleet.backup()).Expect(t, velerov1.BackupPhasePartiallyFailed)
 	for _, name := range []string{"early", "late"} {
-		wantMessage(t, backup.Errors(t), "The data of PersistentVolumeClaim "+fleet.plane(name)+"/data-etcd-0 is not in this backup", "was deleted")
+		expect.Message(t, backup.Errors(t), "The data of PersistentVolumeClaim "+fleet.plane(name)+"/data-etcd-0 is not in this backup", "was deleted")
 	}
-	wantNoMessage(t, failuresOf(t, backup), fleet.plane("safe"))
+	expect.NoMessage(t, failuresOf(t, backup), fleet.plane("safe"))
 
 	restore := target.Restore(t, restoreOf(backup.Name)).Expect(t, velerov1.RestorePhasePartiallyFailed)
 	wantEtcdData(t, target.APIServer, fleet, "safe")
 	for _, name := range []string{"early", "late"} {
-		wantMessage(t, restore.Errors(t), fleet.plane(name)+"/data-etcd-0")
+		expect.Message(t, restore.Errors(t), fleet.plane(name)+"/data-etcd-0")
 		fleet.wantAbsent(t, target.APIServer, name, "PersistentVolumeClaim/data-etcd-0")
 		if left := snapshotsIn(t, target.APIServer, fleet.plane(name)); len(left) > 0 {
 			t.Errorf("the lost snapshot of %s was restored", name)
@@ -140,8 +141,8 @@ func addSnapshots(t *testing.T, api *cluster.APIServer, plane string, names ...s
 func TestOtherSnapshotsDeletedInMidBackupAreSkipped(t *testing.T) {
 	t.Parallel()
 	// Velero has listed its items by the plugin's first request.
-	gate := newGate(byPlugin)
-	source := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{Version: cluster.Velero114, Intercept: gate.intercept})
+	gate := cluster.NewGate(cluster.ByPlugin)
+	source := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{Version: cluster.Velero114, Intercept: gate.Intercept})
 	target := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Prefix: source.Prefix})
 	fleet := newEtcdFleet("a")
 	fleet.apply(t, source.APIServer)
@@ -152,16 +153,16 @@ func TestOtherSnapshotsDeletedInMidBackupAreSkipped(t *testing.T) {
 	}
 
 	name := source.StartBackup(t, objectsOnly(fleet.backup().Spec))
-	gate.await(t)
-	mergePatch(t, source.APIServer, snapshot("going"), `{"metadata":{"finalizers":["example.com/wait"]}}`)
-	deleteAll(t, source.APIServer, snapshot("gone"), snapshot("going"), snapshot("replaced"))
+	gate.Await(t)
+	source.Patch(t, snapshot("going"), `{"metadata":{"finalizers":["example.com/wait"]}}`)
+	source.Delete(t, snapshot("gone"), snapshot("going"), snapshot("replaced"))
 	addSnapshots(t, source.APIServer, plane, "replaced")
-	gate.open()
+	gate.Open()
 	backup := source.WaitBackup(t, name).Expect(t, velerov1.BackupPhaseCompleted)
 	for name, fate := range map[string]string{"gone": "was deleted", "going": "was being deleted", "replaced": "was replaced"} {
-		wantMessage(t, backup.Warnings(t), "Skipping VolumeSnapshot "+plane+"/"+name, fate)
+		expect.Message(t, backup.Warnings(t), "Skipping VolumeSnapshot "+plane+"/"+name, fate)
 	}
-	wantNoMessage(t, backup.Warnings(t), "/kept")
+	expect.NoMessage(t, backup.Warnings(t), "/kept")
 
 	// The mark that 1.14 archives is enough, with a content or without.
 	addContentOf(t, backup, target.APIServer)
@@ -218,12 +219,12 @@ func TestSnapshotsWithNothingBehindThemAreNotRestored(t *testing.T) {
 		}
 	}
 	for _, name := range lost {
-		wantMessage(t, log, "level=warning", "Skipping VolumeSnapshot "+fleet.plane(name))
+		expect.Message(t, log, "level=warning", "Skipping VolumeSnapshot "+fleet.plane(name))
 	}
 
 	errors := target.Restore(t, restoreOf(backup.Name)).Expect(t, velerov1.RestorePhasePartiallyFailed).Errors(t)
 	for _, name := range lost {
-		wantMessage(t, errors, fleet.plane(name)+"/data-etcd-0")
+		expect.Message(t, errors, fleet.plane(name)+"/data-etcd-0")
 		fleet.wantAbsent(t, target.APIServer, name, "PersistentVolumeClaim/data-etcd-0")
 	}
 	wantEtcdData(t, target.APIServer, fleet, "whole")

@@ -9,6 +9,7 @@ import (
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/expect"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
 )
 
@@ -47,8 +48,8 @@ func TestBackupsCrossVeleroVersions(t *testing.T) {
 			target.Restore(t, restoreOf(backup.Name)).Expect(t, velerov1.RestorePhaseCompleted)
 			expectIntact()
 			for _, obj := range hosted.Objects {
-				if isBootImage(obj) && liveCopy(t, target.APIServer, obj) != nil {
-					t.Errorf("%s was restored", archiveKey(obj))
+				if expect.IsBootImage(obj) && target.Live(t, obj) != nil {
+					t.Errorf("%s was restored", cluster.KeyOf(obj))
 				}
 			}
 		})
