@@ -4,8 +4,12 @@ export GOFLAGS := -trimpath $(filter-out -trimpath,$(GOFLAGS))
 
 BINARY := velero-plugin-for-hypershift
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+# Where make install puts the binary: by default, where go install would.
+BINDIR ?= $(or $(shell go env GOBIN),$(firstword $(subst :, ,$(shell go env GOPATH)))/bin)
 # Modules of our own code below the top one. The others in test/tools only pin versions.
-NESTED := deploy/mkimage test/tools/s3
+NESTED := $(sort $(dir $(wildcard deploy/mkimage/*.go test/tools/*/*.go)))
+# The flags of test/cluster/clusterapi.go, so that Cluster API is compiled only once.
+LINT_FLAGS_test/tools/cluster-api/ := $(foreach host,k8s.io sigs.k8s.io github.com google.golang.org,'-gcflags=$(host)/...=-N -l -dwarf=false')
 FUZZTIME ?= 30s
 # An end-to-end test mostly waits, so more run at once than there are cores.
 # go test's cache cannot see that they build the plugin, hence -count.
@@ -14,7 +18,7 @@ E2E := go test -tags e2e -vet=off -count=1 -timeout 40m -p 2 -parallel $(or $(PA
 BY_VERSION := RoundTrip|BesideItsLiveCluster|HealthySnapshots|DeletedInMidBackupIs|DeletedInMidBackupAre|SnapshotsOfTwoClusters
 
 .DEFAULT_GOAL := help
-.PHONY: help build test test-unit test-e2e lint demo bench fuzz
+.PHONY: help build install test test-unit test-e2e lint demo bench fuzz
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -22,18 +26,23 @@ help: ## List the targets
 build: ## Build bin/velero-plugin-for-hypershift
 	go build -ldflags '-X github.com/hcp-dr/$(BINARY)/internal/version.Version=$(VERSION)' -o bin/$(BINARY) .
 
-test: ## Run every test, then some again on Velero 1.14 and schemaless CRDs
-	$(E2E) ./...
+install: build ## Install the binary in BINDIR, under its name and as hcpdr
+	mkdir -p '$(BINDIR)'
+	install -m 755 bin/$(BINARY) '$(BINDIR)/$(BINARY)'
+	ln -sf $(BINARY) '$(BINDIR)/hcpdr'
+
+test: test-unit ## Run every test, then some again on Velero 1.14 and schemaless CRDs
+	$(E2E) ./test/...
 	E2E_VELERO=1.14 E2E_CRDS= $(E2E) -run '$(BY_VERSION)' ./test/e2e
 
 test-unit: ## Run the tests that need no cluster
-	go test ./...
+	go test -vet=off ./...
 
 test-e2e: ## Run the end-to-end tests; RUN=regexp picks some, E2E_VELERO=1.14 and E2E_RACE=1 vary them
 	$(E2E) -run '$(RUN)' ./test/...
 
-lint: ## Run go vet and golangci-lint 2.12.2, which must be on PATH
-	for module in . $(NESTED); do (cd $$module && go vet -tags e2e ./... && golangci-lint run --allow-parallel-runners ./...) || exit; done
+lint: ## Run golangci-lint 2.12.2, which must be on PATH and includes go vet
+	$(foreach module,. $(NESTED),(cd $(module) && GOFLAGS="$$GOFLAGS $(LINT_FLAGS_$(module))" golangci-lint run --allow-parallel-runners ./...) &&) true
 
 demo: ## Restore a hosted cluster without the plugin and with it, on a local cluster
 	@echo 'Building the demo. The first run also compiles Velero, which takes several minutes.'
@@ -43,7 +52,7 @@ demo: ## Restore a hosted cluster without the plugin and with it, on a local clu
 	@bin/demo
 
 bench: ## Measure the plugin's cost against Velero alone
-	go test -tags e2e -run '^$$' -bench . -benchtime 1x -timeout 90m -p 1 ./test/bench ./test/commands
+	go test -tags e2e -run '^$$' -bench . -benchtime 1x -timeout 90m -p 1 ./test/...
 
 fuzz: ## Run each fuzz test for FUZZTIME
 	@for package in $$(go list ./internal/... ./pkg/...); do \

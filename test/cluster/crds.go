@@ -32,6 +32,7 @@ var kinds = []struct {
 	group, version, kinds string
 }{
 	{"hypershift.openshift.io", "v1beta1", "HostedCluster HostedControlPlane NodePool HCPEtcdBackup AWSEndpointService"},
+	{"certificates.hypershift.openshift.io", "v1alpha1", "CertificateRevocationRequest"},
 	{clusterAPIGroup, "v1beta1", "Cluster MachineDeployment MachineSet Machine MachineHealthCheck"},
 	{"infrastructure.cluster.x-k8s.io", "v1beta2", "AWSCluster AWSMachine AWSMachineTemplate"},
 	{"infrastructure.cluster.x-k8s.io", "v1beta1", "AzureCluster AzureClusterIdentity AzureMachine AzureMachineTemplate"},

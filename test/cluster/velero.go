@@ -225,6 +225,18 @@ func (v *Velero) Command(t T, program string, args ...string) *exec.Cmd {
 	return cmd
 }
 
+// Run runs this project's binary as Command does, fails t unless it exits with
+// code, and returns what it printed.
+func (v *Velero) Run(t T, code int, args ...string) string {
+	t.Helper()
+	cmd := v.Command(t, Plugin(t), args...)
+	out, err := cmd.CombinedOutput()
+	if cmd.ProcessState == nil || cmd.ProcessState.ExitCode() != code {
+		t.Errorf("%s: %v, want exit code %d\n%s", strings.Join(args, " "), err, code, out)
+	}
+	return string(out)
+}
+
 // CLI runs the velero command, which must succeed, and returns its output.
 func (v *Velero) CLI(t T, args ...string) string {
 	t.Helper()

@@ -55,9 +55,9 @@ func (o *Operator) createCluster(ctx context.Context, hosted *unstructured.Unstr
 		return nil
 	}
 	cluster := fixture.New(fixture.Options{
-		Namespace: hosted.GetNamespace(), Name: hosted.GetName(), Platform: platformOf(hosted), ClusterAPIVersion: resource.Version,
+		Namespace: hosted.GetNamespace(), Name: hosted.GetName(), InfraID: text(hosted, "spec", "infraID"),
+		Platform: platformOf(hosted), ClusterAPIVersion: resource.Version,
 	}).All("Cluster")[0]
-	cluster.SetName(text(hosted, "spec", "infraID"))
 	return client.IgnoreAlreadyExists(o.create(ctx, cluster))
 }
 

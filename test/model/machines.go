@@ -114,7 +114,8 @@ func (o *Operator) listMachines(ctx context.Context, namespace string) ([]unstru
 func newScalable(version string, hosted, pool *unstructured.Unstructured) *unstructured.Unstructured {
 	size := max(number(pool, "spec", "replicas"), number(pool, "spec", "autoScaling", "min"))
 	scalable := fixture.New(fixture.Options{
-		Namespace: hosted.GetNamespace(), Name: hosted.GetName(), Platform: platformOf(pool), ClusterAPIVersion: version,
+		Namespace: hosted.GetNamespace(), Name: hosted.GetName(), InfraID: text(hosted, "spec", "infraID"),
+		Platform: platformOf(pool), ClusterAPIVersion: version,
 		Pools: []fixture.Pool{{Name: pool.GetName(), Replicas: int(size), InPlace: fixture.ScalableKind(pool) == "MachineSet"}},
 	}).Get(fixture.ScalableKind(pool), pool.GetName())
 	scalable.SetOwnerReferences(nil)
