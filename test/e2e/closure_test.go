@@ -23,7 +23,7 @@ func wantArchived(t *testing.T, archive cluster.Archive, c *fixture.Cluster) {
 	for _, obj := range c.Objects {
 		claim, _, _ := unstructured.NestedString(obj.Object, "spec", "claimRef", "name")
 		bootVolume := claim == fixture.BootImageCache || strings.HasSuffix(claim, "-rhcos")
-		if archive[cluster.KeyOf(obj)] == nil && !expect.IsBootImage(obj) && !bootVolume && obj.GetKind() != "VirtualMachineInstance" && obj.GetKind() != "StorageClass" {
+		if archive[cluster.KeyOf(obj)] == nil && !expect.IsKubeVirtNode(obj) && !bootVolume && obj.GetKind() != "VirtualMachineInstance" && obj.GetKind() != "StorageClass" {
 			t.Errorf("the archive lacks %s", cluster.KeyOf(obj))
 		}
 	}

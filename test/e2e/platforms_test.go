@@ -111,17 +111,17 @@ func TestEveryPlatformComesBackUnderTheModelledOperator(t *testing.T) {
 			}
 		}
 	})
-	t.Run("KubeVirt boot images are left out, whoever selects them", func(t *testing.T) {
+	t.Run("KubeVirt nodes are left out, whoever selects them", func(t *testing.T) {
 		byName := source.Backup(t, kubeVirt.Backup()).Expect(t, velerov1.BackupPhaseCompleted)
 		target.Restore(t, restoreFrom(byName, "")).Expect(t, velerov1.RestorePhaseCompleted)
 		named := byName.Archive(t)
 		wantArchived(t, named, kubeVirt)
 		for _, obj := range kubeVirt.Objects {
-			if (expect.IsBootImage(obj) || obj.GetKind() == "VirtualMachineInstance") && target.Live(t, obj) != nil {
+			if (expect.IsKubeVirtNode(obj) || obj.GetKind() == "VirtualMachineInstance") && target.Live(t, obj) != nil {
 				t.Errorf("%s was restored", cluster.KeyOf(obj))
 			}
 			// Velero 1.14 archives an item that a plugin leaves out.
-			if expect.IsBootImage(obj) && (archive[cluster.KeyOf(obj)] != nil || (named[cluster.KeyOf(obj)] != nil) != (source.Version == "1.14")) {
+			if expect.IsKubeVirtNode(obj) && (archive[cluster.KeyOf(obj)] != nil || (named[cluster.KeyOf(obj)] != nil) != (source.Version == "1.14")) {
 				t.Errorf("%s in the archive by label: %v, by namespace: %v", cluster.KeyOf(obj), archive[cluster.KeyOf(obj)] != nil, named[cluster.KeyOf(obj)] != nil)
 			}
 		}

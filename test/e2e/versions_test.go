@@ -48,7 +48,7 @@ func TestBackupsCrossVeleroVersions(t *testing.T) {
 			target.Restore(t, restoreOf(backup.Name)).Expect(t, velerov1.RestorePhaseCompleted)
 			expectIntact()
 			for _, obj := range hosted.Objects {
-				if expect.IsBootImage(obj) && target.Live(t, obj) != nil {
+				if expect.IsKubeVirtNode(obj) && target.Live(t, obj) != nil {
 					t.Errorf("%s was restored", cluster.KeyOf(obj))
 				}
 			}

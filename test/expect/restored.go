@@ -23,12 +23,15 @@ const (
 // notRestored reports whether a good restore leaves one of a fixture's objects
 // out. Velero provisions a volume anew.
 func notRestored(obj *unstructured.Unstructured) bool {
-	return slices.Contains([]string{"Pod", "VirtualMachineInstance", "PersistentVolume", "StorageClass"}, obj.GetKind()) || IsBootImage(obj)
+	return slices.Contains([]string{"Pod", "VirtualMachineInstance", "PersistentVolume", "StorageClass"}, obj.GetKind()) || IsKubeVirtNode(obj)
 }
 
-// IsBootImage reports whether an object of a KubeVirt fixture holds a node's system.
-func IsBootImage(obj *unstructured.Unstructured) bool {
-	return obj.GetName() == fixture.BootImageCache || strings.HasSuffix(obj.GetName(), "-rhcos")
+// IsKubeVirtNode reports whether a fixture's object is part of a KubeVirt node, or
+// the image cache. By default none comes back.
+func IsKubeVirtNode(obj *unstructured.Unstructured) bool {
+	infra, _, _ := unstructured.NestedString(obj.Object, "spec", "infrastructureRef", "kind")
+	return infra == "KubevirtMachine" || obj.GetKind() == "KubevirtMachine" || obj.GetKind() == "VirtualMachine" ||
+		obj.GetName() == fixture.BootImageCache || strings.HasSuffix(obj.GetName(), "-rhcos")
 }
 
 // Unharmed fails if the modelled operator has cost c a Secret or a node.
