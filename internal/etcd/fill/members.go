@@ -1,0 +1,205 @@
+package fill
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
+)
+
+// Members is the main etcd of one control plane. A job goes Start, Poll until it
+// is Done, Finish until that is, and Forget. Each call can be made again, and
+// none waits. Another job may be started in place of Finish.
+type Members struct {
+	Client    *kube.Client
+	Namespace string
+	// Sign is called only for a job that downloads.
+	Sign Signer
+}
+
+// Started returns the job that has been started and not forgotten, or nil.
+func (m Members) Started(ctx context.Context) (*Job, error) {
+	o, err := m.read(ctx)
+	if o == nil {
+		return nil, err
+	}
+	return &o.Job, nil
+}
+
+// Start begins a job, or another attempt at it, which passes over the members
+// that are done. It stops etcd if that runs. Where HyperShift has made no
+// StatefulSet, one is made from template.
+func (m Members) Start(ctx context.Context, job Job, template *Template) error {
+	earlier, err := m.read(ctx)
+	if err != nil {
+		return err
+	}
+	if earlier != nil && earlier.Finishing && earlier.Job == job {
+		return nil // etcd may be serving the result
+	}
+	o := &order{Job: job, Attempt: NewID(), Template: template, secret: &corev1.Secret{}}
+	if earlier != nil {
+		o.secret = earlier.secret
+	}
+	o.secret.Namespace, o.secret.Name = m.Namespace, Name
+	o.secret.Data = map[string][]byte{curlKey: {}, caKey: {}}
+	markTemporary(o.secret)
+	if job.downloads() {
+		if err := o.sign(ctx, m.Sign); err != nil {
+			return err
+		}
+	}
+	if err := m.write(ctx, o); err != nil {
+		return err
+	}
+	if earlier != nil && template != nil {
+		if err := m.dropEarlierVolumes(ctx); err != nil {
+			return err
+		}
+	}
+	_, err = m.runJob(ctx, o)
+	return err
+}
+
+// Poll says how far the job has come, and keeps it going. With no job it is Done.
+func (m Members) Poll(ctx context.Context) (State, error) {
+	o, err := m.read(ctx)
+	if o == nil {
+		return State{Done: err == nil}, err
+	}
+	if o.Finishing {
+		return State{Done: true, Filled: o.Job.Members, Members: o.Job.Members}, nil
+	}
+	pods, err := m.runJob(ctx, o)
+	if errors.Is(err, errNoStatefulSet) {
+		return State{Members: o.Job.Members, Failure: err.Error()}, nil
+	} else if err != nil {
+		return State{}, err
+	}
+	state, failing := stateOf(o.Job, m.Namespace, pods)
+	if state.Done || state.Failure != "" || !o.needsSigning(time.Now(), failing) {
+		return state, nil
+	}
+	if err := o.sign(ctx, m.Sign); err != nil {
+		return state, err
+	}
+	return state, m.write(ctx, o)
+}
+
+// runJob has the StatefulSet run this attempt, and returns the Pods that do.
+func (m Members) runJob(ctx context.Context, o *order) ([]corev1.Pod, error) {
+	if err := m.takeOver(ctx, o); err != nil {
+		return nil, err
+	}
+	current, _, err := m.deletePods(ctx, func(pod *corev1.Pod) bool { return pod.Annotations[attemptAnnotation] != o.Attempt })
+	return current, err
+}
+
+// deletePods is needed because a rolling update waits for Pods to be ready. It
+// returns the members' Pods that stay, and how many have yet to go.
+func (m Members) deletePods(ctx context.Context, unwanted func(*corev1.Pod) bool) (staying []corev1.Pod, going int, err error) {
+	var pods corev1.PodList
+	if err := m.Client.List(ctx, &pods, client.InNamespace(m.Namespace), client.MatchingLabels{"app": hypershift.EtcdName}); err != nil {
+		return nil, 0, fmt.Errorf("listing etcd's Pods in %s: %w", m.Namespace, err)
+	}
+	for _, pod := range pods.Items {
+		switch {
+		case !hypershift.IsEtcdPod(pod.Name):
+		case !unwanted(&pod):
+			staying = append(staying, pod)
+		case pod.DeletionTimestamp != nil:
+			going++
+		default:
+			going++
+			// Its successor has the same name.
+			if err := m.Client.Delete(ctx, &pod, client.Preconditions{UID: &pod.UID}); client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
+				return nil, 0, fmt.Errorf("deleting Pod %s/%s: %w", m.Namespace, pod.Name, err)
+			}
+		}
+	}
+	return staying, going, nil
+}
+
+// Finish gives HyperShift's StatefulSet its own Pods back, which starts etcd, or
+// deletes the one that Start made. It reports whether the job's Pods are gone.
+func (m Members) Finish(ctx context.Context) (bool, error) {
+	o, err := m.read(ctx)
+	if o == nil {
+		return err == nil, err
+	}
+	if !o.Finishing {
+		o.Finishing = true
+		if err := m.write(ctx, o); err != nil {
+			return false, err
+		}
+	}
+	if err := m.giveBack(ctx); err != nil {
+		return false, err
+	}
+	_, going, err := m.deletePods(ctx, func(pod *corev1.Pod) bool { return pod.Labels[hypershift.FillLabel] != "" })
+	return err == nil && going == 0, err
+}
+
+// Forget removes the last traces of a job that is finished.
+func (m Members) Forget(ctx context.Context) error {
+	claims, err := m.ownClaims(ctx)
+	if err != nil {
+		return err
+	}
+	for _, claim := range claims {
+		if err := m.Client.Edit(ctx, claim, func(obj *unstructured.Unstructured) { kube.Unlabel(obj, hypershift.FillLabel) }); err != nil {
+			return err
+		}
+	}
+	return m.Client.Remove(ctx, m.secretID())
+}
+
+// Abandon ends a Fill however far it has come. Its claims keep their label, by
+// which a later one knows that they are not in its way.
+func (m Members) Abandon(ctx context.Context) error {
+	if err := m.giveBack(ctx); err != nil {
+		return err
+	}
+	return m.Client.Remove(ctx, m.secretID())
+}
+
+func (m Members) secretID() ordering.ID { return ordering.NewID(hypershift.Secrets, m.Namespace, Name) }
+
+// ownClaims returns those that were made for a job, which get the label from
+// their StatefulSet's selector.
+func (m Members) ownClaims(ctx context.Context) ([]*unstructured.Unstructured, error) {
+	return m.Client.All(ctx, hypershift.PersistentVolumeClaims, m.Namespace, client.HasLabels{hypershift.FillLabel})
+}
+
+// dropEarlierVolumes lets a new attempt have another storage class, which
+// neither a StatefulSet nor a claim can be given. A claim with a volume stays.
+func (m Members) dropEarlierVolumes(ctx context.Context) error {
+	set, err := m.Client.Find(ctx, m.setID())
+	if err != nil || set == nil || !isOwn(set) {
+		return err
+	}
+	claims, err := m.ownClaims(ctx)
+	if err != nil {
+		return err
+	}
+	if err := m.Client.Remove(ctx, m.setID()); err != nil {
+		return err
+	}
+	for _, claim := range claims {
+		if hypershift.String(claim, "spec", "volumeName") == "" {
+			if err := m.Client.Remove(ctx, ordering.IDOf(claim)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,105 @@
+package fill
+
+import (
+	_ "embed"
+	"fmt"
+	"strconv"
+	"strings"
+
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+)
+
+//go:embed fill.sh
+var script string
+
+const (
+	// Name is that of the init container which runs the script, and of its Secret.
+	Name = "etcd-fill"
+	// refused is the script's exit code for a failure that no retry mends.
+	refused = 64
+
+	// attemptAnnotation tells the Pods of one Start from those of an earlier one.
+	attemptAnnotation = hypershift.Prefix + "etcd-fill-attempt"
+
+	sourcePath, scratchPath = "/etc/etcd-fill", "/var/tmp/etcd-fill"
+	curlKey, caKey          = "curl.conf", "ca.crt"
+)
+
+// MemberName returns the name of a member, which is its Pod's.
+func MemberName(ordinal int) string { return hypershift.EtcdName + "-" + strconv.Itoa(ordinal) }
+
+// ClaimName returns the name of a member's PersistentVolumeClaim.
+func ClaimName(ordinal int) string { return dataVolume + "-" + MemberName(ordinal) }
+
+func peerURL(member, namespace string) string {
+	return fmt.Sprintf("https://%s.etcd-discovery.%s.svc:2380", member, namespace)
+}
+
+// markTemporary labels an object as ours, and keeps it out of backups.
+func markTemporary(obj metav1.Object) {
+	kube.Label(obj, hypershift.FillLabel, "true")
+	kube.Label(obj, velerov1.ExcludeFromBackupLabel, "true")
+}
+
+// podFor turns etcd's Pod into one that runs a job. All that decides where and
+// as whom it runs stays, since a new volume is made where its first Pod is.
+func podFor(etcdPod corev1.PodTemplateSpec, namespace string, job Job, attempt string) (corev1.PodTemplateSpec, error) {
+	pod := *etcdPod.DeepCopy()
+	etcd, data, err := etcdContainer(&pod.Spec)
+	if err != nil {
+		return pod, fmt.Errorf("StatefulSet %s/%s: %w", namespace, hypershift.EtcdName, err)
+	}
+	// It stays until all are done: the others are placed away from it meanwhile.
+	wait := corev1.Container{
+		Name: "wait", Command: []string{"sleep", "infinity"},
+		Image: etcd.Image, ImagePullPolicy: etcd.ImagePullPolicy, SecurityContext: etcd.SecurityContext, Resources: etcd.Resources,
+	}
+	work := wait
+	work.Name, work.Command, work.Env = Name, []string{"/bin/sh", "-c", script}, environment(namespace, job, data.MountPath)
+	work.TerminationMessagePolicy = corev1.TerminationMessageFallbackToLogsOnError
+	work.VolumeMounts = []corev1.VolumeMount{data, {Name: "source", MountPath: sourcePath, ReadOnly: true}, {Name: "scratch", MountPath: scratchPath}}
+
+	pod.Spec.InitContainers, pod.Spec.Containers = []corev1.Container{work}, []corev1.Container{wait}
+	pod.Spec.Volumes = []corev1.Volume{
+		// A file, unlike a variable, follows its Secret when the URL is signed again.
+		{Name: "source", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{
+			SecretName: Name, Items: []corev1.KeyToPath{{Key: curlKey, Path: curlKey}, {Key: caKey, Path: caKey}},
+		}}},
+		{Name: "scratch", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}},
+	}
+	// Nobody sets this condition, so the Pod never counts as a ready member.
+	pod.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: hypershift.Prefix + "serves-etcd"}}
+	pod.Spec.AutomountServiceAccountToken = new(false)
+	pod.Spec.TerminationGracePeriodSeconds = new(int64(1))
+	kube.Label(&pod, "app", hypershift.EtcdName)
+	markTemporary(&pod)
+	kube.Annotate(&pod, attemptAnnotation, attempt)
+	return pod, nil
+}
+
+func environment(namespace string, job Job, volume string) []corev1.EnvVar {
+	peers := make([]string, job.Members)
+	for i := range peers {
+		peers[i] = MemberName(i) + "=" + peerURL(MemberName(i), namespace)
+	}
+	return []corev1.EnvVar{
+		{Name: "MEMBER", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.name"}}},
+		{Name: "PEER_URL", Value: peerURL("$(MEMBER)", namespace)},
+		{Name: "PEERS", Value: strings.Join(peers, ",")},
+		{Name: "ACTION", Value: string(job.Action)},
+		{Name: "JOB", Value: job.ID},
+		{Name: "KEPT", Value: job.Kept()},
+		{Name: "UNDONE", Value: job.Undone()},
+		{Name: "BUMP", Value: strconv.FormatInt(job.Bump, 10)},
+		{Name: "SIZE", Value: strconv.FormatInt(job.Snapshot.Size, 10)},
+		{Name: "SHA256", Value: job.Snapshot.SHA256},
+		{Name: "VOLUME", Value: volume},
+		{Name: "SOURCE", Value: sourcePath},
+		{Name: "SCRATCH", Value: scratchPath},
+	}
+}
