@@ -101,9 +101,6 @@ func (r *Run) startSnapshot(ctx context.Context, log logrus.FieldLogger, cluster
 	if err := etcd.TrySigning(ctx, location, r.backup.Name, cluster.ControlPlane(), settings.SignedURLLifetime); err != nil {
 		log.Errorf("HostedCluster %s: a restore could not hand its etcd snapshot to HyperShift: %v.", cluster.Key(), err)
 	}
-	if cluster.EtcdMembers() > 1 {
-		log.Warnf("HostedCluster %s %s", cluster.Key(), hypershift.SplitBrainWarning)
-	}
 	return nil
 }
 

@@ -89,9 +89,21 @@ func TestEtcdSnapshots(t *testing.T) {
 	}
 	runScenarios(t, map[string]scenario{
 		"a file cannot tell": {change: recorded((*saved).snapshotURL, "EtcdNotChecked hosted")},
-		"three members":      {fixture.Options{EtcdMembers: 3}, recorded((*saved).snapshotURL, "EtcdNotChecked hosted", "EtcdSplitBrainRisk hosted")},
-		"taking it failed":   {change: recorded(func(*saved) string { return "" }, "EtcdDataMissing hosted")},
-		"another's folder":   {change: recorded(func(s *saved) string { return strings.Replace(s.snapshotURL(), "hosted", "other", 1) }, "EtcdSnapshotUnusable hosted")},
+		"three members":      {fixture.Options{EtcdMembers: 3}, recorded((*saved).snapshotURL, "EtcdNotChecked hosted")},
+		"three members, and nothing to fill them by": {fixture.Options{EtcdMembers: 3}, func(s *saved) []string {
+			s.Remove("StatefulSet", "etcd")
+			for _, pod := range []string{"etcd-0", "etcd-1", "etcd-2"} {
+				s.Remove("Pod", pod)
+			}
+			return recorded((*saved).snapshotURL, "EtcdNotChecked hosted", "EtcdSplitBrainRisk hosted")(s)
+		}},
+		"upstream's is of a first cluster that the backup lacks": {change: func(s *saved) []string {
+			s.HostedCluster().SetAnnotations(map[string]string{hypershift.UpstreamSnapshotAnnotation: "s3://bucket/backups/nightly/etcd-backup/1.db"})
+			s.backup.Spec.IncludedNamespaces = []string{s.Namespace, s.Namespace + "-gone", s.ControlPlaneNamespace}
+			return []string{"EtcdSnapshotShared hosted", "HashInputsNotChecked hosted"}
+		}},
+		"taking it failed": {change: recorded(func(*saved) string { return "" }, "EtcdDataMissing hosted")},
+		"another's folder": {change: recorded(func(s *saved) string { return strings.Replace(s.snapshotURL(), "hosted", "other", 1) }, "EtcdSnapshotUnusable hosted")},
 		"upstream's is of the first cluster": {change: func(s *saved) []string {
 			byUpstream(s)
 			return []string{"EtcdSnapshotShared other", "EtcdNotChecked hosted", "HashInputsNotChecked hosted", "HashInputsNotChecked other"}

@@ -2,7 +2,6 @@ package restore
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"path"
 	"strings"
@@ -16,51 +15,74 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/objectstore"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
-// seedCluster gives a HostedCluster the URL of its etcd snapshot, if the backup
-// took one. The field can never be changed, so any doubt refuses the cluster.
+// seedCluster sees to it that a HostedCluster's etcd gets the backup's snapshot,
+// if there is one. An etcd that starts empty cannot be told from a sound one, so
+// any doubt refuses the cluster.
 func (r *Run) seedCluster(ctx context.Context, it *Item, live *unstructured.Unstructured, record *hypershift.Record) error {
 	cluster := hypershift.Cluster{Unstructured: it.Unstructured}
-	seeded := record != nil && record.Method == hypershift.EtcdSnapshot
+	seeded := record != nil && record.Method.TakesSnapshot()
 	r.seeded[cluster.ControlPlane()] = seeded
+	kube.Unannotate(it, hypershift.FillAnnotation)
 	if live != nil {
-		url := hypershift.Cluster{Unstructured: live}.SnapshotURL()
-		if seeded && hold.IsHeld(live) && !strings.Contains(url, snapshotTail(record.SnapshotURL)) {
-			return errors.New("an unfinished restore created it from other etcd data than this backup's, and that cannot be changed; " +
-				"finish that restore, or run `verify --fix`, delete the cluster and restore again")
-		}
-		if seeded && !hold.IsHeld(live) {
-			it.Log.Warnf("HostedCluster %s exists, so its etcd is not taken back to the snapshot; for that, delete the cluster first.", cluster.Key())
-		}
-		return setSnapshotURL(it, url)
+		return r.seedLiveCluster(ctx, it, live, record)
 	}
 	plane, err := r.client.Find(ctx, ordering.NewID(hypershift.HostedControlPlanes, cluster.ControlPlane(), it.ID.Name))
 	switch {
 	case err != nil:
 		return err
 	case plane != nil && seeded:
-		return fmt.Errorf("HostedControlPlane %s/%s is left from before, and can never be given the etcd snapshot; delete it and etcd's claims, and restore again",
-			cluster.ControlPlane(), it.ID.Name)
-	case plane != nil: // HyperShift copies the field there, and may not change it
-		return setSnapshotURL(it, hypershift.Cluster{Unstructured: plane}.SnapshotURL())
+		return fmt.Errorf("HostedControlPlane %s/%s is left from before, and can never be given the etcd snapshot; delete it and etcd's PersistentVolumeClaims, and restore again. "+
+			"That destroys etcd's present data, and if it is annotated %s/cleanup-cloud-resources, the guest's volumes and load balancers too",
+			cluster.ControlPlane(), it.ID.Name, hypershift.Group)
+	case plane != nil: // HyperShift copies these fields there, and may not change them
+		return copyEtcdStorage(it, plane)
+	}
+	if err := r.mapEtcdClass(ctx, it); err != nil {
+		return err
+	}
+	if seeded {
+		return r.useSnapshot(ctx, it, record)
+	}
+	if volumes := r.restore.Spec.RestorePVs; record != nil && record.Method == hypershift.VolumeSnapshot && volumes != nil && !*volumes {
+		it.Log.Warnf("HostedCluster %s: the backup holds etcd as volumes, and restorePVs is false; unless they are a file-system backup, etcd starts empty.", cluster.Key())
+	}
+	return nil
+}
+
+func (r *Run) seedLiveCluster(ctx context.Context, it *Item, live *unstructured.Unstructured, record *hypershift.Record) error {
+	cluster := hypershift.Cluster{Unstructured: live}
+	seeded, rollback := r.seeded[cluster.ControlPlane()], fmt.Sprintf("`%s rollback %s --backup %s`", report.Program(), cluster.Key(), r.restore.Spec.BackupName)
+	if err := copyEtcdStorage(it, live); err != nil {
+		return err
+	}
+	earlier, unfilled := live.GetAnnotations()[hypershift.FillAnnotation]
+	switch {
+	case unfilled && seeded:
+		return r.fillAgain(ctx, it, live, record)
+	case unfilled:
+		return fmt.Errorf("an unfinished restore of backup %s is to fill its etcd from a snapshot, and this backup has none; restore one that has", earlier)
 	case !seeded:
-		if volumes := r.restore.Spec.RestorePVs; record != nil && record.Method == hypershift.VolumeSnapshot && volumes != nil && !*volumes {
-			it.Log.Warnf("HostedCluster %s: the backup holds etcd as volumes, and restorePVs is false; unless they are a file-system backup, etcd starts empty.", cluster.Key())
-		}
-		return nil
+	case !hold.IsHeld(live):
+		it.Log.Warnf("HostedCluster %s exists, so its etcd is not taken back to the snapshot; for that, run %s, which keeps its nodes.", cluster.Key(), rollback)
+	case !r.hasThisSnapshot(cluster, record):
+		return fmt.Errorf("an unfinished restore created it from other etcd data than this backup's; finish that restore, and then run %s. "+
+			"Do not delete the cluster: that destroys its machines", rollback)
 	}
-	signed, err := r.signSnapshot(ctx, cluster, record)
-	if err != nil {
-		return fmt.Errorf("it would start with an empty etcd: %w", err)
+	return nil
+}
+
+// hasThisSnapshot reports whether the restore that created a cluster used the same one.
+func (r *Run) hasThisSnapshot(live hypershift.Cluster, record *hypershift.Record) bool {
+	if url := live.SnapshotURL(); url != "" {
+		return strings.Contains(url, snapshotTail(record.SnapshotURL))
 	}
-	if cluster.EtcdMembers() > 1 {
-		it.Log.Warnf("HostedCluster %s %s", cluster.Key(), hypershift.SplitBrainWarning)
-	}
-	it.Log.Infof("HostedCluster %s: etcd must fetch its snapshot by %s, when the signed URL expires", cluster.Key(), signed.Expires.UTC().Format(time.RFC3339))
-	return setSnapshotURL(it, signed.URL)
+	return live.GetLabels()[velerov1.BackupNameLabel] == label.GetValidName(r.restore.Spec.BackupName)
 }
 
 // snapshotTail is what a snapshot's URL keeps under any endpoint or signature.
@@ -68,38 +90,16 @@ func snapshotTail(url string) string {
 	return path.Join(path.Base(path.Dir(url)), path.Base(url))
 }
 
-func setSnapshotURL(it *Item, url string) error {
-	if url == "" {
-		return nil
-	}
-	return unstructured.SetNestedStringSlice(it.Object, []string{url}, hypershift.SnapshotURLPath...)
-}
-
-func (r *Run) signSnapshot(ctx context.Context, cluster hypershift.Cluster, record *hypershift.Record) (objectstore.Signed, error) {
-	if record.SnapshotURL == "" {
-		return objectstore.Signed{}, errors.New("the backup was to take an etcd snapshot, and that failed; use another backup")
-	}
-	if record.Upstream {
-		if err := r.refuseOthersSnapshot(ctx, cluster); err != nil {
-			return objectstore.Signed{}, err
+// copyEtcdStorage gives an item the fields that can never change in its live twin.
+func copyEtcdStorage(it *Item, from *unstructured.Unstructured) error {
+	for _, path := range [][]string{hypershift.SnapshotURLPath, hypershift.EtcdClassPath} {
+		if value, ok, _ := unstructured.NestedFieldNoCopy(from.Object, path...); ok {
+			if err := unstructured.SetNestedField(it.Object, value, path...); err != nil {
+				return err
+			}
 		}
 	}
-	if err := r.refuseLeftoverClaims(ctx, cluster.ControlPlane()); err != nil {
-		return objectstore.Signed{}, err
-	}
-	settings, err := r.settings(ctx)
-	if err != nil {
-		return objectstore.Signed{}, err
-	}
-	location, err := r.openLocation(ctx)
-	if err != nil {
-		return objectstore.Signed{}, err
-	}
-	signed, err := etcd.Sign(ctx, location, record, cluster.ControlPlane(), settings.SignedURLLifetime)
-	if err != nil {
-		return signed, fmt.Errorf("%w; mend that and restore again, or use another backup", err)
-	}
-	return signed, nil
+	return nil
 }
 
 func (r *Run) openLocation(ctx context.Context) (*objectstore.Location, error) {
@@ -120,16 +120,6 @@ func (r *Run) upstreamSubject(ctx context.Context) (string, error) {
 	return s.Backup.FirstControlPlane(), err
 }
 
-func (r *Run) refuseOthersSnapshot(ctx context.Context, cluster hypershift.Cluster) error {
-	subject, err := r.upstreamSubject(ctx)
-	if err != nil || subject == "" || subject == cluster.ControlPlane() {
-		return err
-	}
-	return fmt.Errorf("upstream's plugin took one etcd snapshot for this whole backup, of the first control plane that it names, %s; "+
-		"use a backup of this cluster alone, or if the snapshot is this cluster's, annotate the Restore %s=%s",
-		subject, hypershift.SnapshotOwnerAnnotation, cluster.Key())
-}
-
 // refuseLeftoverClaims lets pass only claims that this restore has created:
 // they are empty, or hold this same backup's data.
 func (r *Run) refuseLeftoverClaims(ctx context.Context, controlPlane string) error {
@@ -137,15 +127,15 @@ func (r *Run) refuseLeftoverClaims(ctx context.Context, controlPlane string) err
 	for _, claim := range claims {
 		created := claim.GetCreationTimestamp()
 		ours := claim.GetLabels()[velerov1.RestoreNameLabel] == label.GetValidName(r.restore.Name) && !created.Before(&r.restore.CreationTimestamp)
-		if hypershift.IsEtcdClaim(claim.GetName()) && !ours {
-			return fmt.Errorf("PersistentVolumeClaim %s/%s is left from before, and etcd ignores a snapshot when it finds data; delete etcd's claims and restore again",
+		if hypershift.IsEtcdClaim(claim.GetName()) && !ours && claim.GetLabels()[hypershift.FillLabel] == "" {
+			return fmt.Errorf("PersistentVolumeClaim %s/%s is left from before, and etcd ignores a snapshot when it finds data; delete etcd's claims, which destroys that data, and restore again",
 				controlPlane, claim.GetName())
 		}
 	}
 	return err
 }
 
-// controlPlane copies its HostedCluster's snapshot URL. A different one would
+// controlPlane copies its HostedCluster's etcd storage. A different one would
 // make HyperShift's every update of the HostedControlPlane fail.
 func (r *Run) controlPlane(ctx context.Context, it *Item) error {
 	var clusterID ordering.ID
@@ -159,7 +149,7 @@ func (r *Run) controlPlane(ctx context.Context, it *Item) error {
 	if err != nil {
 		return err
 	}
-	seeded := r.seeded[it.ID.Namespace] || record != nil && record.Method == hypershift.EtcdSnapshot
+	seeded := r.seeded[it.ID.Namespace] || record != nil && record.Method.TakesSnapshot()
 	r.seeded[it.ID.Namespace], r.archived[it.ID.Namespace] = seeded, true
 	hold.ForgetEarlierRestore(it.Unstructured)
 
@@ -171,15 +161,15 @@ func (r *Run) controlPlane(ctx context.Context, it *Item) error {
 	if err != nil {
 		return err
 	}
-	url := ""
-	if source != nil {
-		url = hypershift.Cluster{Unstructured: source}.SnapshotURL()
-	}
-	if seeded && !exists && url == "" {
+	// A HostedCluster that is held has been given the snapshot, one way or the other.
+	if seeded && !exists && (source == nil || !hold.IsHeld(source) && hypershift.Cluster{Unstructured: source}.SnapshotURL() == "") {
 		return fmt.Errorf("it would start with an empty etcd: the backup holds etcd as a snapshot, and %s was not restored with it; "+
 			"see the error for that, or include it in the restore", clusterID)
 	}
-	return setSnapshotURL(it, url)
+	if source == nil {
+		return nil
+	}
+	return copyEtcdStorage(it, source)
 }
 
 // isSeeded reports whether a control plane's etcd comes from a snapshot. Its

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/fill"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
@@ -21,8 +22,8 @@ const ownedReason = "its controller makes a new one"
 // owner, so it would run beside its replacement, with stale settings. Velero
 // restores file-system data only through the Pod, so such a Pod stays.
 func (r *Run) pod(ctx context.Context, it *Item) error {
-	if it.skipIfMarked() {
-		return nil
+	if err := r.nodePart(ctx, it); err != nil || it.Skipped {
+		return err
 	}
 	if metav1.GetControllerOf(it.Archived) == nil {
 		return nil
@@ -67,12 +68,16 @@ func (r *Run) statefulSet(ctx context.Context, it *Item) error {
 	if hosted, err := r.isControlPlane(ctx, it.ID.Namespace); !hosted {
 		return err
 	}
+	// The backup may have been taken in mid-rollback.
+	if err := fill.SwapBack(it.Unstructured); err != nil {
+		return err
+	}
 	return r.etcdWorkload(ctx, it, "spec", "template", "spec")
 }
 
-// etcdWorkload skips etcd's Pod or StatefulSet where HyperShift has to make one
-// that fetches the snapshot. Else it drops the init container through which an
-// earlier restore fetched its own, by a URL long expired.
+// etcdWorkload skips etcd's Pod or StatefulSet where it would start before the
+// snapshot is in; HyperShift makes its own. Else it drops the init container
+// through which an earlier restore fetched its own, by a URL long expired.
 func (r *Run) etcdWorkload(ctx context.Context, it *Item, podSpec ...string) error {
 	seeded, err := r.isSeeded(ctx, it, it.ID.Namespace)
 	if seeded {

@@ -60,6 +60,8 @@ func restoreOperationID(ops []restore.Operation) string {
 			parts[i] = encode("named", op.Namespace)
 		case restore.NodesOp:
 			parts[i] = encode("nodes", op.ControlPlane)
+		case restore.RepairEtcdOp:
+			parts[i] = encode("repair-etcd", op.Namespace, op.Name)
 		}
 	}
 	return strings.Join(parts, ",")
@@ -77,6 +79,8 @@ func parseRestoreOperations(id string) ([]restore.Operation, error) {
 			ops = append(ops, restore.NamedOp{Namespace: a})
 		case "nodes":
 			ops = append(ops, restore.NodesOp{ControlPlane: a})
+		case "repair-etcd":
+			ops = append(ops, restore.RepairEtcdOp{Namespace: a, Name: b})
 		default:
 			return nil, unknownOperation(id)
 		}

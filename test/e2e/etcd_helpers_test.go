@@ -5,7 +5,6 @@ package e2e
 import (
 	"cmp"
 	"encoding/json"
-	"encoding/pem"
 	"fmt"
 	"io"
 	"net/http"
@@ -57,6 +56,7 @@ func (f *etcdFleet) add(opts fixture.Options) *fixture.Cluster {
 	opts.Namespace, opts.Platform, opts.Pools = f.namespace, fixture.None, []fixture.Pool{}
 	opts.Labels = map[string]string{"cluster": opts.Name}
 	c := fixture.New(opts)
+	c.SetRelease("4.22.0")
 	c.Objects = slices.DeleteFunc(c.Objects, func(o *unstructured.Unstructured) bool {
 		return o.GetNamespace() == c.ControlPlaneNamespace && o.GetKind() != "HostedControlPlane" && o.GetName() != "root-ca" &&
 			o.GetKind() != "StatefulSet" && o.GetLabels()["app"] != "etcd"
@@ -204,15 +204,6 @@ func frontWithTLS(t *testing.T, store *cluster.Store, servers ...*cluster.Velero
 		editLocation(t, v, func(spec *velerov1.BackupStorageLocationSpec) { spec.Config["publicUrl"] = front.URL })
 	}
 	return front
-}
-
-// reachThrough has a server reach the store through front, trusting it by caCert.
-func reachThrough(t *testing.T, v *cluster.Velero, front *httptest.Server) {
-	t.Helper()
-	editLocation(t, v, func(spec *velerov1.BackupStorageLocationSpec) {
-		spec.Config["s3Url"] = front.URL
-		spec.ObjectStorage.CACert = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: front.Certificate().Raw})
-	})
 }
 
 func editLocation(t *testing.T, v *cluster.Velero, edit func(*velerov1.BackupStorageLocationSpec)) {

@@ -53,17 +53,15 @@ func TestEtcdSnapshotsOfTwoClustersOutlastARestartAndComeBack(t *testing.T) {
 	t.Parallel()
 	const kms, stale = "arn:aws:kms:us-east-1:123456789012:key/etcd", "https://store.example.com/earlier.db?X-Amz-Signature=expired"
 	source, target := cluster.StartPair(t, cluster.VeleroOptions{})
-	front := frontWithTLS(t, source.Store, source)
-	reachThrough(t, target, front)
-	fleet := newEtcdFleet("one")
-	fleet.add(fixture.Options{Name: "three", EtcdMembers: 3})
+	front := frontWithTLS(t, source.Store, source, target)
+	fleet := newEtcdFleet("one", "two")
 	setField(t, fleet.clusters["one"].HostedCluster(), map[string]any{"platform": "AWS", "aws": map[string]any{"kmsKeyARN": kms}}, "spec", "etcd", "managed", "backup")
 	for _, kind := range []string{"HostedCluster", "HostedControlPlane"} {
 		setField(t, fleet.clusters["one"].Get(kind, "one"), []any{stale}, etcdURLPath...)
 	}
 	fleet.apply(t, source.APIServer)
 	controller, operator := useEtcdSnapshots(t, source, model.EtcdBackupOptions{
-		Outcomes: map[string]model.Outcome{fleet.plane("one"): model.Running, fleet.plane("three"): model.Unhealthy},
+		Outcomes: map[string]model.Outcome{fleet.plane("one"): model.Running, fleet.plane("two"): model.Unhealthy},
 	})
 
 	// Both requests stand while neither has ended, and the backup waits.
@@ -71,11 +69,11 @@ func TestEtcdSnapshotsOfTwoClustersOutlastARestartAndComeBack(t *testing.T) {
 	spec.Name = "a.name.of-more-than-sixty-three-characters-" + strings.Repeat("x", 30)
 	name := source.StartBackup(t, spec)
 	source.WaitBackup(t, name, velerov1.BackupPhaseWaitingForPluginOperations).Expect(t, velerov1.BackupPhaseWaitingForPluginOperations)
-	one, three := awaitReason(t, controller, fleet.plane("one"), "BackupInProgress"), awaitReason(t, controller, fleet.plane("three"), "EtcdUnhealthy")
+	one, two := awaitReason(t, controller, fleet.plane("one"), "BackupInProgress"), awaitReason(t, controller, fleet.plane("two"), "EtcdUnhealthy")
 	if len(one.GetName()) > 63 || !strings.HasPrefix(one.GetName(), "oadp-a-name") {
 		t.Errorf("the request is named %s", one.GetName())
 	}
-	if got := []string{textAt(one, "spec", "storage", "s3", "kmsKeyARN"), textAt(three, "spec", "storage", "s3", "kmsKeyARN")}; !slices.Equal(got, []string{kms, ""}) {
+	if got := []string{textAt(one, "spec", "storage", "s3", "kmsKeyARN"), textAt(two, "spec", "storage", "s3", "kmsKeyARN")}; !slices.Equal(got, []string{kms, ""}) {
 		t.Errorf("the requests' KMS keys are %q", got)
 	}
 	wantCredentials(t, source.APIServer, operator, 2)
@@ -85,14 +83,13 @@ func TestEtcdSnapshotsOfTwoClustersOutlastARestartAndComeBack(t *testing.T) {
 	controller.Set(fleet.plane("one"), model.Succeed)
 	awaitReason(t, controller, fleet.plane("one"), "BackupSucceeded")
 	source.Restart(t)
-	controller.Set(fleet.plane("three"), model.Succeed)
+	controller.Set(fleet.plane("two"), model.Succeed)
 	backup := source.WaitBackup(t, name).Expect(t, velerov1.BackupPhaseCompleted)
 	wantCredentials(t, source.APIServer, operator, 0)
 	warnings := backup.Warnings(t)
 	wantMessage(t, warnings, "custom endpoint")
-	wantMessage(t, warnings, "/three has a three-member etcd", "OCPBUGS-99534")
-	if len(warnings) != 2 {
-		t.Errorf("want those two warnings, got %q", warnings)
+	if len(warnings) != 1 {
+		t.Errorf("want that one warning, got %q", warnings)
 	}
 	archive := backup.Archive(t)
 	for _, name := range fleet.order {
@@ -125,10 +122,9 @@ func TestEtcdSnapshotsOfTwoClustersOutlastARestartAndComeBack(t *testing.T) {
 		}
 		fleet.wantAbsent(t, target.APIServer, name, "StatefulSet/etcd", "Pod/etcd-0", "PersistentVolumeClaim/data-etcd-0")
 	}
-	if bytes.Equal(controller.Uploaded(fleet.plane("one")), controller.Uploaded(fleet.plane("three"))) {
+	if bytes.Equal(controller.Uploaded(fleet.plane("one")), controller.Uploaded(fleet.plane("two"))) {
 		t.Error("the two snapshots are equal, so a mix-up would not show")
 	}
-	wantMessage(t, strings.Split(restore.Log(t), "\n"), "level=warning", "/three has a three-member etcd")
 
 	// A second restore meets the immutable field, and leaves it alone.
 	before := fleet.seedURL(t, target.APIServer, "one")
@@ -164,11 +160,10 @@ func TestEtcdSnapshotThatCannotBeUsedCostsThatClusterAlone(t *testing.T) {
 		why     string
 	}{
 		"failed":    {model.Fail, "BackupFailed: The Job passed its deadline"},
-		"rejected":  {model.Reject, "BackupRejected: Another Job is active"},
 		"no-url":    {model.SucceedWithoutURL, "succeeded without a snapshot URL"},
 		"elsewhere": {model.SucceedElsewhere, "no such object"},
 	}
-	fleet := newEtcdFleet("good", "failed", "rejected", "no-url", "elsewhere", "emptied", "outside", "swapped", "claim", "plane")
+	fleet := newEtcdFleet("good", "failed", "no-url", "elsewhere", "emptied", "outside", "swapped", "claim", "plane")
 	fleet.apply(t, source.APIServer)
 	outcomes := map[string]model.Outcome{}
 	for name, c := range atBackup {
@@ -212,7 +207,7 @@ func TestEtcdSnapshotThatCannotBeUsedCostsThatClusterAlone(t *testing.T) {
 
 	errors := target.Restore(t, restoreOf(backup.Name)).Expect(t, velerov1.RestorePhasePartiallyFailed).Errors(t)
 	for name, why := range map[string]string{
-		"failed": "and that failed", "rejected": "and that failed", "no-url": "and that failed", "elsewhere": "no such object",
+		"failed": "and that failed", "no-url": "and that failed", "elsewhere": "no such object",
 		"emptied": "is empty", "outside": "is outside the prefix", "swapped": "is not in this cluster's folder", "claim": "data-etcd-0 is left from before",
 	} {
 		fleet.wantRefused(t, target.APIServer, errors, name, why)
@@ -228,33 +223,47 @@ func TestEtcdSnapshotThatCannotBeUsedCostsThatClusterAlone(t *testing.T) {
 	}
 }
 
-func TestEtcdURLThatHyperShiftWouldRefuseFailsTheBackupAndTheRestore(t *testing.T) {
+// With neither etcd's StatefulSet nor its Pods in the backup, the members cannot
+// be filled, and only HyperShift's URL is left.
+func TestEtcdSnapshotWithNothingToFillBy(t *testing.T) {
 	t.Parallel()
 	source, target := cluster.StartPair(t, cluster.VeleroOptions{})
-	fleet := newEtcdFleet("a")
+	fleet := newEtcdFleet()
+	fleet.add(fixture.Options{Name: "a", EtcdMembers: 3})
 	fleet.apply(t, source.APIServer)
 	useEtcdSnapshots(t, source, model.EtcdBackupOptions{Snapshot: fakeSnapshot})
+	spec := fleet.backupByLabel()
+	spec.Spec.ExcludedResources = []string{"statefulsets"}
+	backup := source.Backup(t, spec).Expect(t, velerov1.BackupPhaseCompleted)
+
+	// check refuses what the restore does, in the same words.
+	wantRefused := func(why string) {
+		t.Helper()
+		errors := target.Restore(t, restoreOf(backup.Name)).Expect(t, velerov1.RestorePhasePartiallyFailed).Errors(t)
+		fleet.wantRefused(t, target.APIServer, errors, "a", why)
+		out, err := target.Command(t, cluster.Plugin(t), "check", backup.Name, "-o", "json").Output()
+		if err == nil || !strings.Contains(string(out), why) {
+			t.Errorf("check ended with %v, and does not say %q:\n%s", err, why, out)
+		}
+		wantNoMessage(t, append(errors, string(out)), "X-Amz-")
+	}
+	wantRefused("over https only")
 	// A long path does to the URL what a role's session token does.
 	front := frontWithTLS(t, source.Store)
-	long := func(spec *velerov1.BackupStorageLocationSpec) {
+	editLocation(t, target, func(spec *velerov1.BackupStorageLocationSpec) {
 		spec.Config["publicUrl"] = front.URL + "/" + strings.Repeat("x", 700)
-	}
-	editLocation(t, source, long)
-	backup := source.Backup(t, fleet.backupByLabel()).Expect(t, velerov1.BackupPhasePartiallyFailed)
-	wantMessage(t, backup.Errors(t), "a restore could not hand its etcd snapshot to HyperShift", "HyperShift allows 1024")
+	})
+	wantRefused("HyperShift allows 1024")
 
-	errors := target.Restore(t, restoreOf(backup.Name)).Expect(t, velerov1.RestorePhasePartiallyFailed).Errors(t)
-	fleet.wantRefused(t, target.APIServer, errors, "a", "over https only")
-	editLocation(t, target, long)
-	errors = target.Restore(t, restoreOf(backup.Name)).Expect(t, velerov1.RestorePhasePartiallyFailed).Errors(t)
-	fleet.wantRefused(t, target.APIServer, errors, "a", "HyperShift allows 1024")
-	wantNoMessage(t, append(errors, backup.Errors(t)...), "X-Amz-")
-
-	// The snapshot was taken all the same, so mending the location is enough.
+	// Three members split on a URL, so the Restore does not end as Completed.
 	editLocation(t, target, func(spec *velerov1.BackupStorageLocationSpec) { spec.Config["publicUrl"] = front.URL })
-	target.Restore(t, restoreOf(backup.Name)).Expect(t, velerov1.RestorePhaseCompleted)
+	failures := target.Restore(t, restoreOf(backup.Name)).Expect(t, velerov1.RestorePhasePartiallyFailed).Failures(t)
+	wantMessage(t, failures, "separate clusters", "rollback "+fleet.namespace+"/a --backup "+backup.Name)
 	if got, _ := download(t, front.Client(), front.URL, fleet.seedURL(t, target.APIServer, "a")); !bytes.Equal(got, fakeSnapshot(fleet.plane("a"))) {
 		t.Errorf("the URL gave %q", got)
+	}
+	if pause := textAt(fleet.live(t, target.APIServer, "a", "HostedCluster", "a"), "spec", "pausedUntil"); pause != "" {
+		t.Errorf("the cluster is held until %s, so HyperShift makes no StatefulSet", pause)
 	}
 }
 

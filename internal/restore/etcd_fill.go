@@ -1,0 +1,203 @@
+package restore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	"github.com/vmware-tanzu/velero/pkg/label"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/fill"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/operation"
+)
+
+// etcdState is what a restore has read for its clusters' etcd.
+type etcdState struct {
+	archive kube.Once[*archivedEtcd]
+	classes kube.Once[map[string]string]
+}
+
+// snapshotUse is how a cluster gets its snapshot.
+type snapshotUse struct {
+	fill.Decision
+	stored *fill.Stored
+	// template is set if it was needed, and the backup has one.
+	template *fill.Template
+}
+
+// decide gathers what fill.Decide asks for, and fails if it refuses. mustFill
+// says that a URL is out of the question.
+func (r *Run) decide(ctx context.Context, it *Item, record *hypershift.Record, mustFill bool) (use snapshotUse, err error) {
+	cluster := hypershift.Cluster{Unstructured: it.Archived}
+	facts := fill.Facts{Cluster: cluster, Record: record, HasTemplate: true}
+	if facts.Owner, err = r.upstreamSubject(ctx); err != nil {
+		return use, err
+	}
+	if record.SnapshotURL != "" {
+		if facts.Stored, err = r.lookUp(ctx, record); err != nil {
+			return use, fmt.Errorf("%w; fix that and restore again, or use another backup", err)
+		}
+	}
+	// Most of the archive is of no use here, so it is read only where it can matter.
+	if first := fill.Decide(facts); first.Refusal == nil && (first.Fills() || mustFill || record.Upstream && facts.Owner == "") {
+		archived, err := new(etcdState).archive.Get(func() (*archivedEtcd, error) { return r.readArchivedEtcd(ctx) })
+		if err != nil {
+			return use, err
+		}
+		if use.template, err = archived.templateOf(cluster); err != nil {
+			return use, err
+		}
+		facts.HasTemplate, facts.Sharers = use.template != nil, archived.sharers(cluster, record.SnapshotURL)
+	}
+	if use.Decision, use.stored = fill.Decide(facts), facts.Stored; use.Refusal != nil {
+		return use, use.Refusal
+	}
+	return use, nil
+}
+
+func (r *Run) lookUp(ctx context.Context, record *hypershift.Record) (*fill.Stored, error) {
+	settings, err := r.settings(ctx)
+	if err != nil {
+		return nil, err
+	}
+	location, err := r.openLocation(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return fill.Look(ctx, location, record, settings.SignedURLLifetime)
+}
+
+// useSnapshot serves a cluster that this restore creates.
+func (r *Run) useSnapshot(ctx context.Context, it *Item, record *hypershift.Record) error {
+	cluster := hypershift.Cluster{Unstructured: it.Archived}
+	use, err := r.decide(ctx, it, record, false)
+	if err == nil {
+		err = r.refuseLeftoverClaims(ctx, cluster.ControlPlane())
+	}
+	if err != nil {
+		return fmt.Errorf("it would start with an empty etcd: %w", err)
+	}
+	if use.Fills() {
+		it.Log.Infof("HostedCluster %s: filling the volumes of its etcd, because %s", cluster.Key(), use.Why)
+		return r.startFilling(ctx, it, use)
+	}
+	if use.Repair != nil {
+		it.Log.Warnf("HostedCluster %s: %v.", cluster.Key(), use.Repair)
+		it.Operations = append(it.Operations, RepairEtcdOp{it.ID.Namespace, it.ID.Name})
+	}
+	it.Log.Infof("HostedCluster %s: etcd must fetch its snapshot by %s, when the signed URL expires", cluster.Key(), use.stored.Access.Expires.UTC().Format(time.RFC3339))
+	return unstructured.SetNestedStringSlice(it.Object, []string{use.stored.Access.URL}, hypershift.SnapshotURLPath...)
+}
+
+// fillAgain serves a cluster that an earlier restore left unfilled. No etcd has
+// run, so this may be another backup's snapshot.
+func (r *Run) fillAgain(ctx context.Context, it *Item, live *unstructured.Unstructured, record *hypershift.Record) error {
+	use, err := r.decide(ctx, it, record, true)
+	if err == nil && use.template == nil {
+		err = errors.New("this backup has neither etcd's StatefulSet nor its Pods, by which to fill them; use another backup")
+	}
+	if err != nil {
+		return fmt.Errorf("the volumes of its etcd are still to be filled: %w", err)
+	}
+	if err := r.startFilling(ctx, it, use); err != nil {
+		return err
+	}
+	return r.client.Edit(ctx, live, func(obj *unstructured.Unstructured) {
+		kube.Annotate(obj, hypershift.FillAnnotation, r.restore.Spec.BackupName)
+		kube.Label(obj, velerov1.BackupNameLabel, label.GetValidName(r.restore.Spec.BackupName))
+	})
+}
+
+// startFilling runs before the HostedControlPlane exists, for which HyperShift
+// could make a StatefulSet of its own before it sees the hold.
+func (r *Run) startFilling(ctx context.Context, it *Item, use snapshotUse) error {
+	cluster := hypershift.Cluster{Unstructured: it.Archived}
+	backup, err := r.backup(ctx)
+	if err != nil {
+		return err
+	}
+	if class := use.template.Claim.StorageClassName; class != nil {
+		if *class, err = r.mapClass(ctx, *class); err != nil {
+			return err
+		}
+	}
+	members := r.etcdMembers(cluster.ControlPlane())
+	job := fill.Job{ID: fill.NewID(), Action: fill.Fill, Members: cluster.EtcdMembers(), Snapshot: use.stored.Snapshot, Bump: fill.Bump(time.Since(catalog.Started(backup)))}
+	if earlier, err := members.Started(ctx); err != nil {
+		return err
+	} else if earlier != nil && earlier.Action == job.Action && earlier.Snapshot == job.Snapshot {
+		job = *earlier
+	}
+	kube.Annotate(it, hypershift.FillAnnotation, r.restore.Spec.BackupName)
+	return members.Start(ctx, job, use.template)
+}
+
+func (r *Run) etcdMembers(controlPlane string) fill.Members {
+	return fill.Members{Client: r.client, Namespace: controlPlane, Sign: func(ctx context.Context, key string) (fill.Access, error) {
+		settings, err := r.settings(ctx)
+		if err != nil {
+			return fill.Access{}, err
+		}
+		location, err := r.openLocation(ctx)
+		if err != nil {
+			return fill.Access{}, err
+		}
+		return fill.SignerFor(location, settings.SignedURLLifetime)(ctx, key)
+	}}
+}
+
+// fillEtcd is one poll of the filling of a control plane's members. Its cluster
+// may be released once that is Done, which it is at once if there is none.
+func (r *Run) fillEtcd(ctx context.Context, controlPlane string) (fill.State, error) {
+	members := r.etcdMembers(controlPlane)
+	job, err := members.Started(ctx)
+	if job == nil || job.Action != fill.Fill { // any other is a rollback's
+		return fill.State{Done: err == nil}, err
+	}
+	clusters, err := r.client.AllMetadata(ctx, hypershift.HostedClusters, "")
+	if err != nil {
+		return fill.State{}, err
+	}
+	at := slices.IndexFunc(clusters, func(obj *unstructured.Unstructured) bool {
+		return hypershift.Cluster{Unstructured: obj}.ControlPlane() == controlPlane
+	})
+	if at < 0 { // Velero could not create it, and has said so
+		return fill.State{Done: true}, members.Abandon(ctx)
+	}
+	state, err := members.Poll(ctx)
+	if state.Failure != "" {
+		state.Failure = fmt.Sprintf("etcd's volumes could not be filled, so the hosted cluster in %s stays held and its etcd does not start: %s. "+
+			"Then restore again, with this backup or another; do not delete the cluster, which destroys its machines", controlPlane, state.Failure)
+	}
+	if err != nil || !state.Done {
+		return state, err
+	}
+	if state.Done, err = members.Finish(ctx); !state.Done {
+		state.Note = "etcd's volumes in " + controlPlane + " are filled; waiting for the Pods that filled them to end"
+		return state, err
+	}
+	if err := r.client.Edit(ctx, clusters[at], func(obj *unstructured.Unstructured) { kube.Unannotate(obj, hypershift.FillAnnotation) }); err != nil {
+		return fill.State{}, err
+	}
+	return state, members.Forget(ctx)
+}
+
+// RepairEtcdOp fails, to say that a HostedCluster was given a snapshot URL from
+// which HyperShift makes no sound etcd. A restore has no other way to be heard.
+type RepairEtcdOp struct{ Namespace, Name string }
+
+// Poll implements Operation.
+func (op RepairEtcdOp) Poll(_ context.Context, r *Run) (operation.Progress, error) {
+	return operation.Finished("Done", fmt.Sprintf("the etcd of HostedCluster %[1]s/%[2]s will not start, or will start as separate clusters: "+
+		"the backup has neither etcd's StatefulSet nor its Pods, by which to fill the members. As soon as HyperShift has made StatefulSet etcd, "+
+		"and before anyone uses the cluster, run `%[3]s rollback %[1]s/%[2]s --backup %[4]s`; it discards what was written until then",
+		op.Namespace, op.Name, report.Program(), r.restore.Spec.BackupName)), nil
+}
