@@ -27,11 +27,11 @@ func TestEightWorkersAndConcurrentBackups(t *testing.T) {
 	})
 	target := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Race: true, Prefix: source.Prefix})
 	// Velero queues backups that share a namespace.
-	fleets := []grownFleet{
+	fleets := []hostedFleet{
 		newGrownFleet(3, fixture.Options{PullSecret: "shared"}).apply(t, source.APIServer),
 		newGrownFleet(2, fixture.Options{}).apply(t, source.APIServer),
 	}
-	backups := []string{source.StartBackup(t, fleets[0].thinBackup()), source.StartBackup(t, fleets[1].backup())}
+	backups := []string{source.StartBackup(t, fleets[0].thinBackup()), source.StartBackup(t, fleets[1].objectsBackup())}
 	for _, name := range backups {
 		source.WaitBackup(t, name, velerov1.BackupPhaseInProgress).Expect(t, velerov1.BackupPhaseInProgress)
 	}
@@ -57,7 +57,7 @@ func TestTwoRestoresAtOnce(t *testing.T) {
 	t.Parallel()
 	source := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{Race: true})
 	fleet := newGrownFleet(3, fixture.Options{PullSecret: "shared"}).apply(t, source.APIServer)
-	backup := source.Backup(t, fleet.backup()).Expect(t, velerov1.BackupPhaseCompleted).Name
+	backup := source.Backup(t, fleet.objectsBackup()).Expect(t, velerov1.BackupPhaseCompleted).Name
 
 	// start begins a restore of one cluster, and stops it halfway.
 	start := func(t *testing.T, hosted *fixture.Cluster, policy velerov1.PolicyType) (*cluster.Velero, *cluster.Gate, string) {
@@ -122,8 +122,8 @@ func TestClustersDeletedInMidBackup(t *testing.T) {
 		t.Errorf("the plugin wrote during a backup: %+v", writes)
 	}
 
-	expectIntact := grownFleet{going, bystander}.operate(t, target.APIServer)
-	target.Restore(t, restoreOf(name, grownFleet{going, bystander}.namespaces()...)).Expect(t, velerov1.RestorePhaseCompleted)
+	expectIntact := hostedFleet{going, bystander}.operate(t, target.APIServer)
+	target.Restore(t, restoreOf(name, hostedFleet{going, bystander}.namespaces()...)).Expect(t, velerov1.RestorePhaseCompleted)
 	expectIntact()
 
 	// What is left of the other must not come up as an empty cluster.
@@ -152,16 +152,16 @@ func TestBackupsOfARestoredCluster(t *testing.T) {
 	hosted := fleet[0]
 	pauseAsUser(t, hosted, time.Now().Add(time.Hour), time.Now().Add(-time.Hour))
 	fleet.apply(t, home.APIServer)
-	first := home.Backup(t, fleet.backup()).Expect(t, velerov1.BackupPhaseCompleted)
+	first := home.Backup(t, fleet.objectsBackup()).Expect(t, velerov1.BackupPhaseCompleted)
 
 	restore := away.StartRestore(t, restoreOf(first.Name))
 	gate.Await(t)
-	during := away.Backup(t, fleet.backup()).Expect(t, velerov1.BackupPhaseCompleted)
+	during := away.Backup(t, fleet.objectsBackup()).Expect(t, velerov1.BackupPhaseCompleted)
 	expect.Held(t, away.APIServer, hosted)
 	expect.Message(t, during.Warnings(t), "is being restored")
 	gate.Open()
 	away.WaitRestore(t, restore).Expect(t, velerov1.RestorePhaseCompleted)
-	after := away.Backup(t, fleet.backup()).Expect(t, velerov1.BackupPhaseCompleted)
+	after := away.Backup(t, fleet.objectsBackup()).Expect(t, velerov1.BackupPhaseCompleted)
 
 	for name, backup := range map[string]*cluster.Backup{"taken in mid-restore": during, "taken afterwards": after} {
 		t.Run(name, func(t *testing.T) {

@@ -36,7 +36,7 @@ func TestEtcdSnapshotComesBackFromAzurite(t *testing.T) {
 	})
 	const key = "https://vault.vault.azure.net/keys/etcd"
 	fleet := newEtcdFleet("a")
-	hosted, plane := fleet.clusters["a"], fleet.plane("a")
+	hosted, plane := fleet.get("a"), fleet.plane("a")
 	setField(t, hosted.HostedCluster(), map[string]any{"platform": "Azure", "azure": map[string]any{"encryptionKeyURL": key}}, "spec", "etcd", "managed", "backup")
 	fleet.apply(t, velero.APIServer)
 	controller, operator := useEtcdSnapshots(t, velero, model.EtcdBackupOptions{Endpoint: azure.URL, Authority: azure.Authority, HTTP: azure.HTTP})
@@ -49,7 +49,7 @@ func TestEtcdSnapshotComesBackFromAzurite(t *testing.T) {
 		t.Errorf("the request's key is %q", got)
 	}
 
-	deleteAll(t, velero.APIServer, hosted.Objects...)
+	velero.Delete(t, hosted.Objects...)
 	// Azurite's CA is a private one, so the plugin fills the volume itself.
 	node := kubelet.Start(t, velero.APIServer, plane, kubelet.Options{Version: etcdtest.V35, Provision: true})
 	velero.Restore(t, restoreOf(backup.Name)).Expect(t, velerov1.RestorePhaseCompleted)

@@ -11,7 +11,6 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
-	"slices"
 	"strings"
 	"testing"
 
@@ -23,7 +22,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/expect"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/model"
 )
 
@@ -36,83 +35,8 @@ const (
 
 var etcdURLPath = []string{"spec", "etcd", "managed", "storage", "restoreSnapshotURL"}
 
-// etcdFleet is hosted clusters that share a namespace, by name. Each has little
-// but its etcd, so that one backup can hold many cases.
-type etcdFleet struct {
-	namespace string
-	clusters  map[string]*fixture.Cluster
-	order     []string
-}
-
-func newEtcdFleet(names ...string) *etcdFleet {
-	f := &etcdFleet{namespace: cluster.Name("hc"), clusters: map[string]*fixture.Cluster{}}
-	for _, name := range names {
-		f.add(fixture.Options{Name: name})
-	}
-	return f
-}
-
-func (f *etcdFleet) add(opts fixture.Options) *fixture.Cluster {
-	opts.Namespace, opts.Platform, opts.Pools = f.namespace, fixture.None, []fixture.Pool{}
-	opts.Labels = map[string]string{"cluster": opts.Name}
-	c := fixture.New(opts)
-	c.SetRelease("4.22.0")
-	c.Objects = slices.DeleteFunc(c.Objects, func(o *unstructured.Unstructured) bool {
-		return o.GetNamespace() == c.ControlPlaneNamespace && o.GetKind() != "HostedControlPlane" && o.GetName() != "root-ca" &&
-			o.GetKind() != "StatefulSet" && o.GetLabels()["app"] != "etcd"
-	})
-	f.clusters[c.Name], f.order = c, append(f.order, c.Name)
-	return c
-}
-
-func (f *etcdFleet) plane(name string) string { return f.clusters[name].ControlPlaneNamespace }
-
-// namespaces returns the shared namespace and the named control planes, or all.
-func (f *etcdFleet) namespaces(names ...string) []string {
-	if len(names) == 0 {
-		names = f.order
-	}
-	namespaces := []string{f.namespace}
-	for _, name := range names {
-		namespaces = append(namespaces, f.plane(name))
-	}
-	return namespaces
-}
-
-func (f *etcdFleet) apply(t *testing.T, api *cluster.APIServer) {
-	t.Helper()
-	for _, name := range f.order {
-		cluster.Must(t, f.clusters[name].Apply(t.Context(), api.Client))
-	}
-}
-
-// backup names the clusters' namespaces, or all, and leaves the method to the settings.
-func (f *etcdFleet) backup(names ...string) *velerov1.Backup {
-	return &velerov1.Backup{Spec: velerov1.BackupSpec{IncludedNamespaces: f.namespaces(names...)}}
-}
-
-// backupByLabel selects the HostedClusters alone, and leaves the rest to the plugin.
-func (f *etcdFleet) backupByLabel(names ...string) *velerov1.Backup {
-	if len(names) == 0 {
-		names = f.order
-	}
-	return &velerov1.Backup{Spec: velerov1.BackupSpec{IncludedNamespaces: []string{f.namespace}, LabelSelector: &metav1.LabelSelector{
-		MatchExpressions: []metav1.LabelSelectorRequirement{{Key: "cluster", Operator: metav1.LabelSelectorOpIn, Values: names}},
-	}}}
-}
-
-func (f *etcdFleet) key(name string) string {
-	return cluster.Key("hostedclusters.hypershift.openshift.io", f.namespace, name)
-}
-
-// live returns a cluster's object as an API server has it, or nil.
-func (f *etcdFleet) live(t *testing.T, api *cluster.APIServer, name, kind, object string) *unstructured.Unstructured {
-	t.Helper()
-	return liveCopy(t, api, f.clusters[name].Get(kind, object))
-}
-
 // seedURL returns the URL that a restored cluster's two objects must share.
-func (f *etcdFleet) seedURL(t *testing.T, api *cluster.APIServer, name string) string {
+func (f hostedFleet) seedURL(t *testing.T, api *cluster.APIServer, name string) string {
 	t.Helper()
 	var urls [2]string
 	for i, kind := range []string{"HostedCluster", "HostedControlPlane"} {
@@ -130,13 +54,13 @@ func (f *etcdFleet) seedURL(t *testing.T, api *cluster.APIServer, name string) s
 }
 
 // wantRefused fails unless the restore said why, and created nothing that would boot an etcd.
-func (f *etcdFleet) wantRefused(t *testing.T, api *cluster.APIServer, errors []string, name, why string) {
+func (f hostedFleet) wantRefused(t *testing.T, api *cluster.APIServer, errors []string, name, why string) {
 	t.Helper()
-	wantMessage(t, errors, "HostedCluster "+f.namespace+"/"+name+" is not restored", why)
+	expect.Message(t, errors, "HostedCluster "+f.namespace()+"/"+name+" is not restored", why)
 	f.wantAbsent(t, api, name, "HostedCluster/"+name, "HostedControlPlane/"+name, "StatefulSet/etcd", "Pod/etcd-0")
 }
 
-func (f *etcdFleet) wantAbsent(t *testing.T, api *cluster.APIServer, name string, objects ...string) {
+func (f hostedFleet) wantAbsent(t *testing.T, api *cluster.APIServer, name string, objects ...string) {
 	t.Helper()
 	for _, object := range objects {
 		if kind, objectName, _ := strings.Cut(object, "/"); f.live(t, api, name, kind, objectName) != nil {
@@ -147,25 +71,13 @@ func (f *etcdFleet) wantAbsent(t *testing.T, api *cluster.APIServer, name string
 
 type etcdRecord struct{ Backup, EtcdMethod, SnapshotURL string }
 
-func (f *etcdFleet) record(t *testing.T, archive cluster.Archive, name string) (record etcdRecord) {
+func (f hostedFleet) record(t *testing.T, archive cluster.Archive, name string) (record etcdRecord) {
 	t.Helper()
 	if archive[f.key(name)] == nil {
 		t.Fatalf("the archive lacks HostedCluster %s", name)
 	}
 	cluster.Must(t, json.Unmarshal([]byte(archive[f.key(name)].GetAnnotations()[etcdRecordKey]), &record))
 	return record
-}
-
-// failuresOf returns a backup's errors, with those of its operations.
-func failuresOf(t *testing.T, backup *cluster.Backup) []string {
-	t.Helper()
-	failures := backup.Errors(t)
-	for _, operation := range backup.Operations(t) {
-		if operation.Status.Error != "" {
-			failures = append(failures, operation.Status.Error)
-		}
-	}
-	return failures
 }
 
 // useEtcdSnapshots sets a server to the method etcdSnapshot, as for upstream's

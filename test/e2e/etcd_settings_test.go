@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/expect"
 )
 
 // Upstream's plugin does not run: its backup is one by Velero alone, with the
@@ -43,14 +44,14 @@ func TestEtcdSnapshotByUpstreamsPluginComesBack(t *testing.T) {
 	}
 	fleet.wantAbsent(t, target.APIServer, "first", "StatefulSet/etcd", "Pod/etcd-0", "PersistentVolumeClaim/data-etcd-0")
 	for name, want := range map[string]bool{"first": false, "second": true} {
-		if got := liveCopy(t, target.APIServer, fleet.clusters[name].All("PersistentVolume")[0]) != nil; got != want {
+		if got := target.Live(t, fleet.get(name).All("PersistentVolume")[0]) != nil; got != want {
 			t.Errorf("the etcd volume of %s was restored: %t, want %t", name, got, want)
 		}
 	}
 	if got := fleet.live(t, target.APIServer, "first", "HostedCluster", "first").GetAnnotations(); got[restoredFromBackup] != "true" || got[etcdUpstreamKey] != "" {
 		t.Errorf("the HostedCluster has the annotations %v", got)
 	}
-	wantMessage(t, errors, "/second is not restored", "one etcd snapshot for this whole backup")
+	expect.Message(t, errors, "/second is not restored", "one etcd snapshot for this whole backup")
 	fleet.wantAbsent(t, target.APIServer, "second", "HostedCluster/second", "HostedControlPlane/second")
 }
 
@@ -71,11 +72,11 @@ func TestEtcdSettingsAsPeopleGiveThem(t *testing.T) {
 		Data:       map[string]string{"etcdBackupMethod": "snapshot", "honamespaces": "hypershift", "migration": "true"},
 	})
 	wrong := velero.Backup(t, fleet.backup()).Expect(t, velerov1.BackupPhasePartiallyFailed)
-	wantMessage(t, wrong.Errors(t), etcdConfigName, "etcdBackupMethod", "use directSnapshot, volumeSnapshot, etcdSnapshot or none")
-	wantMessage(t, wrong.Warnings(t), "honamespaces", "nearest known key", "hoNamespace")
+	expect.Message(t, wrong.Errors(t), etcdConfigName, "etcdBackupMethod", "use directSnapshot, volumeSnapshot, etcdSnapshot or none")
+	expect.Message(t, wrong.Warnings(t), "honamespaces", "nearest known key", "hoNamespace")
 	wantMethod(wrong, "volumeSnapshot")
 
-	mergePatch(t, velero.APIServer, yamlObject(t, `{apiVersion: v1, kind: ConfigMap, metadata: {namespace: `+velero.Namespace+`, name: `+etcdConfigName+`}}`),
+	velero.Patch(t, yamlObject(t, `{apiVersion: v1, kind: ConfigMap, metadata: {namespace: `+velero.Namespace+`, name: `+etcdConfigName+`}}`),
 		`{"data":{"etcdBackupMethod":"etcdSnapshot"}}`)
 	labelled := yamlObject(t, `{apiVersion: v1, kind: ConfigMap, data: {etcdBackupMethod: " None\n"}, metadata: {namespace: `+velero.Namespace+`, name: any,
 		labels: {velero.io/plugin-config: "", hcp-dr.github.io/hypershift: BackupItemAction}}}`)
@@ -83,7 +84,7 @@ func TestEtcdSettingsAsPeopleGiveThem(t *testing.T) {
 	wantMethod(velero.Backup(t, fleet.backup()).Expect(t, velerov1.BackupPhaseCompleted), "none")
 
 	// A Schedule hands its annotations to each Backup.
-	deleteAll(t, velero.APIServer, labelled)
+	velero.Delete(t, labelled)
 	velero.Create(t, &velerov1.Schedule{
 		ObjectMeta: metav1.ObjectMeta{Namespace: velero.Namespace, Name: "objects", Annotations: map[string]string{etcdMethodKey: "NONE"}},
 		Spec:       velerov1.ScheduleSpec{Schedule: "0 0 1 1 *", Paused: true, Template: fleet.backup().Spec},

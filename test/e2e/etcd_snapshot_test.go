@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/expect"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/model"
 )
@@ -55,9 +56,9 @@ func TestEtcdSnapshotsOfTwoClustersOutlastARestartAndComeBack(t *testing.T) {
 	source, target := cluster.StartPair(t, cluster.VeleroOptions{})
 	front := frontWithTLS(t, source.Store, source, target)
 	fleet := newEtcdFleet("one", "two")
-	setField(t, fleet.clusters["one"].HostedCluster(), map[string]any{"platform": "AWS", "aws": map[string]any{"kmsKeyARN": kms}}, "spec", "etcd", "managed", "backup")
+	setField(t, fleet.get("one").HostedCluster(), map[string]any{"platform": "AWS", "aws": map[string]any{"kmsKeyARN": kms}}, "spec", "etcd", "managed", "backup")
 	for _, kind := range []string{"HostedCluster", "HostedControlPlane"} {
-		setField(t, fleet.clusters["one"].Get(kind, "one"), []any{stale}, etcdURLPath...)
+		setField(t, fleet.get("one").Get(kind, "one"), []any{stale}, etcdURLPath...)
 	}
 	fleet.apply(t, source.APIServer)
 	controller, operator := useEtcdSnapshots(t, source, model.EtcdBackupOptions{
@@ -87,12 +88,12 @@ func TestEtcdSnapshotsOfTwoClustersOutlastARestartAndComeBack(t *testing.T) {
 	backup := source.WaitBackup(t, name).Expect(t, velerov1.BackupPhaseCompleted)
 	wantCredentials(t, source.APIServer, operator, 0)
 	warnings := backup.Warnings(t)
-	wantMessage(t, warnings, "custom endpoint")
+	expect.Message(t, warnings, "custom endpoint")
 	if len(warnings) != 1 {
 		t.Errorf("want that one warning, got %q", warnings)
 	}
 	archive := backup.Archive(t)
-	for _, name := range fleet.order {
+	for _, name := range fleet.names() {
 		folder := "s3://velero/" + backup.Folder() + "etcd-backup/" + fleet.plane(name) + "/"
 		if record := fleet.record(t, archive, name); record.EtcdMethod != "etcdSnapshot" || !strings.HasPrefix(record.SnapshotURL, folder) {
 			t.Errorf("the record of %s is %+v, want a snapshot in %s", name, record, folder)
@@ -108,7 +109,7 @@ func TestEtcdSnapshotsOfTwoClustersOutlastARestartAndComeBack(t *testing.T) {
 		Data:       map[string]string{"etcdBackupMethod": "volumeSnapshot", "signedURLLifetime": " 2H\n"},
 	})
 	restore := target.Restore(t, restoreOf(backup.Name)).Expect(t, velerov1.RestorePhaseCompleted)
-	for _, name := range fleet.order {
+	for _, name := range fleet.names() {
 		signed := fleet.seedURL(t, target.APIServer, name)
 		got, _ := download(t, front.Client(), front.URL, signed)
 		if !bytes.Equal(got, controller.Uploaded(fleet.plane(name))) || len(got) < sha256.Size {
@@ -134,8 +135,8 @@ func TestEtcdSnapshotsOfTwoClustersOutlastARestartAndComeBack(t *testing.T) {
 	if fleet.seedURL(t, target.APIServer, "one") != before {
 		t.Error("a second restore changed the snapshot URL")
 	}
-	wantMessage(t, strings.Split(second.Log(t), "\n"), "level=warning", "/one exists, so its etcd is not taken back")
-	wantNoMessage(t, second.Warnings(t), "restoreSnapshotURL")
+	expect.Message(t, strings.Split(second.Log(t), "\n"), "level=warning", "/one exists, so its etcd is not taken back")
+	expect.NoMessage(t, second.Warnings(t), "restoreSnapshotURL")
 	for _, log := range []string{backup.Log(t), restore.Log(t), second.Log(t), source.Log(), target.Log()} {
 		if strings.Contains(log, "X-Amz-Signature") || strings.Contains(log, source.Store.SecretKey) {
 			t.Error("a log holds a signed URL or a secret key")
@@ -146,7 +147,7 @@ func TestEtcdSnapshotsOfTwoClustersOutlastARestartAndComeBack(t *testing.T) {
 	if left := source.Store.List(t, backup.Folder()); len(left) > 0 {
 		t.Errorf("the deleted backup left %q", left)
 	}
-	for _, name := range fleet.order {
+	for _, name := range fleet.names() {
 		wantRequests(t, controller, fleet.plane(name), 0)
 	}
 }
@@ -173,14 +174,14 @@ func TestEtcdSnapshotThatCannotBeUsedCostsThatClusterAlone(t *testing.T) {
 
 	// These filters select etcd's Pods and claims.
 	backup := source.Backup(t, fleet.backup()).Expect(t, velerov1.BackupPhasePartiallyFailed)
-	failures := failuresOf(t, backup)
+	failures := backup.Failures(t)
 	for name, c := range atBackup {
-		wantMessage(t, failures, "no etcd snapshot of the control plane in "+fleet.plane(name)+",", c.why)
+		expect.Message(t, failures, "no etcd snapshot of the control plane in "+fleet.plane(name)+",", c.why)
 	}
 	if failed := backup.Status.BackupItemOperationsFailed; failed != len(atBackup) {
 		t.Errorf("%d operations failed, want %d: %q", failed, len(atBackup), failures)
 	}
-	wantMessage(t, backup.Warnings(t), fleet.namespace+"/good: the backup's filters select etcd's Pods or volumes")
+	expect.Message(t, backup.Warnings(t), fleet.namespace()+"/good: the backup's filters select etcd's Pods or volumes")
 	wantCredentials(t, source.APIServer, operator, 0)
 	archive := backup.Archive(t)
 	if keys := slices.Concat(archive.Keys("pods/"), archive.Keys("persistentvolume")); (len(keys) > 0) != (source.Version == cluster.Velero114) {
@@ -199,7 +200,7 @@ func TestEtcdSnapshotThatCannotBeUsedCostsThatClusterAlone(t *testing.T) {
 		return true
 	})
 	for name, left := range map[string]*unstructured.Unstructured{
-		"claim": fleet.clusters["claim"].Get("PersistentVolumeClaim", "data-etcd-0"), "plane": fleet.clusters["plane"].Get("HostedControlPlane", "plane"),
+		"claim": fleet.get("claim").Get("PersistentVolumeClaim", "data-etcd-0"), "plane": fleet.get("plane").Get("HostedControlPlane", "plane"),
 	} {
 		target.CreateNamespace(t, fleet.plane(name))
 		target.Create(t, left.DeepCopy())
@@ -212,13 +213,13 @@ func TestEtcdSnapshotThatCannotBeUsedCostsThatClusterAlone(t *testing.T) {
 	} {
 		fleet.wantRefused(t, target.APIServer, errors, name, why)
 	}
-	wantMessage(t, errors, "/plane is not restored", "HostedControlPlane "+fleet.plane("plane")+"/plane is left from before")
+	expect.Message(t, errors, "/plane is not restored", "HostedControlPlane "+fleet.plane("plane")+"/plane is left from before")
 	fleet.wantAbsent(t, target.APIServer, "plane", "HostedCluster/plane")
-	wantNoMessage(t, errors, fleet.namespace+"/good ")
+	expect.NoMessage(t, errors, fleet.namespace()+"/good ")
 	if got, _ := download(t, front.Client(), front.URL, fleet.seedURL(t, target.APIServer, "good")); !bytes.Equal(got, fakeSnapshot(fleet.plane("good"))) {
 		t.Errorf("the good cluster's URL gave %q", got)
 	}
-	for _, volume := range fleet.clusters["good"].All("PersistentVolume") {
+	for _, volume := range fleet.get("good").All("PersistentVolume") {
 		fleet.wantAbsent(t, target.APIServer, "good", "StatefulSet/etcd", "Pod/etcd-0", "PersistentVolumeClaim/data-etcd-0", "PersistentVolume/"+volume.GetName())
 	}
 }
@@ -228,8 +229,7 @@ func TestEtcdSnapshotThatCannotBeUsedCostsThatClusterAlone(t *testing.T) {
 func TestEtcdSnapshotWithNothingToFillBy(t *testing.T) {
 	t.Parallel()
 	source, target := cluster.StartPair(t, cluster.VeleroOptions{})
-	fleet := newEtcdFleet()
-	fleet.add(fixture.Options{Name: "a", EtcdMembers: 3})
+	fleet := hostedFleet{newEtcdCluster(fixture.Options{Namespace: cluster.Name("hc"), Name: "a", EtcdMembers: 3})}
 	fleet.apply(t, source.APIServer)
 	useEtcdSnapshots(t, source, model.EtcdBackupOptions{Snapshot: fakeSnapshot})
 	spec := fleet.backupByLabel()
@@ -245,7 +245,7 @@ func TestEtcdSnapshotWithNothingToFillBy(t *testing.T) {
 		if err == nil || !strings.Contains(string(out), why) {
 			t.Errorf("check ended with %v, and does not say %q:\n%s", err, why, out)
 		}
-		wantNoMessage(t, append(errors, string(out)), "X-Amz-")
+		expect.NoMessage(t, append(errors, string(out)), "X-Amz-")
 	}
 	wantRefused("over https only")
 	// A long path does to the URL what a role's session token does.
@@ -258,7 +258,7 @@ func TestEtcdSnapshotWithNothingToFillBy(t *testing.T) {
 	// Three members split on a URL, so the Restore does not end as Completed.
 	editLocation(t, target, func(spec *velerov1.BackupStorageLocationSpec) { spec.Config["publicUrl"] = front.URL })
 	failures := target.Restore(t, restoreOf(backup.Name)).Expect(t, velerov1.RestorePhasePartiallyFailed).Failures(t)
-	wantMessage(t, failures, "separate clusters", "rollback "+fleet.namespace+"/a --backup "+backup.Name)
+	expect.Message(t, failures, "separate clusters", "rollback "+fleet.namespace()+"/a --backup "+backup.Name)
 	if got, _ := download(t, front.Client(), front.URL, fleet.seedURL(t, target.APIServer, "a")); !bytes.Equal(got, fakeSnapshot(fleet.plane("a"))) {
 		t.Errorf("the URL gave %q", got)
 	}
@@ -313,7 +313,7 @@ func TestEtcdCredentialGoesOnCancelAndAfterACrash(t *testing.T) {
 
 	cluster.Must(t, source.Client.Patch(t.Context(), waiting.Backup, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"itemOperationTimeout":"1s"}}`))))
 	cancelled := source.WaitBackup(t, waiting.Name).Expect(t, velerov1.BackupPhasePartiallyFailed)
-	wantMessage(t, failuresOf(t, cancelled), "timed out")
+	expect.Message(t, cancelled.Failures(t), "timed out")
 	if record := fleet.record(t, cancelled.Archive(t), "stuck"); record.EtcdMethod != "etcdSnapshot" || record.SnapshotURL != "" {
 		t.Errorf("the cancelled backup recorded %+v", record)
 	}
@@ -338,7 +338,7 @@ func TestEtcdSnapshotWithoutItsCRDIsAnErrorAndKeepsTheObjects(t *testing.T) {
 	spec := fleet.backupByLabel()
 	spec.Annotations = map[string]string{etcdMethodKey: "etcdSnapshot"}
 	backup := source.Backup(t, spec).Expect(t, velerov1.BackupPhasePartiallyFailed)
-	wantMessage(t, backup.Errors(t), fleet.namespace+"/a: no etcd snapshot was taken", "feature gate", "volumeSnapshot")
+	expect.Message(t, backup.Errors(t), fleet.namespace()+"/a: no etcd snapshot was taken", "feature gate", "volumeSnapshot")
 	wantCredentials(t, api, "hypershift", 0)
 	archive := backup.Archive(t)
 	if record := fleet.record(t, archive, "a"); record.EtcdMethod != "etcdSnapshot" || archive[cluster.Key("secrets", fleet.plane("a"), "root-ca")] == nil {

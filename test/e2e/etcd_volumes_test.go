@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/expect"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/model"
 )
@@ -24,26 +25,26 @@ func TestEtcdVolumesThatNothingCapturesFailTheBackup(t *testing.T) {
 	down := fleet.add(fixture.Options{Name: "down", EtcdMembers: 3})
 	down.Remove("Pod", "etcd-0")
 	down.Remove("Pod", "etcd-1")
-	setField(t, fleet.clusters["unmanaged"].HostedCluster(), map[string]any{"managementType": "Unmanaged", "unmanaged": map[string]any{
+	setField(t, fleet.get("unmanaged").HostedCluster(), map[string]any{"managementType": "Unmanaged", "unmanaged": map[string]any{
 		"endpoint": "https://etcd.example.com:2379", "tls": map[string]any{"clientSecret": map[string]any{"name": "unmanaged-ssh-key"}},
 	}}, "spec", "etcd")
 	fleet.apply(t, velero.APIServer)
-	of := func(name string) string { return "HostedCluster " + fleet.namespace + "/" + name }
+	of := func(name string) string { return "HostedCluster " + fleet.namespace() + "/" + name }
 
 	backup := velero.Backup(t, fleet.backup("bound", "unbound", "down")).Expect(t, velerov1.BackupPhasePartiallyFailed)
-	wantMessage(t, backup.Errors(t), of("bound"), "captures no etcd data", "nothing can snapshot it", "Turn on CSI snapshots or file-system backup")
-	wantMessage(t, backup.Errors(t), of("unbound"), "captures no etcd data", "it is not bound")
+	expect.Message(t, backup.Errors(t), of("bound"), "captures no etcd data", "nothing can snapshot it", "Turn on CSI snapshots or file-system backup")
+	expect.Message(t, backup.Errors(t), of("unbound"), "captures no etcd data", "it is not bound")
 	// Its EtcdAvailable condition is True all the while.
-	wantMessage(t, backup.Warnings(t), of("down"), "no quorum (1 ready Pods, 2 needed)")
-	wantNoMessage(t, backup.Warnings(t), of("bound"))
+	expect.Message(t, backup.Warnings(t), of("down"), "no quorum (1 ready Pods, 2 needed)")
+	expect.NoMessage(t, backup.Warnings(t), of("bound"))
 
 	excluding := fleet.backup("bound")
 	excluding.Spec.ExcludedResources = []string{"pvc"}
-	wantMessage(t, velero.Backup(t, excluding).Expect(t, velerov1.BackupPhasePartiallyFailed).Errors(t), "captures no etcd data", "excludes persistentvolumeclaims")
+	expect.Message(t, velero.Backup(t, excluding).Expect(t, velerov1.BackupPhasePartiallyFailed).Errors(t), "captures no etcd data", "excludes persistentvolumeclaims")
 
 	warnings := velero.Backup(t, fleet.backup("new", "unmanaged")).Expect(t, velerov1.BackupPhaseCompleted).Warnings(t)
-	wantMessage(t, warnings, of("new"), "no etcd PersistentVolumeClaim yet")
-	wantMessage(t, warnings, of("unmanaged"), "unmanaged etcd")
+	expect.Message(t, warnings, of("new"), "no etcd PersistentVolumeClaim yet")
+	expect.Message(t, warnings, of("unmanaged"), "unmanaged etcd")
 }
 
 // The provisioner and Velero's node agent are modelled, and no data is copied.
@@ -54,13 +55,13 @@ func TestEtcdPodOfAFileSystemBackupIsRestored(t *testing.T) {
 	model.StartNodeAgent(t, target)
 	c := fixture.New(fixture.Options{Namespace: cluster.Name("clusters")})
 	model.StartSnapshotter(t, target.APIServer, c.Namespace+".example.com", c.ControlPlaneNamespace).Adopt(c.Objects)
-	applyAll(t, source.APIServer, c)
+	source.Apply(t, c)
 	spec := &velerov1.Backup{Spec: velerov1.BackupSpec{IncludedNamespaces: []string{c.Namespace}, DefaultVolumesToFsBackup: new(true)}}
 	backup := source.Backup(t, spec).Expect(t, velerov1.BackupPhaseCompleted)
 
 	target.Restore(t, restoreOf(backup.Name)).Expect(t, velerov1.RestorePhaseCompleted)
 	for _, pod := range c.All("Pod") {
-		if restored := liveCopy(t, target.APIServer, pod) != nil; restored != (pod.GetName() == "etcd-0") {
+		if restored := target.Live(t, pod) != nil; restored != (pod.GetName() == "etcd-0") {
 			t.Errorf("Pod %s is restored: %v", pod.GetName(), restored)
 		}
 	}

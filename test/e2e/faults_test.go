@@ -53,7 +53,7 @@ func TestAPIServerThatOftenAnswers429Or500(t *testing.T) {
 		return status
 	})})
 	fleet := newGrownFleet(1, fixture.Options{}).apply(t, source.APIServer)
-	backup := source.Backup(t, fleet.backup()).Expect(t, velerov1.BackupPhaseCompleted)
+	backup := source.Backup(t, fleet.objectsBackup()).Expect(t, velerov1.BackupPhaseCompleted)
 	expectIntact := fleet.operate(t, target.APIServer)
 	target.Restore(t, restoreOf(backup.Name)).Expect(t, velerov1.RestorePhaseCompleted)
 	expectIntact()
@@ -104,7 +104,7 @@ func TestOutageInPollsOnlyDelaysTheRelease(t *testing.T) {
 		return http.StatusTooManyRequests
 	})})
 	fleet := newGrownFleet(1, fixture.Options{}).apply(t, source.APIServer)
-	backup := source.Backup(t, fleet.backup()).Expect(t, velerov1.BackupPhaseCompleted)
+	backup := source.Backup(t, fleet.objectsBackup()).Expect(t, velerov1.BackupPhaseCompleted)
 
 	expectIntact := fleet.operate(t, target.APIServer)
 	name := target.StartRestore(t, restoreOf(backup.Name))

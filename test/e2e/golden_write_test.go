@@ -52,13 +52,13 @@ func TestGoldenWrite(t *testing.T) {
 	source := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{Prefix: name})
 	target := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Namespace: "velero", Prefix: source.Prefix, Intercept: gate.Intercept})
 	fleet[:1].apply(t, target.APIServer)
-	earlier := source.Backup(t, fleet[1:].apply(t, source.APIServer).backup()).Expect(t, velerov1.BackupPhaseCompleted)
+	earlier := source.Backup(t, fleet[1:].apply(t, source.APIServer).objectsBackup()).Expect(t, velerov1.BackupPhaseCompleted)
 	target.StartRestore(t, restoreOf(earlier.Name))
 	gate.Await(t)
 
 	frontWithTLS(t, target.Store, target)
 	useEtcdSnapshots(t, target, model.EtcdBackupOptions{Snapshot: fakeSnapshot})
-	spec := &velerov1.Backup{Spec: fleet.backup().Spec}
+	spec := &velerov1.Backup{Spec: fleet.objectsBackup().Spec}
 	spec.Name, spec.Spec.TTL.Duration = name, goldenLifetime
 	// The CRDs are the test cluster's stand-ins, or else another project's files.
 	spec.Spec.ExcludedResources = []string{"customresourcedefinitions.apiextensions.k8s.io"}

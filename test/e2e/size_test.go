@@ -42,7 +42,7 @@ func TestItemsNearOneMiB(t *testing.T) {
 	source.CreateNamespace(t, page.Namespace)
 	source.Create(t, page.DeepCopy())
 
-	spec := fleet.backup()
+	spec := fleet.objectsBackup()
 	spec.Spec.IncludedNamespaces = append(spec.Spec.IncludedNamespaces, page.Namespace)
 	backup := source.Backup(t, spec).Expect(t, velerov1.BackupPhaseCompleted)
 	expectIntact := fleet.operate(t, target.APIServer)
@@ -80,8 +80,8 @@ func TestExtraRequestsDoNotGrowWithOtherItems(t *testing.T) {
 	}
 
 	t.Run("of a hosted cluster", func(t *testing.T) {
-		small := extra(t, newGrownFleet(1, fixture.Options{}).apply(t, source.APIServer).backup())
-		large := extra(t, newGrownFleet(1, fixture.Options{Size: 160}).apply(t, source.APIServer).backup())
+		small := extra(t, newGrownFleet(1, fixture.Options{}).apply(t, source.APIServer).objectsBackup())
+		large := extra(t, newGrownFleet(1, fixture.Options{Size: 160}).apply(t, source.APIServer).objectsBackup())
 		if len(small) == 0 {
 			t.Fatal("the audit log shows no request of the plugin")
 		}

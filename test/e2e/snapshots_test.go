@@ -26,11 +26,11 @@ import (
 
 // startWithCSI creates the fleet on a driver of its own. opts are the source's;
 // the target always has the plugin. wrap, if given, goes around the source's API server.
-func startWithCSI(t *testing.T, fleet *etcdFleet, opts cluster.VeleroOptions, wrap func(http.Handler) http.Handler) (source, target *cluster.Velero) {
+func startWithCSI(t *testing.T, fleet hostedFleet, opts cluster.VeleroOptions, wrap func(http.Handler) http.Handler) (source, target *cluster.Velero) {
 	t.Helper()
-	driver := model.StartSnapshotter(t, cluster.Source(t), fleet.namespace+".example.com")
+	driver := model.StartSnapshotter(t, cluster.Source(t), fleet.namespace()+".example.com")
 	model.StartSnapshotter(t, cluster.Target(t), driver.Driver, fleet.namespaces()...)
-	for _, c := range fleet.clusters {
+	for _, c := range fleet {
 		driver.Adopt(c.Objects)
 	}
 	fleet.apply(t, cluster.Source(t))
@@ -43,7 +43,7 @@ func startWithCSI(t *testing.T, fleet *etcdFleet, opts cluster.VeleroOptions, wr
 }
 
 // wantEtcdData fails unless a cluster's restored claim holds its own snapshot.
-func wantEtcdData(t *testing.T, api *cluster.APIServer, fleet *etcdFleet, name string) {
+func wantEtcdData(t *testing.T, api *cluster.APIServer, fleet hostedFleet, name string) {
 	t.Helper()
 	var volume corev1.PersistentVolume
 	cluster.Eventually(t, func() error {
@@ -76,7 +76,7 @@ func TestHealthySnapshotsComeBack(t *testing.T) {
 		t.Errorf("the backup warns %q, and left %d snapshots", warnings, len(left))
 	}
 	target.Restore(t, restoreOf(backup.Name)).Expect(t, velerov1.RestorePhaseCompleted)
-	for _, name := range fleet.order {
+	for _, name := range fleet.names() {
 		wantEtcdData(t, target.APIServer, fleet, name)
 	}
 }
@@ -112,7 +112,7 @@ func TestThisBackupsSnapshotDeletedInMidBackupIsAnError(t *testing.T) {
 	for _, name := range []string{"early", "late"} {
 		expect.Message(t, backup.Errors(t), "The data of PersistentVolumeClaim "+fleet.plane(name)+"/data-etcd-0 is not in this backup", "was deleted")
 	}
-	expect.NoMessage(t, failuresOf(t, backup), fleet.plane("safe"))
+	expect.NoMessage(t, backup.Failures(t), fleet.plane("safe"))
 
 	restore := target.Restore(t, restoreOf(backup.Name)).Expect(t, velerov1.RestorePhasePartiallyFailed)
 	wantEtcdData(t, target.APIServer, fleet, "safe")
@@ -213,7 +213,7 @@ func TestSnapshotsWithNothingBehindThemAreNotRestored(t *testing.T) {
 	spec := restoreOf(backup.Name)
 	spec.Spec.ExcludedResources = []string{"persistentvolumeclaims", "persistentvolumes"}
 	log := strings.Split(target.Restore(t, spec).Expect(t, velerov1.RestorePhaseCompleted).Log(t), "\n")
-	for _, name := range fleet.order {
+	for _, name := range fleet.names() {
 		if skipped := len(snapshotsIn(t, target.APIServer, fleet.plane(name))) == 0; skipped != slices.Contains(lost, name) {
 			t.Errorf("the snapshot of %s is skipped: %v", name, skipped)
 		}

@@ -31,7 +31,7 @@ func TestBackupsCrossVeleroVersions(t *testing.T) {
 			// The plugin has to use all of Velero's private annotations: to add what
 			// this list misses, to leave a boot image out, and for the pool's status.
 			fleet := newGrownFleet(1, fixture.Options{Platform: fixture.KubeVirt}).apply(t, source.APIServer)
-			hosted, spec := fleet[0], fleet.backup()
+			hosted, spec := fleet[0], fleet.objectsBackup()
 			spec.Spec.IncludedResources = []string{"hostedclusters.hypershift.openshift.io", "datavolumes.cdi.kubevirt.io", "persistentvolumeclaims"}
 			backup := source.Backup(t, spec).Expect(t, velerov1.BackupPhaseCompleted)
 			archived := map[string]bool{}
