@@ -73,7 +73,7 @@ rules:
   # locations refer to. Without this rule, those snapshots are "not checked".
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [cloud-credentials]
+    resourceNames: [cloud-credentials, cloud-credentials-azure]
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -14,6 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -24,26 +25,42 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
 )
 
-// installCronJob applies deploy/check-cronjob.yaml, and returns a shell with its
-// Pod's rights and variables, and its arguments. No kubelet runs the Pod.
-func installCronJob(t *testing.T, v *cluster.Velero) (shell, []string) {
-	manifest, err := os.ReadFile(filepath.Join(cluster.Root(t), "deploy", "check-cronjob.yaml"))
+// manifests reads a file of deploy.
+func manifests(t *testing.T, name string) (objects []*unstructured.Unstructured) {
+	file, err := os.ReadFile(filepath.Join(cluster.Root(t), "deploy", name))
 	cluster.Must(t, err)
-	for document := range strings.SplitSeq(string(manifest), "\n---\n") {
+	for document := range strings.SplitSeq(string(file), "\n---\n") {
 		obj := &unstructured.Unstructured{}
 		cluster.Must(t, yaml.Unmarshal([]byte(document), obj))
+		objects = append(objects, obj)
+	}
+	return objects
+}
+
+func applyManifests(t *testing.T, v *cluster.Velero, name string) {
+	for _, obj := range manifests(t, name) {
 		cluster.Must(t, v.Client.Create(t.Context(), obj, client.FieldValidation("Strict")))
 	}
+}
+
+// asPod returns a shell with a Pod's rights and variables. No kubelet runs the Pod.
+func asPod(t *testing.T, v *cluster.Velero, pod corev1.PodSpec) shell {
+	sh := on(t, v.ServiceAccountKubeconfig(t, v.Namespace, pod.ServiceAccountName))
+	for _, variable := range pod.Containers[0].Env {
+		if variable.ValueFrom.FieldRef.FieldPath == "metadata.namespace" {
+			sh.env = append(sh.env, variable.Name+"="+v.Namespace)
+		}
+	}
+	return sh
+}
+
+// installCronJob returns a shell that stands for its Pod, and its arguments.
+func installCronJob(t *testing.T, v *cluster.Velero) (shell, []string) {
+	applyManifests(t, v, "check-cronjob.yaml")
 	var job batchv1.CronJob
 	cluster.Must(t, v.Client.Get(t.Context(), client.ObjectKey{Namespace: v.Namespace, Name: "hcp-dr-check"}, &job))
 	pod := job.Spec.JobTemplate.Spec.Template.Spec
-	sh := on(t, v.ServiceAccountKubeconfig(t, job.Namespace, pod.ServiceAccountName))
-	for _, variable := range pod.Containers[0].Env {
-		if variable.ValueFrom.FieldRef.FieldPath == "metadata.namespace" {
-			sh.env = append(sh.env, variable.Name+"="+job.Namespace)
-		}
-	}
-	return sh, slices.Clip(pod.Containers[0].Args)
+	return asPod(t, v, pod), slices.Clip(pod.Containers[0].Args)
 }
 
 func TestCheckAllUnderTheCronJobsRights(t *testing.T) {
@@ -104,34 +121,39 @@ func TestCheckAllUnderTheCronJobsRights(t *testing.T) {
 	sh.finds(1, alert, "BackupNotRestorable", "BackupUnreadable", "NoRestorableBackup")
 	ofB, _ = backUpWithSnapshot(t, v, b, []byte("x"))
 	ofB.Expect(t, velerov1.BackupPhaseCompleted)
-	everyRightIsNeeded(t, v, sh, append(alert, "--hosted-cluster=b"))
+	everyRightIsNeeded(t, v, sh, "hcp-dr-check", append(alert, "--hosted-cluster=b"))
 }
 
-func everyRightIsNeeded(t *testing.T, v *cluster.Velero, sh shell, args []string) {
+// everyRightIsNeeded takes each verb in turn from the Role and the ClusterRole of this name.
+func everyRightIsNeeded(t *testing.T, v *cluster.Velero, sh shell, name string, args []string) {
 	clean := func(want bool) {
 		t.Helper()
 		// The authorizer learns of a change a moment later.
 		cluster.Eventually(t, func() error {
 			out, err := sh.command(args...).CombinedOutput()
-			if got := err == nil && !strings.Contains(string(out), "not checked"); got != want || !want && err != nil && !strings.Contains(string(out), "forbidden") {
+			unchecked := strings.Contains(string(out), "not checked") || strings.Contains(string(out), "notChecked")
+			if got := err == nil && !unchecked; got != want || !want && err != nil && !strings.Contains(string(out), "forbidden") {
 				return fmt.Errorf("want a clean result to be %v: %v\n%s", want, err, out) //nolint:errorlint // err may be nil
 			}
 			return nil
 		})
 	}
-	role := &rbacv1.Role{}
-	cluster.Must(t, v.Client.Get(t.Context(), client.ObjectKey{Namespace: v.Namespace, Name: "hcp-dr-check"}, role))
-	granted := role.DeepCopy()
-	for i, rule := range granted.Rules {
-		for j := range rule.Verbs {
-			clean(true)
-			if role.Rules[i].Verbs = slices.Delete(slices.Clone(rule.Verbs), j, j+1); len(rule.Verbs) == 1 {
-				role.Rules = slices.Delete(role.Rules, i, i+1)
+	role, clusterRole := &rbacv1.Role{}, &rbacv1.ClusterRole{}
+	for obj, rules := range map[client.Object]*[]rbacv1.PolicyRule{role: &role.Rules, clusterRole: &clusterRole.Rules} {
+		cluster.Must(t, v.Client.Get(t.Context(), client.ObjectKey{Namespace: v.Namespace, Name: name}, obj))
+		granted := (&rbacv1.Role{Rules: *rules}).DeepCopy()
+		for i, rule := range granted.Rules {
+			for j := range rule.Verbs {
+				clean(true)
+				if (*rules)[i].Verbs = slices.Delete(slices.Clone(rule.Verbs), j, j+1); len(rule.Verbs) == 1 {
+					*rules = slices.Delete(*rules, i, i+1)
+				}
+				cluster.Must(t, v.Client.Update(t.Context(), obj))
+				clean(false)
+				*rules = granted.DeepCopy().Rules
+				cluster.Must(t, v.Client.Update(t.Context(), obj))
 			}
-			cluster.Must(t, v.Client.Update(t.Context(), role))
-			clean(false)
-			role.Rules = granted.DeepCopy().Rules
-			cluster.Must(t, v.Client.Update(t.Context(), role))
 		}
 	}
+	clean(true)
 }

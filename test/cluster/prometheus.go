@@ -1,0 +1,89 @@
+package cluster
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"testing"
+)
+
+// PrometheusProgram returns the path of prometheus or promtool. One that is not
+// on PATH is unpacked from Debian's package, which needs no root and starts no
+// service, or else comes from conda-forge, whose package lacks promtool.
+func PrometheusProgram(t testing.TB, name string) string {
+	t.Helper()
+	if path, err := exec.LookPath(name); err == nil {
+		return path
+	}
+	dir := cacheDir(t, "prometheus")
+	program := filepath.Join(dir, name)
+	defer lock(t, filepath.Join(dir, "install"))()
+	if exists(program) {
+		return program
+	}
+	work, err := os.MkdirTemp(dir, "unpack-")
+	Must(t, err)
+	defer os.RemoveAll(work)
+	bin := filepath.Join(work, "usr", "bin")
+	if _, err := exec.LookPath("apt-get"); err == nil {
+		// From Debian 13, promtool is a package of its own.
+		prepare(t, "unpacking Debian's Prometheus, once", work, nil, "sh", "-ec", `mkdir -p lists/partial
+			get() { apt-get -qq -o Dir::State::lists="$PWD/lists" -o Dir::Cache="$PWD" "$@"; }
+			unpack() { get download "$1"; dpkg-deb -x "$1"_*.deb .; }
+			get update; unpack prometheus; [ -x usr/bin/promtool ] || unpack promtool`)
+	} else if _, err := exec.LookPath("micromamba"); err == nil && name == "prometheus" {
+		prepare(t, "installing Prometheus with micromamba, once", work, nil,
+			"micromamba", "create", "-y", "-q", "-p", filepath.Dir(bin), "--override-channels", "-c", "conda-forge", "prometheus")
+	} else {
+		t.Skipf("%s is not on PATH, and this machine has no package of it that the test can unpack", name)
+	}
+	for _, unpacked := range []string{"prometheus", "promtool"} {
+		if exists(filepath.Join(bin, unpacked)) {
+			Must(t, os.Rename(filepath.Join(bin, unpacked), filepath.Join(dir, unpacked)))
+		}
+	}
+	return program
+}
+
+// Prometheus is a real Prometheus server on loopback.
+type Prometheus struct{ address string }
+
+// StartPrometheus scrapes one target, and evaluates a file of rules, each second.
+func StartPrometheus(t testing.TB, target, rules string) *Prometheus {
+	t.Helper()
+	binary, dir := PrometheusProgram(t, "prometheus"), tempDir(t)
+	config := filepath.Join(dir, "prometheus.yaml")
+	Must(t, os.WriteFile(config, fmt.Appendf(nil, `{global: {scrape_interval: 1s, evaluation_interval: 1s}, rule_files: [%q],
+  scrape_configs: [{job_name: target, static_configs: [{targets: [%q]}]}]}`, rules, target), 0o600))
+	p := &Prometheus{freeAddresses(t, 1)[0]}
+	cmd := exec.Command(binary, "--config.file="+config, "--storage.tsdb.path="+filepath.Join(dir, "data"), "--web.listen-address="+p.address)
+	startProcess(t, cmd, filepath.Join(dir, "prometheus.log")).await(t, func() error { return answers(http.DefaultClient, "http://"+p.address+"/-/ready") })
+	return p
+}
+
+// Query returns the value of an expression, which must give exactly one.
+func (p *Prometheus) Query(expression string) (float64, error) {
+	response, err := http.Get("http://" + p.address + "/api/v1/query?query=" + url.QueryEscape(expression))
+	if err != nil {
+		return 0, err
+	}
+	defer response.Body.Close()
+	var answer struct {
+		Error string
+		Data  struct {
+			Result []struct{ Value [2]json.Number }
+		}
+	}
+	if err := json.NewDecoder(response.Body).Decode(&answer); err != nil {
+		return 0, err
+	}
+	if len(answer.Data.Result) != 1 {
+		return 0, fmt.Errorf("%s gives %d series %s", expression, len(answer.Data.Result), answer.Error)
+	}
+	return strconv.ParseFloat(answer.Data.Result[0].Value[1].String(), 64)
+}

@@ -1,0 +1,64 @@
+# For `promtool test rules`, beside the rules of deploy/monitor-prometheus.yaml.
+# The clock starts at 0. Each case compares all the alerts that fire.
+rule_files: [rules.yaml]
+evaluation_interval: 5m
+tests:
+  - name: backups
+    interval: 5m
+    input_series:
+      - {series: hcpdr_monitor_last_success_timestamp_seconds, values: 0+300x400}
+      - {series: 'hcpdr_last_restorable_backup_timestamp_seconds{hosted_cluster="c/well"}', values: 1+300x400}
+      - {series: 'hcpdr_last_restorable_backup_expiry_timestamp_seconds{hosted_cluster="c/well"}', values: 604800+300x400}
+      - {series: 'hcpdr_schedule_covered{hosted_cluster="c/well"}', values: 1x400}
+      - {series: 'hcpdr_last_restorable_backup_timestamp_seconds{hosted_cluster="c/stale"}', values: 1x400}
+      - {series: 'hcpdr_last_restorable_backup_expiry_timestamp_seconds{hosted_cluster="c/stale"}', values: 180000x400}
+      - {series: 'hcpdr_last_restorable_backup_timestamp_seconds{hosted_cluster="c/none"}', values: 0x400}
+      - {series: 'hcpdr_schedule_covered{hosted_cluster="c/none"}', values: 0x400}
+    promql_expr_test:
+      - {expr: &firing 'count by (alertname, hosted_cluster) (ALERTS{alertstate="firing"})', eval_time: 20m, exp_samples: []}
+      - expr: *firing
+        eval_time: 25h
+        exp_samples:
+          - &none {value: 1, labels: '{alertname="HostedClusterHasNoBackup", hosted_cluster="c/none"}'}
+          - &unscheduled {value: 1, labels: '{alertname="HostedClusterNotScheduled", hosted_cluster="c/none"}'}
+      - expr: *firing
+        eval_time: 27h
+        exp_samples:
+          - *none
+          - *unscheduled
+          - {value: 1, labels: '{alertname="HostedClusterBackupTooOld", hosted_cluster="c/stale"}'}
+          - {value: 1, labels: '{alertname="HostedClusterBackupExpiring", hosted_cluster="c/stale"}'}
+
+  - name: holds and fences
+    interval: 5m
+    input_series:
+      - {series: hcpdr_monitor_last_success_timestamp_seconds, values: 0+300x400}
+      - {series: 'hcpdr_hold_start_timestamp_seconds{hosted_cluster="c/held"}', values: 1x72}
+      - {series: 'hcpdr_auto_repair_hold_start_timestamp_seconds{hosted_cluster="c/waiting"}', values: 1x72}
+      - {series: 'hcpdr_fence_start_timestamp_seconds{hosted_cluster="c/moved"}', values: 1x400}
+      - {series: 'hcpdr_last_restorable_backup_timestamp_seconds{hosted_cluster="c/moved"}', values: 1x400}
+      - {series: 'hcpdr_schedule_covered{hosted_cluster="c/moved"}', values: 0x400}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 3h, exp_samples: []}
+      - expr: *firing
+        eval_time: 5h
+        exp_samples:
+          - {value: 1, labels: '{alertname="HostedClusterHoldLeft", hosted_cluster="c/held"}'}
+          - {value: 1, labels: '{alertname="HostedClusterAutoRepairHeld", hosted_cluster="c/waiting"}'}
+      - expr: *firing
+        eval_time: 27h
+        exp_samples:
+          - {value: 1, labels: '{alertname="HostedClusterFenceLeft", hosted_cluster="c/moved"}'}
+
+  - name: the monitor fails for two hours, recovers for one, and is then gone
+    interval: 5m
+    input_series:
+      - {series: hcpdr_monitor_last_success_timestamp_seconds, values: 0x23 7200+300x12}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 30m, exp_samples: []}
+      - expr: *firing
+        eval_time: 1h
+        exp_samples: &silent
+          - {value: 1, labels: '{alertname="HostedClusterBackupMonitorSilent"}'}
+      - {expr: *firing, eval_time: 2h30m, exp_samples: []}
+      - {expr: *firing, eval_time: 4h, exp_samples: *silent}
