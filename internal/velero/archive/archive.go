@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"hash/maphash"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 
@@ -59,29 +60,33 @@ type Summary struct {
 	VersionedOnly []Key
 }
 
-// copyOf identifies the best copy of an object so far.
-type copyOf struct {
-	rank rank
-	sum  uint64
-}
+// bestCopy is the rank of an object's best copy so far, below a hash of its
+// content. A million objects need a million of these.
+type bestCopy uint64
+
+const rankBits = 2
+
+func (c bestCopy) rank() rank                      { return rank(c % (1 << rankBits)) }
+func (c bestCopy) sameContent(other bestCopy) bool { return c>>rankBits == other>>rankBits }
 
 // reader holds what a tarball and a folder have in common.
 type reader struct {
-	limits  Limits
-	visit   Visitor
-	seed    maphash.Seed
-	seen    map[Key]copyOf
-	names   map[string]string
-	buf     []byte
-	entries int
-	total   int64
-	root    string
-	rooted  bool   // root is set; it may be empty
-	other   string // the first file that is no part of a backup
+	limits        Limits
+	visit         Visitor
+	seed          maphash.Seed
+	seen          map[uint64]bestCopy // by the hash of the Key
+	versionedOnly map[Key]bool
+	names         map[string]string
+	buf           []byte
+	entries       int
+	total         int64
+	root          string
+	rooted        bool   // root is set; it may be empty
+	other         string // the first file that is no part of a backup
 }
 
 func newReader(limits Limits, visit Visitor) *reader {
-	return &reader{limits: limits, visit: visit, seed: maphash.MakeSeed(), seen: map[Key]copyOf{}, names: map[string]string{}}
+	return &reader{limits: limits, visit: visit, seed: maphash.MakeSeed(), seen: map[uint64]bestCopy{}, versionedOnly: map[Key]bool{}, names: map[string]string{}}
 }
 
 // count charges one entry to the limits, before any of its content is read.
@@ -107,7 +112,7 @@ func (r *reader) count(name string, size int64) error {
 func (r *reader) locate(name string) (location, bool, error) {
 	loc, kind := parsePath(name)
 	switch kind {
-	case litter:
+	case macOSFile:
 		return loc, false, nil
 	case foreign:
 		if r.other == "" {
@@ -124,8 +129,9 @@ func (r *reader) locate(name string) (location, bool, error) {
 
 // object reads one copy of an object and hands it on, unless it adds nothing.
 func (r *reader) object(loc location, size int64, content io.Reader) error {
-	before, known := r.seen[loc.Key]
-	if known && loc.rank < before.rank {
+	hashed := maphash.Comparable(r.seed, loc.Key)
+	before, known := r.seen[hashed]
+	if known && loc.rank < before.rank() {
 		return nil
 	}
 	r.buf = slices.Grow(r.buf[:0], int(size))[:size]
@@ -134,9 +140,14 @@ func (r *reader) object(loc location, size int64, content io.Reader) error {
 	}
 	// The parts of a path share its memory, which would stay alive with them.
 	key := Key{r.intern(loc.Resource), r.intern(loc.Namespace), strings.Clone(loc.Name)}
-	now := copyOf{loc.rank, maphash.Bytes(r.seed, r.buf)}
-	r.seen[key] = now
-	if known && now.sum == before.sum {
+	now := bestCopy(maphash.Bytes(r.seed, r.buf)<<rankBits | uint64(loc.rank))
+	r.seen[hashed] = now
+	if loc.rank == plain {
+		delete(r.versionedOnly, key)
+	} else {
+		r.versionedOnly[key] = true
+	}
+	if known && now.sameContent(before) {
 		return nil
 	}
 	if tooDeep(r.buf, r.limits.JSONDepth) {
@@ -166,12 +177,7 @@ func (r *reader) finish() (Summary, error) {
 		}
 		return Summary{}, fmt.Errorf("it is not a Velero backup: it holds %.200q, but no resources/ folder of objects; %s", r.other, howToGet)
 	}
-	summary := Summary{Objects: len(r.seen)}
-	for key, best := range r.seen {
-		if best.rank != plain {
-			summary.VersionedOnly = append(summary.VersionedOnly, key)
-		}
-	}
+	summary := Summary{Objects: len(r.seen), VersionedOnly: slices.Collect(maps.Keys(r.versionedOnly))}
 	slices.SortFunc(summary.VersionedOnly, func(a, b Key) int {
 		return slices.Compare([]string{a.Resource, a.Namespace, a.Name}, []string{b.Resource, b.Namespace, b.Name})
 	})

@@ -25,9 +25,9 @@ const (
 type pathKind uint8
 
 const (
-	foreign pathKind = iota // no part of a backup
-	litter                  // added by macOS
-	marker                  // metadata/version, which even an empty backup has
+	foreign     pathKind = iota // no part of a backup
+	macOSFile                   // such as .DS_Store
+	versionFile                 // metadata/version, which even an empty backup has
 	object
 )
 
@@ -47,12 +47,12 @@ func parsePath(name string) (location, pathKind) {
 	parts := buf[:0]
 	for part := range strings.SplitSeq(name, "/") {
 		if part == "__MACOSX" || part == ".DS_Store" || strings.HasPrefix(part, "._") {
-			return location{}, litter
+			return location{}, macOSFile
 		}
 		parts = append(parts, part)
 	}
 	if n := len(parts); n >= 2 && parts[n-2] == "metadata" && parts[n-1] == "version" {
-		return location{root: strings.Join(parts[:n-2], "/")}, marker
+		return location{root: strings.Join(parts[:n-2], "/")}, versionFile
 	}
 	for i, part := range parts {
 		if part != "resources" {
