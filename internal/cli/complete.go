@@ -22,8 +22,8 @@ func (c *connection) completionTimeout() time.Duration {
 	return cmp.Or(given, 3*time.Second)
 }
 
-// ask completes from the cluster. It offers nothing if that fails.
-func (c *connection) ask(cmd *cobra.Command, typed string, names func(context.Context) []string) []string {
+// completeFromCluster offers nothing if the cluster does not answer.
+func (c *connection) completeFromCluster(cmd *cobra.Command, typed string, names func(context.Context) []string) []string {
 	answer := make(chan []string, 1)
 	// Discovery takes no context, so the deadline is kept from outside.
 	go func() {
@@ -50,7 +50,7 @@ func (c *connection) completeBackups(cmd *cobra.Command, _ []string, typed strin
 	if strings.ContainsAny(typed, "/~") || strings.HasPrefix(typed, ".") {
 		return nil, cobra.ShellCompDirectiveDefault
 	}
-	return c.ask(cmd, typed, func(ctx context.Context) (names []string) {
+	return c.completeFromCluster(cmd, typed, func(ctx context.Context) (names []string) {
 		all, _ := c.velero.List(ctx)
 		for _, backup := range all {
 			names = append(names, backup.Name)
@@ -60,7 +60,7 @@ func (c *connection) completeBackups(cmd *cobra.Command, _ []string, typed strin
 }
 
 func (c *connection) completeClusters(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-	return c.ask(cmd, typed, func(ctx context.Context) (names []string) {
+	return c.completeFromCluster(cmd, typed, func(ctx context.Context) (names []string) {
 		all, _ := c.client.AllMetadata(ctx, hypershift.HostedClusters, "")
 		for _, cluster := range all {
 			names = append(names, hypershift.Cluster{Unstructured: cluster}.Key())

@@ -31,9 +31,9 @@ import (
 // kubeconfigs, and each object has managedFields.
 func BenchmarkCheck(b *testing.B) {
 	binary := cluster.Plugin(b)
-	for _, clusters := range []int{10, 100} {
+	for _, clusters := range []int{10, 100, 1000} {
 		b.Run(fmt.Sprint("clusters=", clusters), func(b *testing.B) {
-			tarball := writeFleet(b, clusters)
+			tarball := writeFleet(b, clusters, func(*archivetest.Writer) {})
 			var gzip, check cost
 			for b.Loop() {
 				gzip.add(b, "gzip", "-dc", tarball)
@@ -46,6 +46,41 @@ func BenchmarkCheck(b *testing.B) {
 			b.ReportMetric(float64(check.peakKiB)/1024, "peak-MiB")
 		})
 	}
+}
+
+// BenchmarkCheckBesideAnApplication shows what objects of no hosted cluster cost.
+// Compare each peak with that for none.
+func BenchmarkCheckBesideAnApplication(b *testing.B) {
+	binary := cluster.Plugin(b)
+	for _, app := range []struct {
+		name, kind  string
+		count, size int
+	}{{"none", "Secret", 0, 0}, {"immutable-secrets=1000", "Secret", 1000, 750_000}, {"configmaps=1000000", "ConfigMap", 1_000_000, 30}} {
+		b.Run(app.name, func(b *testing.B) {
+			tarball := writeFleet(b, 1, func(w *archivetest.Writer) {
+				obj := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": app.kind, "immutable": true}}
+				obj.Object["data"] = map[string]any{"blob": base64.StdEncoding.EncodeToString(make([]byte, app.size))}
+				for i := range app.count {
+					obj.SetNamespace(fmt.Sprint("shop-", i%100))
+					obj.SetName(fmt.Sprint("settings-of-a-tenant-", i))
+					w.Add(obj)
+				}
+			})
+			var check cost
+			for b.Loop() {
+				check.add(b, binary, "check", tarball)
+			}
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(float64(check.peakKiB)/1024, "peak-MiB")
+		})
+	}
+}
+
+func peakKiB(pid int) (peak int) {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	_, _ = fmt.Sscan(rest, &peak)
+	return peak
 }
 
 type cost struct {
@@ -67,22 +102,20 @@ func (c *cost) add(b *testing.B, program string, args ...string) {
 			return
 		case <-time.After(10 * time.Millisecond):
 			// The peak that wait4 reports includes this process's own, from before exec.
-			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid))
-			_, rest, _ := strings.Cut(string(status), "VmHWM:")
-			var peak int
-			_, _ = fmt.Sscan(rest, &peak)
-			c.peakKiB = max(c.peakKiB, peak)
+			c.peakKiB = max(c.peakKiB, peakKiB(cmd.Process.Pid))
 		}
 	}
 }
 
-func writeFleet(b *testing.B, clusters int) string {
+// writeFleet writes a tarball, in which first may put other objects ahead of the clusters'.
+func writeFleet(b *testing.B, clusters int, first func(*archivetest.Writer)) string {
 	path := filepath.Join(b.TempDir(), "fleet.tar.gz")
 	file, err := os.Create(path)
 	cluster.Must(b, err)
 	defer file.Close()
 	buffered := bufio.NewWriter(file)
 	w := archivetest.NewWriter(b, buffered)
+	first(w)
 	issue := newIssuer(b)
 	for i := range clusters {
 		hosted := fixture.New(fixture.Options{Name: fmt.Sprint("c", i), EtcdMembers: 3, Size: 1003, Pools: fixture.Pools(5, fixture.Pool{Replicas: 10, AutoRepair: true})})

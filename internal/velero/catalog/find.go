@@ -42,7 +42,7 @@ type Velero struct {
 	StallTimeout time.Duration
 
 	mu     sync.Mutex
-	stores map[client.ObjectKey]opened
+	stores map[client.ObjectKey]locationOrError
 }
 
 // ForgetLocations makes a process that runs for long see a new credential, or a

@@ -16,8 +16,8 @@ import (
 // refuse to sign.
 var ErrOutside = errors.New("a restore will refuse it")
 
-// opened is a storage location, or the reason why it cannot be used.
-type opened struct {
+// locationOrError is a storage location, or the reason why it cannot be used.
+type locationOrError struct {
 	location *objectstore.Location
 	err      error
 }
@@ -39,7 +39,7 @@ func (s *Source) SnapshotSize(ctx context.Context, url string) (int64, error) {
 		// Spare the next hundred clusters the same wait.
 		s.velero.mu.Lock()
 		defer s.velero.mu.Unlock()
-		s.velero.stores[s.locationKey()] = opened{err: err}
+		s.velero.stores[s.locationKey()] = locationOrError{err: err}
 	}
 	return size, err
 }
@@ -73,7 +73,7 @@ func (s *Source) Location(ctx context.Context) (*objectstore.Location, error) {
 	if !ok {
 		known.location, known.err = s.velero.openStore(ctx, s.locationKey())
 		if s.velero.stores == nil {
-			s.velero.stores = map[client.ObjectKey]opened{}
+			s.velero.stores = map[client.ObjectKey]locationOrError{}
 		}
 		s.velero.stores[s.locationKey()] = known
 	}
