@@ -24,24 +24,36 @@ type locationOrError struct {
 
 // SnapshotSize looks up an etcd snapshot in the backup's storage location. A
 // DownloadRequest cannot reach one, so this needs the location's credential.
-func (s *Source) SnapshotSize(ctx context.Context, url string) (int64, error) {
-	location, key, err := s.locate(ctx, url)
+func (s *Source) SnapshotSize(ctx context.Context, url string) (size int64, err error) {
+	_, key, err := s.locate(ctx, url)
 	if err != nil {
 		return 0, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, s.velero.StallTimeout)
-	defer cancel()
-	size, err := location.Size(ctx, key)
+	err = s.AskStore(ctx, func(ctx context.Context, location *objectstore.Location) (err error) {
+		size, err = location.Size(ctx, key)
+		return err
+	})
 	if errors.Is(err, objectstore.ErrNotFound) {
 		return 0, ErrGone
 	}
-	if ctx.Err() != nil {
-		// Spare the next hundred clusters the same wait.
+	return size, err
+}
+
+// AskStore calls ask with the backup's storage location and a deadline. A store
+// that misses it is asked no more, which spares the next hundred clusters the wait.
+func (s *Source) AskStore(ctx context.Context, ask func(context.Context, *objectstore.Location) error) error {
+	location, err := s.Location(ctx)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.velero.StallTimeout)
+	defer cancel()
+	if err = ask(ctx, location); err != nil && ctx.Err() != nil {
 		s.velero.mu.Lock()
 		defer s.velero.mu.Unlock()
 		s.velero.stores[s.locationKey()] = locationOrError{err: err}
 	}
-	return size, err
+	return err
 }
 
 // OpenSnapshot streams an etcd snapshot from the backup's storage location.
