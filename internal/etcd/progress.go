@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/objectstore"
 )
@@ -29,6 +31,8 @@ type State struct {
 	URL string
 
 	since time.Time
+	// rejected is the request, if HyperShift has turned it down.
+	rejected *unstructured.Unstructured
 }
 
 // State reads the HCPEtcdBackup. The error is only ever the API server's.
@@ -50,16 +54,25 @@ func (r Request) State(ctx context.Context) (State, error) {
 		if state.URL == "" {
 			state.Failure = fmt.Sprintf("%s succeeded without a snapshot URL (%s)", r.id(), state.Note)
 		}
-	case condition.Reason == "BackupFailed" || condition.Reason == "BackupRejected":
+	case condition.Reason == "BackupRejected":
+		state.rejected = request
+	case condition.Reason == "BackupFailed":
 		state.Done, state.Failure = true, fmt.Sprintf("%s: %s", r.id(), state.Note)
 	}
 	return state, nil
 }
 
-// Poll is State, and at the end makes sure that the snapshot is in the store
-// and removes the credential. After an error, poll again.
+// Poll is State, but asks again after a rejection, and at the end makes sure that
+// the snapshot is in the store and removes the credential. After an error, poll again.
 func (r Request) Poll(ctx context.Context) (State, error) {
 	state, err := r.State(ctx)
+	if err == nil && (state.rejected != nil || !state.Requested) {
+		asked, err := r.askAgain(ctx, state.rejected)
+		if asked || err != nil {
+			return State{Requested: true, Note: strings.TrimPrefix(state.Note+". Asking again", ". ")}, err
+		}
+		return State{Done: true, Note: state.Note, Failure: cmp.Or(state.Failure, r.id().String()+": "+state.Note)}, r.removeCredential(ctx)
+	}
 	if err != nil || !state.Done {
 		return state, err
 	}

@@ -1,5 +1,6 @@
 // Package etcd gets a hosted cluster's etcd into a backup and out of it again:
-// by HyperShift's HCPEtcdBackup, or by judging Velero's copy of its volumes.
+// by a snapshot of our own, by HyperShift's HCPEtcdBackup, or by judging
+// Velero's copy of its volumes. It also reaches and compares live members.
 package etcd
 
 import (
@@ -16,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -69,13 +71,16 @@ func (r Request) Start(ctx context.Context, cluster hypershift.Cluster, location
 	}
 	if !ok {
 		return fmt.Errorf("the CRD %s is not installed; enable HyperShift's HCPEtcdBackup feature gate (4.22 and later), or use the method %s",
-			hypershift.EtcdBackups, hypershift.VolumeSnapshot)
+			hypershift.EtcdBackups, hypershift.DirectSnapshot)
+	}
+	// HyperShift's Job runs a command of the cluster's own control-plane operator.
+	if cluster.ReleaseBefore(4, 22) {
+		return fmt.Errorf("its control plane is at %.64s, and HCPEtcdBackup needs 4.22 or later there too; use the method %s", cluster.Release(), hypershift.DirectSnapshot)
 	}
 	data, err := location.UploaderCredential()
 	if err != nil {
 		return err
 	}
-	backupLabels := map[string]string{velerov1.BackupNameLabel: label.GetValidName(r.Backup.Name), velerov1.BackupUIDLabel: string(r.Backup.UID)}
 	secret := &corev1.Secret{Data: data, ObjectMeta: metav1.ObjectMeta{
 		Namespace: r.OperatorNamespace, Name: r.Name(),
 		Annotations: map[string]string{backupAnnotation: r.Backup.Namespace + "/" + r.Backup.Name},
@@ -83,15 +88,10 @@ func (r Request) Start(ctx context.Context, cluster hypershift.Cluster, location
 			credentialLabel: r.ControlPlane, velerov1.BackupUIDLabel: string(r.Backup.UID), velerov1.ExcludeFromBackupLabel: "true",
 		},
 	}}
-	spec, err := runtime.DefaultUnstructuredConverter.ToUnstructured(r.spec(cluster, location))
-	if err != nil {
+	request := r.object(kind)
+	if request.Object["spec"], err = runtime.DefaultUnstructuredConverter.ToUnstructured(r.spec(cluster, location)); err != nil {
 		return err
 	}
-	request := &unstructured.Unstructured{Object: map[string]any{"spec": spec}}
-	request.SetGroupVersionKind(kind)
-	request.SetNamespace(r.ControlPlane)
-	request.SetName(r.Name())
-	request.SetLabels(backupLabels)
 
 	if err := r.Client.Create(ctx, secret); client.IgnoreAlreadyExists(err) != nil {
 		return errors.Join(fmt.Errorf("copying the storage credential to namespace %s: %w; check that hoNamespace names the HyperShift operator's namespace",
@@ -101,6 +101,16 @@ func (r Request) Start(ctx context.Context, cluster hypershift.Cluster, location
 		return errors.Join(fmt.Errorf("creating %s: %w", r.id(), err), r.Cancel(ctx))
 	}
 	return nil
+}
+
+// object returns the HCPEtcdBackup without its spec.
+func (r Request) object(kind schema.GroupVersionKind) *unstructured.Unstructured {
+	request := &unstructured.Unstructured{}
+	request.SetGroupVersionKind(kind)
+	request.SetNamespace(r.ControlPlane)
+	request.SetName(r.Name())
+	request.SetLabels(map[string]string{velerov1.BackupNameLabel: label.GetValidName(r.Backup.Name), velerov1.BackupUIDLabel: string(r.Backup.UID)})
+	return request
 }
 
 // Cancel withdraws the request and removes the credential.

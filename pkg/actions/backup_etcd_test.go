@@ -1,12 +1,17 @@
 package actions
 
 import (
+	"cmp"
 	"encoding/base64"
 	"errors"
+	"net/http"
+	"net/http/httptest"
+	"reflect"
 	"strings"
 	"testing"
 
 	"github.com/sirupsen/logrus"
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -59,15 +64,11 @@ func TestBackupJudgesEtcdsVolumes(t *testing.T) {
 
 func TestBackupAsksForASnapshotAndDoesNotWait(t *testing.T) {
 	c := fixture.New(fixture.Options{})
+	c.SetRelease("4.22.0")
 	w := worldOf(t, c)
-	w.backup.Annotations[hypershift.MethodAnnotation], w.backup.Spec.StorageLocation = "etcdSnapshot", "default"
+	w.backup.Annotations[hypershift.MethodAnnotation] = "etcdSnapshot"
 	w.backup.Spec.IncludedNamespaces = []string{c.Namespace}
-	// Signing with keys and a region makes no request.
-	w.create(
-		object(t, `{apiVersion: velero.io/v1, kind: BackupStorageLocation, metadata: {namespace: velero, name: default},
-			spec: {provider: aws, objectStorage: {bucket: bucket}, credential: {name: keys, key: cloud}, config: {region: eu-west-1, s3Url: "https://127.0.0.1:1"}}}`),
-		object(t, `{apiVersion: v1, kind: Secret, metadata: {namespace: velero, name: keys},
-			data: {cloud: `+base64.StdEncoding.EncodeToString([]byte("[default]\naws_access_key_id=id\naws_secret_access_key=key\n"))+`}}`))
+	w.storeAt("https://127.0.0.1:1")
 	count := func(resource schema.GroupResource, namespace string) int {
 		objects, err := w.client.All(t.Context(), resource, namespace)
 		if err != nil {
@@ -91,5 +92,88 @@ func TestBackupAsksForASnapshotAndDoesNotWait(t *testing.T) {
 	}
 	if err := w.backups.Cancel(out.operation, w.backup); err != nil || count(hypershift.EtcdBackups, "clusters-hosted")+count(hypershift.Secrets, "hypershift") > 0 {
 		t.Errorf("Cancel left the request or its credential: %v", err)
+	}
+}
+
+// storeAt gives the backup an S3 location.
+func (w *world) storeAt(url string) {
+	w.backup.Spec.StorageLocation = "default"
+	// Signing with keys and a region makes no request.
+	w.create(
+		object(w.t, `{apiVersion: velero.io/v1, kind: BackupStorageLocation, metadata: {namespace: velero, name: default},
+			spec: {provider: aws, objectStorage: {bucket: bucket}, credential: {name: keys, key: cloud}, config: {region: eu-west-1, s3ForcePathStyle: "true", s3Url: "`+url+`"}}}`),
+		object(w.t, `{apiVersion: v1, kind: Secret, metadata: {namespace: velero, name: keys},
+			data: {cloud: `+base64.StdEncoding.EncodeToString([]byte("[default]\naws_access_key_id=id\naws_secret_access_key=key\n"))+`}}`))
+}
+
+func TestASnapshotThatCannotWorkIsRefusedWithTheRemedy(t *testing.T) {
+	for name, tc := range map[string]struct {
+		method string
+		change func(*fixture.Cluster)
+		want   string
+	}{
+		"HyperShift's, of 4.21": {"etcdSnapshot", func(c *fixture.Cluster) { c.SetRelease("4.21.3") }, "is at 4.21.3, and HCPEtcdBackup needs 4.22"},
+		"shards": {"directSnapshot", func(c *fixture.Cluster) {
+			_ = unstructured.SetNestedSlice(c.HostedCluster().Object, []any{map[string]any{"name": "events"}}, "spec", "etcd", "managed", "shards")
+		}, "covers no shard; use the method volumeSnapshot"},
+		"no Pod":         {"directSnapshot", func(c *fixture.Cluster) { c.Remove("Pod", "etcd-0") }, "etcd has no Pod"},
+		"no certificate": {"directSnapshot", func(*fixture.Cluster) {}, "Secret clusters-hosted/etcd-client-tls"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := fixture.New(fixture.Options{})
+			tc.change(c)
+			w := worldOf(t, c)
+			w.backup.Annotations[hypershift.MethodAnnotation] = tc.method
+			w.storeAt("https://127.0.0.1:1")
+			record, err := hypershift.RecordOf(w.backUp(c.HostedCluster()), w.backup.Name)
+			wantOne(t, w.logged(logrus.ErrorLevel), "clusters/hosted", "cannot restore it", tc.want)
+			if err != nil || string(record.Method) != tc.method || record.SnapshotURL != "" {
+				t.Errorf("the record is %+v, %v", record, err)
+			}
+		})
+	}
+}
+
+func TestFinalizingRecordsOnlyADirectSnapshotThatIsWholeInTheStore(t *testing.T) {
+	const key = "/bucket/backups/nightly/etcd-backup/clusters-hosted/backup-uid.db"
+	for name, tc := range map[string]struct {
+		status    int
+		length    string
+		want      *hypershift.Snapshot
+		keepFirst bool
+	}{
+		"stored":     {status: http.StatusOK, length: "64", want: &hypershift.Snapshot{Size: 64, SHA256: "abc", Revision: 7, EtcdVersion: "3.6.1"}},
+		"it failed":  {status: http.StatusNotFound},
+		"cut short":  {status: http.StatusOK, length: "63", keepFirst: true},
+		"no telling": {status: http.StatusForbidden, keepFirst: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			store := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				if r.URL.Path != key {
+					t.Errorf("asked for %s", r.URL.Path)
+				}
+				for name, value := range map[string]string{"size": "64", "sha256": "abc", "revision": "7", "etcdversion": "3.6.1"} {
+					w.Header().Set("X-Amz-Meta-"+name, value)
+				}
+				w.Header().Set("Content-Length", cmp.Or(tc.length, "0"))
+				w.WriteHeader(tc.status)
+			}))
+			defer store.Close()
+			c := fixture.New(fixture.Options{})
+			w := worldOf(t, c)
+			w.backup.Annotations[hypershift.MethodAnnotation], w.backup.Status.Phase = "directSnapshot", velerov1.BackupPhaseFinalizing
+			w.storeAt(store.URL)
+			item, _, _, _, err := w.backups.Execute(c.HostedCluster().DeepCopy(), w.backup)
+			if (err != nil) != tc.keepFirst {
+				t.Fatalf("got the error %v", err)
+			}
+			if err != nil {
+				return
+			}
+			record, err := hypershift.RecordOf(&unstructured.Unstructured{Object: item.UnstructuredContent()}, w.backup.Name)
+			if err != nil || record.Method != hypershift.DirectSnapshot || !reflect.DeepEqual(record.Snapshot, tc.want) || (record.SnapshotURL == "s3:/"+key) != (tc.want != nil) {
+				t.Errorf("the record is %+v, %v", record, err)
+			}
+		})
 	}
 }

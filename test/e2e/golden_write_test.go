@@ -46,6 +46,7 @@ func TestGoldenWrite(t *testing.T) {
 	pauseAsUser(t, fleet[1], past, past)
 	for _, hosted := range fleet {
 		prolongCertificates(t, hosted)
+		hosted.SetRelease("4.22.0")
 	}
 
 	gate := cluster.NewGate(inRelease)

@@ -22,6 +22,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/azurite"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/etcdtest"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/expect"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
 )
 
@@ -30,25 +31,19 @@ func TestDirectSnapshotOfEachClusterStandsOrFallsAlone(t *testing.T) {
 	t.Parallel()
 	api, namespace := cluster.Source(t), cluster.Name("clusters")
 	v := api.StartVelero(t, cluster.VeleroOptions{})
-	good, finalized := newHosted(namespace, "good", 3), newHosted(namespace, "finalized", 1)
+	good, large := newHosted(namespace, "good", 3), newHosted(namespace, "large", 1)
 	dead, refused := newHosted(namespace, "dead", 1), newHosted(namespace, "refused", 1)
-	// A volume that the plugin adds makes Velero archive the HostedCluster again.
-	claim := finalized.Get("PersistentVolumeClaim", "data-etcd-0").DeepCopy()
-	claim.SetName("other")
-	claim.SetUID("other")
-	claim.SetLabels(nil)
-	finalized.Objects = append(finalized.Objects, claim)
 	etcds := map[*fixture.Cluster]*etcdtest.Etcd{}
-	for c, version := range map[*fixture.Cluster]string{good: etcdtest.V36, finalized: etcdtest.V35, refused: etcdtest.V36} {
+	for c, version := range map[*fixture.Cluster]string{good: etcdtest.V36, large: etcdtest.V35, refused: etcdtest.V36} {
 		etcds[c] = etcdtest.Apply(t, api, c, version)
 	}
 	etcdtest.Prepare(t, api, dead, etcdtest.V36)
-	revisions := map[*fixture.Cluster]int64{good: etcds[good].Grow(t, 1), finalized: etcds[finalized].Grow(t, 17), refused: etcds[refused].Grow(t, 17)}
+	revisions := map[*fixture.Cluster]int64{good: etcds[good].Grow(t, 1), large: etcds[large].Grow(t, 17), refused: etcds[refused].Grow(t, 17)}
 
-	var keys sync.Map
-	addPrivateLocation(t, v, map[string]string{"kmsKeyId": "alias/backups"}, func(w http.ResponseWriter, r *http.Request) bool {
-		if key := r.Header.Get("X-Amz-Server-Side-Encryption-Aws-Kms-Key-Id"); key != "" {
-			keys.Store(strings.TrimPrefix(r.URL.Path, "/"+v.Store.Bucket+"/"), key)
+	var encryption sync.Map
+	addPrivateLocation(t, v, map[string]string{"serverSideEncryption": "AES256"}, func(w http.ResponseWriter, r *http.Request) bool {
+		if how := r.Header.Get("X-Amz-Server-Side-Encryption"); how != "" {
+			encryption.Store(strings.TrimPrefix(r.URL.Path, "/"+v.Store.Bucket+"/"), how)
 		}
 		if strings.Contains(r.URL.Path, refused.ControlPlaneNamespace) && r.URL.Query().Get("partNumber") == "2" {
 			_, _ = io.Copy(io.Discard, r.Body)
@@ -60,8 +55,8 @@ func TestDirectSnapshotOfEachClusterStandsOrFallsAlone(t *testing.T) {
 	backup := v.Backup(t, backupOf(namespace, "directSnapshot", "private")).Expect(t, velerov1.BackupPhasePartiallyFailed)
 
 	failures, archive := backup.Errors(t), backup.Archive(t)
-	wantOne(t, failures, namespace+"/dead", "cannot restore it", "etcd-0: a linearizable read")
-	wantOne(t, failures, namespace+"/refused", "cannot restore it", "BackupStorageLocation private", "403")
+	expect.Message(t, failures, namespace+"/dead", "cannot restore it", "etcd-0: a linearizable read")
+	expect.Message(t, failures, namespace+"/refused", "cannot restore it", "BackupStorageLocation private", "403")
 	if len(failures) != 2 {
 		t.Errorf("the errors are %q", failures)
 	}
@@ -70,19 +65,20 @@ func TestDirectSnapshotOfEachClusterStandsOrFallsAlone(t *testing.T) {
 			t.Errorf("the record of %s is %+v", c.Name, r)
 		}
 	}
-	if operations := backup.Operations(t); len(operations) != 1 || operations[0].Spec.ResourceIdentifier.Name != finalized.Name {
-		t.Errorf("Velero was to archive one HostedCluster again: %+v", operations)
+	// The plugin added Pods, so Velero archived each HostedCluster again while it finalized.
+	if operations := backup.Operations(t); len(operations) != 4 {
+		t.Errorf("the operations are %+v", operations)
 	}
 	var stored []string
-	for _, c := range []*fixture.Cluster{finalized, good} {
+	for _, c := range []*fixture.Cluster{good, large} {
 		r := recordIn(t, archive, c)
 		key := strings.TrimPrefix(r.SnapshotURL, "s3://"+v.Store.Bucket+"/")
 		if !strings.HasPrefix(key, backup.Folder()+"etcd-backup/"+c.ControlPlaneNamespace+"/") {
 			t.Fatalf("the record of %s is %+v", c.Name, r)
 		}
 		wantDescribed(t, r, v.Store.Get(t, key), etcds[c], revisions[c])
-		if kms, _ := keys.Load(key); kms != "alias/backups" {
-			t.Errorf("%s was stored under the key %v", key, kms)
+		if how, _ := encryption.Load(key); how != "AES256" {
+			t.Errorf("%s was stored with the encryption %v", key, how)
 		}
 		stored = append(stored, key)
 		for object, want := range map[string]bool{"statefulsets.apps/etcd": true, "secrets/etcd-client-tls": true, "pods/etcd-0": false, "persistentvolumeclaims/data-etcd-0": false} {
@@ -100,8 +96,18 @@ func TestDirectSnapshotOfEachClusterStandsOrFallsAlone(t *testing.T) {
 		t.Errorf("the upload of %s was left open", *uploads.Uploads[0].Key)
 	}
 
-	for _, r := range v.Requests(t).ByPlugin() {
-		if !slices.Contains([]string{"get", "list"}, r.Verb) && r.Subresource != "portforward" {
+	// With nothing to add, the copy that is archived first is the one that stays.
+	spec := good.Backup()
+	spec.Annotations = backupOf(namespace, "directSnapshot", "").Annotations
+	backup = v.Backup(t, spec).Expect(t, velerov1.BackupPhaseCompleted)
+	r := recordIn(t, backup.Archive(t), good)
+	wantDescribed(t, r, v.Store.Get(t, strings.TrimPrefix(r.SnapshotURL, "s3://"+v.Store.Bucket+"/")), etcds[good], revisions[good])
+	if operations := backup.Operations(t); len(operations) > 0 {
+		t.Errorf("the operations are %+v", operations)
+	}
+
+	for _, r := range v.Requests(t).ByPlugin().Writes() {
+		if r.Subresource != "portforward" {
 			t.Errorf("the backup wrote: %+v", r)
 		}
 	}
@@ -131,7 +137,7 @@ func TestDirectSnapshotEndsAtItsTimeLimit(t *testing.T) {
 		ObjectMeta: metav1.ObjectMeta{Namespace: v.Namespace, Name: "hypershift-oadp-plugin-config"}, Data: map[string]string{"snapshotTimeout": "1m"},
 	})
 	backup := v.Backup(t, backupOf(c.Namespace, "directSnapshot", "default")).Expect(t, velerov1.BackupPhasePartiallyFailed)
-	wantOne(t, backup.Errors(t), c.Namespace+"/slow", "longer than 1m", "snapshotTimeout")
+	expect.Message(t, backup.Errors(t), c.Namespace+"/slow", "longer than 1m", "snapshotTimeout")
 	if r, left := recordIn(t, backup.Archive(t), c), v.Store.List(t, backup.Folder()+"etcd-backup/"); r.SnapshotURL != "" || len(left) > 0 {
 		t.Errorf("the record is %+v, and the store holds %q", r, left)
 	}

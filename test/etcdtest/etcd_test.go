@@ -48,6 +48,27 @@ func put(t *testing.T, e *etcdtest.Etcd, member, key, value string) (revision in
 	return answer.Header.Revision
 }
 
+// restart gives each member a file, or none, and waits until all are healthy.
+// Restored together, each gets its own identity and the whole member list.
+func restart(t *testing.T, e *etcdtest.Etcd, together bool, files ...string) {
+	t.Helper()
+	for _, name := range members {
+		e.Stop(name)
+	}
+	for i, name := range members {
+		dir := filepath.Join(cluster.EtcdFolder(t), "data")
+		args := []string{"snapshot", "restore", files[i], "--data-dir", dir}
+		if together {
+			args = append(args, "--name", name, "--initial-cluster", e.InitialCluster(3), "--initial-advertise-peer-urls", e.PeerURL(name))
+		}
+		if files[i] != "" {
+			e.Run(t, "etcdutl", args...)
+		}
+		e.Start(t, name, dir, 3)
+	}
+	e.Await(t, members...)
+}
+
 func TestSavePassesOverBadMembers(t *testing.T) {
 	onEachVersion(t, func(t *testing.T, e *etcdtest.Etcd, c *kube.Client) {
 		put(t, e, "etcd-0", "large", strings.Repeat("x", 1<<20))
@@ -112,44 +133,28 @@ func TestCompareTellsOneEtcdFromThree(t *testing.T) {
 			t.Errorf("a sound etcd at revision %d: %+v", revision, got)
 		}
 
-		// restart gives each member a file, or none, and waits until all are healthy.
-		restart := func(together bool, files ...string) etcd.Comparison {
-			t.Helper()
-			for _, name := range members {
-				e.Stop(name)
-			}
-			for i, name := range members {
-				dir := filepath.Join(cluster.EtcdFolder(t), "data")
-				args := []string{"snapshot", "restore", files[i], "--data-dir", dir}
-				if together {
-					args = append(args, "--name", name, "--initial-cluster", e.InitialCluster(3), "--initial-advertise-peer-urls", e.PeerURL(name))
-				}
-				if files[i] != "" {
-					e.Run(t, "etcdutl", args...)
-				}
-				e.Start(t, name, dir, 3)
-			}
-			e.Await(t, members...)
+		compare := func(together bool, files ...string) etcd.Comparison {
+			restart(t, e, together, files...)
 			return dialer.Compare(t.Context(), members)
 		}
 
 		// OCPBUGS-99534: all three have the same keys, and so the same hash.
-		if got := restart(false, newer, newer, newer); !strings.Contains(got.Split, "etcd-0 and etcd-1 both have the member ID") {
+		if got := compare(false, newer, newer, newer); !strings.Contains(got.Split, "etcd-0 and etcd-1 both have the member ID") {
 			t.Errorf("restored as etcd-init does it: %+v", got)
 		}
 		forked := func() string {
-			restart(true, older, older, older)
+			restart(t, e, true, older, older, older)
 			put(t, e, "etcd-0", "b", "another value")
 			return e.Snapshot(t, "etcd-0")
 		}()
-		if got := restart(true, newer, newer, forked); !strings.Contains(got.Differ, fmt.Sprintf("the hash at revision %d is", revision)) {
+		if got := compare(true, newer, newer, forked); !strings.Contains(got.Differ, fmt.Sprintf("the hash at revision %d is", revision)) {
 			t.Errorf("other data at the same revision: %+v", got)
 		}
-		if got := restart(true, newer, "", ""); !strings.Contains(got.Differ, "etcd-1 only at 1") {
+		if got := compare(true, newer, "", ""); !strings.Contains(got.Differ, "etcd-1 only at 1") {
 			t.Errorf("recovered by HyperShift's documentation: %+v", got)
 		}
 
-		restart(true, newer, newer, newer)
+		restart(t, e, true, newer, newer, newer)
 		ctx, stop := context.WithCancel(t.Context())
 		defer stop()
 		writer := e.Client(t, "etcd-1")

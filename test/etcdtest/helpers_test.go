@@ -13,7 +13,6 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
-	"slices"
 	"strings"
 	"testing"
 
@@ -81,15 +80,6 @@ func wantDescribed(t *testing.T, r record, content []byte, e *etcdtest.Etcd, rev
 	}
 	if s := *r.Snapshot; s.Size != len(content) || s.SHA256 != fmt.Sprintf("%x", sha256.Sum256(content)) || s.Revision != revision || !strings.HasPrefix(s.EtcdVersion, e.Version+".") {
 		t.Errorf("%+v does not describe %d bytes of etcd %s at revision %d", s, len(content), e.Version, revision)
-	}
-}
-
-func wantOne(t *testing.T, messages []string, parts ...string) {
-	t.Helper()
-	if !slices.ContainsFunc(messages, func(message string) bool {
-		return !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(message, part) })
-	}) {
-		t.Errorf("no message has %q:\n%s", parts, strings.Join(messages, "\n"))
 	}
 }
 

@@ -47,7 +47,7 @@ func StartKubelet(t cluster.T, api *cluster.APIServer) *Kubelet {
 	server.StartTLS()
 	t.Cleanup(server.Close)
 
-	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: k.Node}}
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: k.Node, Labels: map[string]string{corev1.LabelOSStable: "linux"}}}
 	node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "127.0.0.1"}}
 	node.Status.DaemonEndpoints.KubeletEndpoint.Port = int32(server.Listener.Addr().(*net.TCPAddr).Port)
 	api.Create(t, node)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -108,16 +109,24 @@ func (e *EtcdBackups) round(ctx context.Context) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for i := range requests {
-		err = errors.Join(err, client.IgnoreNotFound(e.serve(ctx, &requests[i])))
+		busy := slices.ContainsFunc(requests, func(other unstructured.Unstructured) bool {
+			return other.GetNamespace() == requests[i].GetNamespace() && requestReason(&other) == "BackupInProgress"
+		})
+		err = errors.Join(err, client.IgnoreNotFound(e.serve(ctx, &requests[i], busy)))
 	}
 	return err
 }
 
-func (e *EtcdBackups) serve(ctx context.Context, request *unstructured.Unstructured) error {
-	was := ""
+func requestReason(request *unstructured.Unstructured) (reason string) {
 	if conditions, _, _ := unstructured.NestedSlice(request.Object, "status", "conditions"); len(conditions) > 0 {
-		was, _ = conditions[0].(map[string]any)["reason"].(string)
+		reason, _ = conditions[0].(map[string]any)["reason"].(string)
 	}
+	return reason
+}
+
+// serve takes one step. busy says that a Job runs for the request's control plane.
+func (e *EtcdBackups) serve(ctx context.Context, request *unstructured.Unstructured, busy bool) error {
+	was := requestReason(request)
 	if was == "BackupSucceeded" || was == "BackupFailed" || was == "BackupRejected" {
 		return nil
 	}
@@ -131,7 +140,11 @@ func (e *EtcdBackups) serve(ctx context.Context, request *unstructured.Unstructu
 
 	controlPlane, key := request.GetNamespace(), fmt.Sprintf("%s/%d.db", to.field("keyPrefix"), time.Now().Unix())
 	reason, message, status := "BackupSucceeded", "The snapshot is uploaded", map[string]any{}
-	switch outcome := e.outcomes[controlPlane]; outcome {
+	outcome := e.outcomes[controlPlane]
+	if busy && was != "BackupInProgress" && outcome != Unhealthy {
+		outcome = Reject
+	}
+	switch outcome {
 	case Unhealthy:
 		reason, message = "EtcdUnhealthy", "Not every etcd replica is ready"
 	case Running:
