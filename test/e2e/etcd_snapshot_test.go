@@ -338,7 +338,7 @@ func TestEtcdSnapshotWithoutItsCRDIsAnErrorAndKeepsTheObjects(t *testing.T) {
 	spec := fleet.backupByLabel()
 	spec.Annotations = map[string]string{etcdMethodKey: "etcdSnapshot"}
 	backup := source.Backup(t, spec).Expect(t, velerov1.BackupPhasePartiallyFailed)
-	expect.Message(t, backup.Errors(t), fleet.namespace()+"/a: no etcd snapshot was taken", "feature gate", "volumeSnapshot")
+	expect.Message(t, backup.Errors(t), fleet.namespace()+"/a: no etcd snapshot was taken", "feature gate", "directSnapshot")
 	wantCredentials(t, api, "hypershift", 0)
 	archive := backup.Archive(t)
 	if record := fleet.record(t, archive, "a"); record.EtcdMethod != "etcdSnapshot" || archive[cluster.Key("secrets", fleet.plane("a"), "root-ca")] == nil {
