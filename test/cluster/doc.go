@@ -12,7 +12,7 @@
 //		t.Parallel()
 //		source, target := cluster.StartPair(t, cluster.VeleroOptions{})
 //		hosted := fixture.New(fixture.Options{Namespace: cluster.Name("clusters")})
-//		cluster.Must(t, hosted.Apply(t.Context(), source.Client))
+//		source.Apply(t, hosted)
 //
 //		backup := source.Backup(t, hosted.Backup()).Expect(t, velerov1.BackupPhaseCompleted)
 //		restore := target.Restore(t, &velerov1.Restore{Spec: velerov1.RestoreSpec{BackupName: backup.Name}})
@@ -28,6 +28,8 @@
 // server flags calls StartAPIServer. Run with -count=1: go test's cache does
 // not know that the plugin is an input.
 //
+// For Cluster API's own controllers, see MainWith and package cloud.
+//
 // These variables apply:
 //
 //	KUBEBUILDER_ASSETS  a folder with kube-apiserver and etcd; without it they are
@@ -35,8 +37,9 @@
 //	E2E_CRDS            a folder of real CRDs, which replace the schemaless ones
 //	E2E_VELERO          1.18 (the default) or 1.14
 //	E2E_RACE            1 gives every test the plugin with -race, and a race fails the test
+//	E2E_TIMEOUT         bounds each wait, in place of three minutes
 //
-// Velero, its AWS plugin and the S3 server are built from the modules in
+// Velero, Cluster API and the other programs are built from the modules in
 // test/tools. They are kept in velero-plugin-for-hypershift under
 // os.UserCacheDir, which is safe to delete.
 package cluster

@@ -53,8 +53,17 @@ func Unharmed(t cluster.T, api *cluster.APIServer, operator *model.Operator, c *
 // pause that it had.
 func Restored(t cluster.T, api *cluster.APIServer, c *fixture.Cluster) {
 	t.Helper()
+	// HyperShift passes on a pause that the user gave the HostedCluster.
+	passedOn := map[string]string{}
+	if until := PauseOf(c.HostedCluster()); until != "" {
+		passedOn["HostedControlPlane"], passedOn["Cluster"] = until, "true"
+	}
 	for _, want := range c.Objects {
-		if got := RestoredCopy(t, api, want); got != nil && PauseOf(got) != PauseOf(want) {
+		got := RestoredCopy(t, api, want)
+		if got == nil || PauseOf(got) != "" && PauseOf(got) == passedOn[got.GetKind()] {
+			continue
+		}
+		if PauseOf(got) != PauseOf(want) {
 			t.Errorf("%s has the pause %q, want %q", cluster.KeyOf(want), PauseOf(got), PauseOf(want))
 		}
 	}
