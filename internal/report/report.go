@@ -121,6 +121,9 @@ type Cluster struct {
 	Checks    []Check  `json:"checks"`
 	Findings  Findings `json:"findings"`
 	Graph     *Node    `json:"graph,omitempty"`
+	// Guest is set where etcd's data was read, and Rehearsal where it was booted.
+	Guest     *Guest     `json:"guest,omitempty"`
+	Rehearsal *Rehearsal `json:"rehearsal,omitempty"`
 	// Live and Backup are set by check --all.
 	Live   *bool   `json:"live,omitempty"`
 	Backup *Backup `json:"backup,omitempty"`

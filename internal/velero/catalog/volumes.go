@@ -27,7 +27,9 @@ type Volume struct {
 }
 
 type volumeCopy struct {
-	Handle string `json:"snapshotHandle"`
+	Handle   string `json:"snapshotHandle"`
+	Uploader string `json:"uploaderType"`
+	Mover    string `json:"dataMover"`
 }
 
 // Handle identifies the copy of the volume's data. It is empty if there is none.

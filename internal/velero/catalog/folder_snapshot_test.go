@@ -1,0 +1,25 @@
+package catalog
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"testing"
+
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+func TestACopiedSnapshotIsLookedForOnlyInTheCopy(t *testing.T) {
+	dir := t.TempDir()
+	source := &Source{path: filepath.Join(dir, "copy"), Backup: &velerov1.Backup{ObjectMeta: metav1.ObjectMeta{Name: "nightly"}}}
+	if err := errors.Join(os.Mkdir(source.path, 0o700), os.WriteFile(dir+"/copy/1.db", nil, 0o600), os.WriteFile(dir+"/beside.db", nil, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	for path, opens := range map[string]bool{"nightly/1.db": true, "nightly/2.db": false, "other/1.db": false, "nightly/../beside.db": false} {
+		file, err := source.OpenCopiedSnapshot("s3://bucket/backups/" + path)
+		if file.Close(); (err == nil) != opens {
+			t.Errorf("%s: %v", path, err)
+		}
+	}
+}

@@ -1,0 +1,112 @@
+package catalog
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/objectstore"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/kopia"
+)
+
+// PasswordSecret, in Velero's namespace, has the password of every repository.
+const PasswordSecret = "velero-repo-credentials"
+
+// ErrNoRepository is wrapped by the error for a repository that the store lacks.
+var ErrNoRepository = errors.New("the object store does not have it")
+
+// repositoryMarkers names a file that each uploader's repositories have.
+var repositoryMarkers = map[string]string{"kopia": kopia.FormatFile, "restic": "config"}
+
+// InBucket reports whether Velero copied the volume's files into the backup's
+// storage location. A snapshot that was not moved stays where the volume is.
+func (v Volume) InBucket() bool {
+	return v.Method == "PodVolumeBackup" || v.Moved != volumeCopy{} && v.ForeignMover() == ""
+}
+
+// ForeignMover names the data mover that took the volume, unless that is Velero's own.
+func (v Volume) ForeignMover() string {
+	if v.Moved.Mover == "velero" {
+		return ""
+	}
+	return v.Moved.Mover
+}
+
+// Repository holds the files of one namespace's volumes.
+type Repository struct {
+	*kopia.Repository
+	velero *Velero
+}
+
+// Repository opens the repository of a volume that is InBucket. It sees that
+// the repository exists before it needs the kopia command.
+func (s *Source) Repository(ctx context.Context, volume Volume) (*Repository, error) {
+	location, err := s.Location(ctx)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := s.velero.patiently(ctx)
+	defer cancel()
+	uploader := cmp.Or(volume.Moved.Uploader, volume.PodVolume.Uploader, "kopia")
+	marker, known := repositoryMarkers[uploader]
+	if !known {
+		return nil, fmt.Errorf("its uploader, %q, is unknown", uploader)
+	}
+	folder := path.Join(location.Prefix, uploader, volume.Namespace)
+	switch _, err := location.Size(ctx, folder+"/"+marker); {
+	case errors.Is(err, objectstore.ErrNotFound):
+		return nil, fmt.Errorf("%s/%s: %w", location.Bucket, folder, ErrNoRepository)
+	case err != nil:
+		return nil, err
+	case uploader != "kopia":
+		return nil, fmt.Errorf("it was written by %s, and only kopia's are read", uploader)
+	}
+	program, err := kopia.Find()
+	if err != nil {
+		return nil, err
+	}
+	var secret corev1.Secret
+	if err := s.velero.Client.Get(ctx, client.ObjectKey{Namespace: s.Backup.Namespace, Name: PasswordSecret}, &secret); err != nil {
+		return nil, fmt.Errorf("reading its password: %w", err)
+	}
+	password := strings.TrimSpace(string(secret.Data["repository-password"]))
+	if password == "" {
+		return nil, kopia.ErrPassword
+	}
+	storage, err := location.Kopia(ctx, folder)
+	if err != nil {
+		return nil, err
+	}
+	opened, err := kopia.Open(ctx, program, storage, password)
+	if err != nil {
+		return nil, err
+	}
+	return &Repository{opened, s.velero}, nil
+}
+
+// patiently bounds a step that shows no progress.
+func (v *Velero) patiently(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, v.StallTimeout, fmt.Errorf("the repository did not answer within %s (--download-timeout)", v.StallTimeout))
+}
+
+// OpenFile streams one file of a volume, once it has seen that the store has
+// all the others. Reading it may give the errors of package kopia.
+func (r *Repository) OpenFile(ctx context.Context, volume Volume, file string) (io.ReadCloser, error) {
+	verifying, cancel := r.velero.patiently(ctx)
+	defer cancel()
+	if err := r.Verify(verifying, volume.Handle()); err != nil {
+		return nil, err
+	}
+	ctx, watched := watch(ctx, r.velero.StallTimeout)
+	reader, writer := io.Pipe()
+	watched.body = reader
+	go func() { writer.CloseWithError(r.Copy(ctx, writer, volume.Handle(), file)) }()
+	return watched, nil
+}
