@@ -5,10 +5,15 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/sirupsen/logrus"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/live"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
@@ -29,7 +34,9 @@ func (r *Run) hostedCluster(ctx context.Context, it *Item) error {
 	if hold.IsHeld(it) {
 		it.Log.Warnf("HostedCluster %s is being restored, so this backup holds only what has come back so far; take another afterwards.", cluster.Key())
 	}
-	hold.Tag(it.Unstructured)
+	// The plan must see the hold, with the status that it keeps.
+	cluster = hypershift.Cluster{Unstructured: it.DeepCopy()}
+	tag(it)
 	if err := r.reportSettings(ctx, it.Log); err != nil {
 		return err
 	}
@@ -45,14 +52,17 @@ func (r *Run) hostedCluster(ctx context.Context, it *Item) error {
 	if err != nil {
 		return err
 	}
-	plan, err := r.live.Plan(ctx, cluster, filter, method.TakesSnapshot())
+	if err := r.describe(ctx, cluster, &record); err != nil {
+		return err
+	}
+	plan, err := r.live.Plan(ctx, cluster, filter, &record)
 	if err != nil {
 		return err
 	}
-	record.HashInputs = plan.HashInputs
 	kube.Annotate(it, hypershift.RecordAnnotation, record.Encode())
 	it.add(plan.Add...)
 	reportPlan(it, cluster, plan)
+	r.reportKubeVirtNodes(ctx, it, cluster, record.KeptKubeVirtNodes)
 
 	err = r.captureEtcd(ctx, it, cluster, &record, plan) // last, as it may outlast ctx
 	kube.Annotate(it, hypershift.RecordAnnotation, record.Encode())
@@ -70,10 +80,40 @@ func (r *Run) hostedCluster(ctx context.Context, it *Item) error {
 	return err
 }
 
-func reportPlan(it *Item, cluster hypershift.Cluster, plan *live.Plan) {
-	for _, warning := range plan.Warnings {
-		it.Log.Warnf("HostedCluster %s: %s.", cluster.Key(), warning)
+func tag(it *Item) {
+	hold.Tag(it.Unstructured)
+	kube.Unannotate(it, hypershift.FillAnnotation)
+}
+
+// describe adds to a record where and how the backup was taken.
+func (r *Run) describe(ctx context.Context, cluster hypershift.Cluster, record *hypershift.Record) (err error) {
+	if record.KeptKubeVirtNodes, err = r.keepsKubeVirtNodes(ctx, cluster); err != nil {
+		return err
 	}
+	namespaces, err := r.live.Objects(ctx, hypershift.Namespaces, "")
+	if system := namespaces[hosted.NamespaceID(metav1.NamespaceSystem)]; system != nil {
+		record.Source = string(system.GetUID())
+	}
+	return err
+}
+
+// logFindings makes the backup PartiallyFailed by what would keep its restore held.
+func logFindings(log logrus.FieldLogger, cluster hypershift.Cluster, findings report.Findings) {
+	for _, finding := range findings.Sorted() {
+		switch finding.Severity {
+		case report.Error:
+			log.Errorf("HostedCluster %s cannot be restored from this backup: %s. Remedy: %s.", cluster.Key(), finding, finding.Remedy)
+		case report.Warning:
+			log.Warnf("HostedCluster %s: %s. Remedy: %s.", cluster.Key(), finding, finding.Remedy)
+		}
+	}
+}
+
+func reportPlan(it *Item, cluster hypershift.Cluster, plan *live.Plan) {
+	for _, exclusion := range plan.Exclusions {
+		it.Log.Warnf("HostedCluster %s: %s.", cluster.Key(), exclusion)
+	}
+	logFindings(it.Log, cluster, plan.Archive.MissingObjects().Errors())
 	for _, err := range plan.Errors {
 		it.Log.Errorf("HostedCluster %s: %v. The backup lacks those objects; repair that API, or exclude the resource.", cluster.Key(), err)
 	}
@@ -82,8 +122,19 @@ func reportPlan(it *Item, cluster hypershift.Cluster, plan *live.Plan) {
 
 // finalizeCluster edits the fresh copy with which Velero replaces the first.
 func (r *Run) finalizeCluster(ctx context.Context, it *Item, cluster hypershift.Cluster) error {
-	hold.Tag(it.Unstructured)
+	cluster.Unstructured = it.DeepCopy()
+	tag(it)
 	record, err := r.finalRecord(ctx, cluster)
+	if err == nil {
+		err = r.describe(ctx, cluster, &record)
+	}
+	var filter *live.Filter
+	if err == nil {
+		filter, err = r.filters(ctx)
+	}
+	if err == nil {
+		err = r.live.Note(ctx, cluster, filter, &record)
+	}
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrKeepFirstCopy, err)
 	}

@@ -3,7 +3,7 @@ package backup
 import (
 	"context"
 	"errors"
-	"strings"
+	"fmt"
 
 	"github.com/sirupsen/logrus"
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
@@ -11,9 +11,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/live"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/operation"
 )
 
@@ -42,10 +44,11 @@ func (r *Run) captureEtcd(ctx context.Context, it *Item, cluster hypershift.Clus
 	if err != nil {
 		return err
 	}
-	if ready, quorum := hypershift.ReadyEtcdPods(pods), cluster.EtcdMembers()/2+1; ready < quorum && len(plan.EtcdClaims) > 0 {
-		it.Log.Warnf("HostedCluster %s: etcd has no quorum (%d ready Pods, %d needed), so its data may be stale or damaged; repair etcd and take another backup.", cluster.Key(), ready, quorum)
-	}
 	if record.Method == hypershift.VolumeSnapshot {
+		logFindings(it.Log, cluster, hosted.QuorumFindings(cluster, hypershift.ReadyEtcdPods(pods), len(plan.EtcdClaims)))
+		if !plan.Archive.Started() {
+			return nil
+		}
 		return r.judgeVolumes(ctx, it.Log, cluster, plan.EtcdClaims, pods)
 	}
 	op := SnapshotOp{cluster.ControlPlane(), settings.OperatorNamespace}
@@ -58,26 +61,24 @@ func (r *Run) captureEtcd(ctx context.Context, it *Item, cluster hypershift.Clus
 }
 
 func (r *Run) judgeVolumes(ctx context.Context, log logrus.FieldLogger, cluster hypershift.Cluster, claims, pods []*unstructured.Unstructured) error {
-	if len(claims) == 0 {
-		log.Warnf("HostedCluster %s has no etcd PersistentVolumeClaim yet, so this backup has no etcd data; take another once etcd runs.", cluster.Key())
-		return nil
-	}
 	filter, err := r.filters(ctx)
 	if err != nil {
 		return err
 	}
 	missed, err := etcd.Volumes{Client: r.client, Backup: r.backup, Filter: filter, CSI: r.csi()}.Missed(ctx, claims, pods)
-	switch captured := len(claims) - len(missed); {
-	case err != nil:
+	if err != nil {
 		log.Warnf("HostedCluster %s: cannot tell whether this backup captures etcd's volumes (%v); run `check` on it.", cluster.Key(), err)
-	case captured == 0:
-		log.Errorf("HostedCluster %s: this backup captures no etcd data (%s). Turn on CSI snapshots or file-system backup for etcd's volumes, "+
-			"or set the annotation %s to %s, or to %s for a backup of objects only.",
-			cluster.Key(), strings.Join(missed, "; "), hypershift.MethodAnnotation, hypershift.DirectSnapshot, hypershift.NoEtcd)
-	case captured <= len(claims)/2:
-		log.Warnf("HostedCluster %s: this backup captures only %d of etcd's %d volumes, too few for a quorum (%s); capture them all.",
-			cluster.Key(), captured, len(claims), strings.Join(missed, "; "))
+		return nil
 	}
+	captured := len(claims) - len(missed)
+	if len(claims) < cluster.EtcdMembers() {
+		missed = append(missed, fmt.Sprintf("it has %d of its %s", len(claims), report.Plural(cluster.EtcdMembers(), "PersistentVolumeClaim")))
+	}
+	findings := hosted.JudgeVolumes(cluster, captured, missed)
+	for i := range findings.Errors() {
+		findings[i].Remedy += fmt.Sprintf("; the annotation %s chooses the method, and %s makes it a backup of objects only", hypershift.MethodAnnotation, hypershift.NoEtcd)
+	}
+	logFindings(log, cluster, findings)
 	return nil
 }
 
@@ -144,6 +145,5 @@ func (r *Run) finalRecord(ctx context.Context, cluster hypershift.Cluster) (reco
 			return record, err
 		}
 	}
-	record.HashInputs, err = r.live.HashInputs(ctx, cluster)
-	return record, err
+	return record, nil
 }

@@ -24,6 +24,9 @@ var handlers = map[schema.GroupResource]func(*Run, context.Context, *Item) error
 	hypershift.PersistentVolumeClaims: (*Run).claim,
 	hypershift.PersistentVolumes:      (*Run).volume,
 	hypershift.DataVolumes:            (*Run).skipRecreatedVolume,
+	hypershift.Machines:               (*Run).nodePart,
+	hypershift.KubevirtMachines:       (*Run).nodePart,
+	hypershift.VirtualMachines:        (*Run).nodePart,
 	hypershift.VolumeSnapshots:        (*Run).volumeSnapshot,
 }
 

@@ -12,12 +12,6 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
-func init() {
-	handlers[hypershift.Machines] = (*Run).nodePart
-	handlers[hypershift.KubevirtMachines] = (*Run).nodePart
-	handlers[hypershift.VirtualMachines] = (*Run).nodePart
-}
-
 // keepsKubeVirtNodes reports whether this backup takes a cluster's VMs and disks.
 func (r *Run) keepsKubeVirtNodes(ctx context.Context, cluster hypershift.Cluster) (bool, error) {
 	if !hosted.RunsNodeVMs(cluster) {

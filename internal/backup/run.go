@@ -76,6 +76,12 @@ func (r *Run) isFor(ctx context.Context, cluster hypershift.Cluster, log logrus.
 	if !f.Selects(id, cluster.GetLabels()) {
 		return f.Names(controlPlane) && f.Lists(hypershift.HostedControlPlanes) && !f.ByLabel() && f.Exclusion(id, cluster.GetLabels()) == "", nil
 	}
+	if f.Excludes(controlPlane) {
+		if r.first("excluded " + controlPlane) {
+			log.Warnf("The backup excludes namespace %s, so HostedCluster %s cannot be restored from it.", controlPlane, cluster.Key())
+		}
+		return false, nil
+	}
 	if !f.PassesOver(id.Namespace, controlPlane) {
 		return true, nil
 	}

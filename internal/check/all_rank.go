@@ -10,23 +10,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
-
-// identity tells a cluster from an earlier one of the same name.
-type identity struct{ clusterID, infraID string }
-
-func identityOf(cluster *unstructured.Unstructured) identity {
-	return identity{hypershift.String(cluster, "spec", "clusterID"), hypershift.String(cluster, "spec", "infraID")}
-}
-
-func (i identity) differs(other identity) bool {
-	differ := func(a, b string) bool { return a != "" && b != "" && a != b }
-	return differ(i.clusterID, other.clusterID) || differ(i.infraID, other.infraID)
-}
 
 func clusterID(name types.NamespacedName) ordering.ID {
 	return ordering.NewID(hypershift.HostedClusters, name.Namespace, name.Name)
@@ -50,7 +39,7 @@ func (c *candidate) stopped() bool { return c.dataTime().Before(catalog.Started(
 
 // sound reports whether etcd had a quorum. One that a fence stopped lost nothing.
 func (c *candidate) sound() bool {
-	return c.stopped() || !slices.ContainsFunc(c.result.Findings, func(f report.Finding) bool { return f.Code == "TakenWithoutQuorum" })
+	return c.stopped() || !slices.ContainsFunc(c.result.Findings, func(f report.Finding) bool { return f.Code == report.TakenWithoutQuorum })
 }
 
 // beats reports whether c is a better choice than a backup that started later.
@@ -69,7 +58,7 @@ type ranking struct {
 }
 
 func (r *ranking) ofAnother(c *candidate) bool {
-	return r.live != nil && c.archived != nil && identityOf(r.live).differs(identityOf(c.archived))
+	return r.live != nil && c.archived != nil && hosted.IdentityOf(r.live).Differs(hosted.IdentityOf(c.archived))
 }
 
 func (r *ranking) add(c *candidate) {

@@ -117,7 +117,7 @@ func (s *Survey) load(ctx context.Context, r *reading, chosen func(types.Namespa
 			v.snapshotURL = m.record.SnapshotURL
 		}
 		if s.keepObjects {
-			v.members, _ = b.inv.Graph.Closure(m.id)
+			v.members = b.inv.View(m.id, b.source.Name()).Members
 		}
 		verdicts[name] = v
 	}

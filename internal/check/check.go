@@ -6,11 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"time"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/archived"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
@@ -32,6 +32,8 @@ type Options struct {
 	Snapshot io.Reader
 	// Target is the cluster to preview a restore against, or nil.
 	Target *kube.Client
+	// TargetVelero is Velero's namespace there, if not the Backup's.
+	TargetVelero string
 }
 
 func (o Options) selects(id ordering.ID) bool {
@@ -52,7 +54,6 @@ type backup struct {
 type member struct {
 	id           ordering.ID
 	controlPlane string
-	identity     identity
 	record       *hypershift.Record
 	recordErr    error
 	neighbour    bool
@@ -60,7 +61,7 @@ type member struct {
 
 // subject is one hosted cluster under examination.
 type subject struct {
-	*archived.Hosted
+	*hosted.View
 	*member
 	backup *backup
 	result report.Cluster
@@ -71,6 +72,9 @@ type subject struct {
 func (s *subject) add(code report.Code, id ordering.ID, message, remedy string) {
 	s.result.Findings.On(code, id, message, remedy)
 }
+
+// Facts returns what was seen in an object that is not kept whole.
+func (s *subject) Facts(id ordering.ID) archived.Facts { return s.backup.inv.Facts(id) }
 
 // Backup checks one backup. An error means that it could not be checked.
 func Backup(ctx context.Context, source *catalog.Source, options Options) (*report.Report, error) {
@@ -98,36 +102,22 @@ func (b *backup) describe() *report.Backup {
 }
 
 func (b *backup) load(ctx context.Context) (err error) {
-	b.inv, err = archived.Load(func(visit archive.Visitor) (archive.Summary, error) { return b.source.Read(ctx, visit) }, nil)
+	b.inv, err = archived.Load(func(visit archive.Visitor) (archive.Summary, error) { return b.source.Read(ctx, visit) }, archived.Options{Contents: b.Target != nil})
 	if err != nil {
 		return err
 	}
-	for _, id := range b.inv.Clusters() {
-		m := &member{id: id, controlPlane: hypershift.ControlPlaneNamespace(id.Namespace, id.Name)}
+	listed := b.inv.Listed(b.source.Name())
+	chosen := hosted.Choose(listed, scope.NewRestore(&velerov1.Restore{}, b.source.Backup))
+	for _, cluster := range listed {
+		id := cluster.ID
+		m := &member{id: id, controlPlane: hypershift.ControlPlaneNamespace(id.Namespace, id.Name), neighbour: !chosen[id]}
 		if obj := b.inv.Object(id); obj != nil {
-			m.identity = identityOf(obj)
 			m.record, m.recordErr = hypershift.RecordOf(obj, b.source.Name())
 		}
 		b.members = append(b.members, m)
 	}
-	anyWanted := slices.ContainsFunc(b.members, b.wanted)
-	for _, m := range b.members {
-		m.neighbour = anyWanted && !b.wanted(m)
-		if b.source.Backup != nil {
-			filters := scope.NewRestore(&velerov1.Restore{}, b.source.Backup)
-			m.neighbour = filters.IsNeighbour(m.id.Namespace, m.controlPlane, b.wanted(m))
-		}
-	}
 	b.checkArchive()
 	return nil
-}
-
-// wanted reports whether the archive itself shows that the backup was for a
-// cluster. Upstream's annotation shows nothing: it is on neighbours too.
-func (b *backup) wanted(m *member) bool {
-	return m.recordErr != nil || m.record != nil && !m.record.Upstream ||
-		b.inv.Graph.Has(ordering.NewID(hypershift.HostedControlPlanes, m.controlPlane, m.id.Name)) ||
-		b.inv.Graph.Has(ordering.NewID(hypershift.Secrets, m.controlPlane, rootCA))
 }
 
 func (b *backup) judgeSelected(ctx context.Context) ([]report.Cluster, error) {
@@ -184,7 +174,7 @@ func (b *backup) judge(ctx context.Context, m *member, preview *target) (report.
 		s.result.Conclude(report.OnlyNeighbour, report.OnlyNeighbour)
 		return s.result, nil
 	}
-	if s.Hosted = b.inv.Hosted(m.id); s.Hosted == nil {
+	if s.View = b.inv.View(m.id, b.source.Name()); !s.Exists() {
 		s.result.Looked(report.AreaObjects, "")
 		s.unreadable(m.id)
 		s.result.Conclude(report.Restorable, report.NotRestorable)

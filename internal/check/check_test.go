@@ -44,7 +44,7 @@ func TestAWholeBackupHasNoFinding(t *testing.T) {
 	for _, platform := range fixture.Platforms {
 		pools := []fixture.Pool{{Replicas: 2}, {Replicas: 3, Autoscaled: true}, {Replicas: 1, UpgradedInPlace: true}, {}}
 		result := newSaved(t, fixture.Options{Platform: platform, Name: "a.b", EtcdMembers: 3, Pools: pools}).check(Options{})
-		expect(t, result)
+		expect(t, result, map[fixture.Platform][]string{fixture.KubeVirt: {"KubeVirtNodesReplaced a.b"}}[platform]...)
 		if len(result.Clusters) != 1 || result.Clusters[0].Verdict != report.Restorable {
 			t.Errorf("%s: %+v", platform, result.Clusters)
 		}
@@ -219,7 +219,7 @@ func TestGraphShowsReasonsAndGaps(t *testing.T) {
 	s.must(s.check(Options{Graph: true}).WriteTable(&out, report.Style{}))
 	for _, want := range []string{
 		"├── Secret clusters/hosted-ssh-key  (needs: spec.sshKey)  MISSING",
-		"│   ├── ConfigMap clusters/hosted-pool-0-config  (needs: spec.config[0])",
+		"│   ├── ConfigMap clusters/hosted-pool-0-config  (includes: spec.config[0])",
 		"── awsmachines clusters-hosted/" + s.All("AWSMachine")[0].GetName() + "  (includes: spec.infrastructureRef)",
 	} {
 		if !strings.Contains(out.String(), want) {

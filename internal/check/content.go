@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/archived"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/pki"
@@ -13,7 +14,7 @@ import (
 
 func (s *subject) checkContent() {
 	certificates, kubeconfigs := 0, 0
-	for _, id := range s.Closure {
+	for _, id := range s.Members {
 		if id.GroupResource != hypershift.Secrets && id.GroupResource != hypershift.ConfigMaps {
 			continue
 		}
@@ -51,7 +52,7 @@ func (s *subject) checkCredential(id ordering.ID, facts archived.Facts, value ar
 	message := "its key " + value.Key + " " + problem
 	// The control plane issues its own leaves and kubeconfigs again, and some
 	// last only days. It cannot do that for a CA, or for what a user gave it.
-	if id.Namespace == s.controlPlane && !facts.Signer && id != s.inPlane(hypershift.Secrets, rootCA) {
+	if id.Namespace == s.controlPlane && !facts.Signer && id != s.InPlane(hypershift.Secrets, hosted.RootCA) {
 		s.add(report.CredentialRenewable, id, message, "the control plane should issue it again after the restore; if a component stays down, delete this object")
 		return
 	}

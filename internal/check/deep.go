@@ -60,12 +60,7 @@ func (s *subject) checkSnapshot(ctx context.Context) error {
 // the object to blame if they fail.
 func (s *subject) encryptionKeys() (keys [][]byte, blame ordering.ID) {
 	blame = s.id
-	for _, role := range []string{"backupKey", "activeKey"} {
-		name := hypershift.String(s.Cluster.Unstructured, "spec", "secretEncryption", "aescbc", role, "name")
-		if name == "" {
-			continue
-		}
-		blame = ordering.NewID(hypershift.Secrets, s.id.Namespace, name)
+	for _, blame = range s.EncryptionKeys() {
 		if secret := s.Object(blame); secret != nil {
 			if key, err := base64.StdEncoding.DecodeString(hypershift.String(secret, "data", archived.EncryptionKey)); err == nil {
 				keys = append(keys, key)

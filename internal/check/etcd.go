@@ -30,6 +30,8 @@ func (s *subject) checkEtcd(ctx context.Context) {
 	case !s.Cluster.EtcdManaged():
 		detail = "unmanaged"
 		s.add(report.EtcdNotChecked, s.id, "has an unmanaged etcd, which is in no Velero backup", "check that etcd's own backups")
+	case !s.Started():
+		detail = "never started"
 	case s.bySnapshot():
 		detail = s.checkEtcdSnapshot(ctx)
 	default:

@@ -71,9 +71,5 @@ func (s *subject) immutableConflicts(id ordering.ID, live *unstructured.Unstruct
 			fields = append(fields, "spec."+path)
 		}
 	}
-	if id == s.id && s.bySnapshot() {
-		// It is signed anew for each restore, and can be set only at creation.
-		fields = append(fields, strings.Join(hypershift.SnapshotURLPath, "."))
-	}
 	return fields
 }

@@ -1,15 +1,20 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/config"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/live"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
@@ -18,84 +23,88 @@ import (
 
 // target previews a restore. It only gets and lists.
 type target struct {
-	client *kube.Client
+	client          *kube.Client
+	veleroNamespace string
 	// neighbours are the HostedClusters, live or archived, that the restore is not for.
 	neighbours []ordering.ID
-	// shared maps what a live neighbour refers to, to that neighbour.
-	shared map[ordering.ID]ordering.ID
+	restored   map[ordering.ID]bool
+	users      hosted.Owners
+	usersErr   error
+
+	config  kube.Once[config.Config]
+	mapping kube.Once[map[string]string]
+	lists   kube.Memo[schema.GroupResource, []*unstructured.Unstructured]
 }
 
 func newTarget(ctx context.Context, b *backup) (*target, error) {
-	t := &target{client: b.Target, shared: map[ordering.ID]ordering.ID{}}
-	restored, namespaces := map[ordering.ID]bool{}, map[string]bool{}
+	t := &target{client: b.Target, restored: map[ordering.ID]bool{}}
+	if b.source.Backup != nil {
+		t.veleroNamespace = b.source.Backup.Namespace
+	}
+	t.veleroNamespace = cmp.Or(b.TargetVelero, t.veleroNamespace)
 	for _, m := range b.members {
-		if !m.neighbour && b.selects(m.id) {
-			restored[m.id], namespaces[m.id.Namespace] = true, true
-		} else {
+		if t.restored[m.id] = !m.neighbour && b.selects(m.id); !t.restored[m.id] {
 			t.neighbours = append(t.neighbours, m.id)
 		}
 	}
-	var live ordering.Graph
-	for namespace := range namespaces {
-		for _, resource := range []schema.GroupResource{hypershift.HostedClusters, hypershift.NodePools} {
-			objects, err := t.client.All(ctx, resource, namespace)
-			if err != nil {
-				return nil, err
-			}
-			for _, obj := range objects {
-				id := ordering.IDOf(obj)
-				live.Add(id, ordering.Edges(id, obj)...)
-				if resource == hypershift.HostedClusters && !restored[id] {
-					t.neighbours = append(t.neighbours, id)
-				}
-			}
+	onTarget := live.NewLive(t.client)
+	clusters, err := onTarget.Clusters(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, cluster := range clusters {
+		if id := ordering.IDOf(cluster.Unstructured); !t.restored[id] {
+			t.neighbours = append(t.neighbours, id)
 		}
 	}
-	for _, neighbour := range t.neighbours {
-		// Only HostedClusters and NodePools were added, so all else dangles.
-		_, references := live.Closure(neighbour)
-		for _, edge := range references {
-			t.shared[edge.To] = neighbour
-		}
-	}
+	t.users, t.usersErr = onTarget.Owners(ctx)
 	return t, nil
 }
 
 func (t *target) check(ctx context.Context, s *subject) error {
+	if err := tolerate(&s.result.Findings, t.usersErr, hypershift.Secrets); err != nil {
+		return err
+	}
+	if err := tolerate(&s.result.Findings, t.checkOccupant(ctx, s), hypershift.HostedControlPlanes); err != nil {
+		return err
+	}
+	needs, err := t.needs(ctx, s.View)
+	if err != nil {
+		return err
+	}
+	settings, err := t.settings(ctx)
+	if err != nil {
+		return err
+	}
+	s.result.Findings = slices.Concat(s.result.Findings, needs, hosted.AutoRepairRisk(s.Cluster, s.Pools, s.KeepsKubeVirtNodes(), settings.WaitForNodes))
 	existing := 0
-	for rest := s.Closure; len(rest) > 0; {
+	for rest := s.Members; len(rest) > 0; {
 		n := 1
 		for n < len(rest) && rest[n].GroupResource == rest[0].GroupResource && rest[n].Namespace == rest[0].Namespace {
 			n++
 		}
 		found, err := t.checkAlike(ctx, s, rest[:n])
-		if err := s.tolerate(err, rest[0].GroupResource); err != nil {
+		if err := tolerate(&s.result.Findings, err, rest[0].GroupResource); err != nil {
 			return err
 		}
 		existing, rest = existing+found, rest[n:]
 	}
-	if err := s.tolerate(t.checkClaims(ctx, s), hypershift.PersistentVolumeClaims); err != nil {
-		return err
-	}
-	if err := s.tolerate(t.checkNamespaces(ctx, s), hypershift.Namespaces); err != nil {
-		return err
-	}
 	for _, neighbour := range t.neighbours {
 		if neighbour.Namespace == s.id.Namespace {
 			s.add(report.NeighbourLeftAlone, neighbour, "is a neighbour, which a restore of "+s.Cluster.Key()+" leaves alone",
-				fmt.Sprintf("restore with `--include-namespaces %s,%s`", s.id.Namespace, s.controlPlane))
+				fmt.Sprintf("restore with `--include-namespaces %s`", strings.Join(s.Namespaces(), ",")))
 		}
 	}
-	s.result.Looked(report.AreaTarget, fmt.Sprintf("%d of %s exist already", existing, report.Plural(len(s.Closure), "object")))
+	s.result.Looked(report.AreaTarget, fmt.Sprintf("%d of %s exist already", existing, report.Plural(len(s.Members), "object")))
 	return nil
 }
 
 // tolerate turns a lack of rights into a finding.
-func (s *subject) tolerate(err error, resource schema.GroupResource) error {
+func tolerate(findings *report.Findings, err error, resource schema.GroupResource) error {
 	if !apierrors.IsForbidden(err) {
 		return err
 	}
-	s.result.Findings.Add(report.TargetNotChecked, resource.String(), "you may not read these in the target", "run this as a user who may")
+	findings.Add(report.TargetNotChecked, resource.String(), "you may not read these in the target", "run this as a user who may")
 	return nil
 }
 
@@ -103,21 +112,19 @@ func (s *subject) tolerate(err error, resource schema.GroupResource) error {
 func (t *target) checkAlike(ctx context.Context, s *subject, ids []ordering.ID) (existing int, err error) {
 	resource := ids[0].GroupResource
 	// A restore skips these, or merges into them.
-	if resource == hypershift.EtcdBackups || resource == hypershift.Namespaces || resource.Resource == "events" {
+	if _, oneShot := hypershift.OneShot[resource]; oneShot || resource == hypershift.Namespaces || resource.Resource == "events" {
 		return 0, nil
 	}
 	_, served, err := t.client.Kind(resource)
 	if err != nil {
 		return 0, err
 	}
-	const install = "install HyperShift and the platform's operators, in the versions that the source had, before the restore"
 	if !served {
-		s.result.Findings.Add(report.CRDMissing, resource.String(), "the target does not have this resource, and the backup has "+report.Plural(len(ids), "object")+" of it", install)
 		return 0, nil
 	}
-	if version := s.Version(resource); version != "" {
+	if version := s.backup.inv.Version(resource); version != "" {
 		if _, err := t.client.RESTMapper().KindsFor(resource.WithVersion(version)); meta.IsNoMatchError(err) {
-			s.result.Findings.Add(report.CRDMissing, resource.String(), "the target does not serve version "+version+", which the backup has", install)
+			s.result.Findings.Add(report.CRDMissing, resource.String(), "the target does not serve version "+version+", which the backup has", installOperators)
 		}
 	}
 	list := t.client.AllMetadata
@@ -136,42 +143,54 @@ func (t *target) checkAlike(ctx context.Context, s *subject, ids []ordering.ID) 
 }
 
 func (t *target) checkExisting(s *subject, id ordering.ID, live *unstructured.Unstructured) {
-	if neighbour, ok := t.shared[id]; ok {
+	if neighbour, used := t.users.AnyBut(id, func(cluster ordering.ID) bool { return t.restored[cluster] }); used {
 		s.add(report.NeighbourLeftAlone, id, "exists, and "+neighbour.String()+" refers to it, so a restore does not overwrite it", "see that its live content suits "+s.Cluster.Key())
 		return
 	}
 	if fields := s.immutableConflicts(id, live); len(fields) > 0 {
-		s.add(report.ImmutableConflict, id, "exists, and differs from the backup in what cannot be changed: "+report.Some(fields), "delete it before the restore")
+		s.add(report.ImmutableConflict, id, "exists, and differs from the backup in what cannot be changed: "+report.Some(fields), deletionRemedy(id))
 		return
 	}
-	if live.GetDeletionTimestamp() != nil {
+	if live.GetDeletionTimestamp() != nil && id != s.id {
 		s.add(report.ImmutableConflict, id, "is being deleted, and would take the restored object's place until it is gone", "wait until it is gone")
 		return
 	}
 	s.add(report.ObjectExists, id, "exists", "a restore keeps the live object, unless it has `--existing-resource-policy update`")
 }
 
-func (t *target) checkClaims(ctx context.Context, s *subject) error {
-	claims, err := t.client.AllMetadata(ctx, hypershift.PersistentVolumeClaims, s.controlPlane)
-	for _, claim := range claims {
-		if hypershift.IsEtcdClaim(claim.GetName()) {
-			s.add(report.EtcdVolumeLeftover, s.inPlane(hypershift.PersistentVolumeClaims, claim.GetName()),
-				"exists, so etcd would keep the data on it and ignore the backup's", "if this is the cluster to be replaced, delete it and these claims before the restore")
-		}
+// deletionRemedy says what deleting an object destroys.
+func deletionRemedy(id ordering.ID) string {
+	switch id.GroupResource {
+	case hypershift.HostedClusters:
+		return "restore elsewhere; deleting the live cluster would destroy its machines and its etcd data"
+	case hypershift.NodePools:
+		return "restore without this pool; deleting the live one would destroy its machines"
 	}
-	return err
+	return "delete it before the restore, which loses its present content"
 }
 
-func (t *target) checkNamespaces(ctx context.Context, s *subject) error {
-	for _, name := range []string{s.id.Namespace, s.controlPlane} {
-		id := ordering.NewID(hypershift.Namespaces, "", name)
-		namespace, err := t.client.Find(ctx, id)
-		if err != nil {
-			return err
-		}
-		if namespace != nil && namespace.GetDeletionTimestamp() != nil {
-			s.add(report.NamespaceTerminating, id, "is being deleted, and nothing can be created in it", "wait until it is gone")
-		}
+// checkOccupant asks what a restore asks of whatever has the control-plane namespace.
+func (t *target) checkOccupant(ctx context.Context, s *subject) error {
+	is, err := live.ReadPlane(ctx, t.client, s.controlPlane)
+	if err == nil && is.ID != s.id && !is.Exists() && len(is.List(hypershift.HostedControlPlanes)) == 0 {
+		is, err = live.Read(ctx, t.client, s.id)
+	}
+	if err != nil {
+		return err
+	}
+	refusals := hosted.Refusals(s.View, is.View)
+	s.result.Findings = slices.Concat(s.result.Findings, refusals, hosted.VolumesInTheWay(s.View, is.View, s.backup.source.Name()))
+	if is.Exists() || len(refusals) > 0 {
+		s.result.Looked(report.AreaIdentity, "")
+	}
+	switch {
+	case len(refusals) > 0 || !is.Exists():
+	case is.Held:
+		s.add(report.HalfRestored, s.id, "is held by an unfinished restore, which another restore finishes", "do not delete it: that destroys its machines")
+	default:
+		s.result.Findings = append(s.result.Findings, hosted.UpdateReplacesNodes(s.View, is.View)...)
+		s.add(report.EtcdNotTakenBack, s.id, "is live, so a restore does not take its etcd back to the backup",
+			"for that run `"+report.Program()+" rollback "+s.Cluster.Key()+"`, which keeps its nodes")
 	}
 	return nil
 }

@@ -54,13 +54,13 @@ func (t treeBuilder) contents(namespace string, depth int) []report.Node {
 	var nodes []report.Node
 	// Cluster API's Cluster leads to every Machine, so it goes first.
 	for _, clusters := range []bool{true, false} {
-		for _, id := range t.Closure {
+		for _, id := range t.Members {
 			if id.Namespace == namespace && (id.GroupResource == hypershift.Clusters) == clusters && !t.shown[id] && len(t.Graph.From(id)) > 0 {
 				nodes = append(nodes, t.node(id, "", depth))
 			}
 		}
 	}
-	rest := slices.DeleteFunc(slices.Clone(t.Closure), func(id ordering.ID) bool { return id.Namespace != namespace || t.shown[id] })
+	rest := slices.DeleteFunc(slices.Clone(t.Members), func(id ordering.ID) bool { return id.Namespace != namespace || t.shown[id] })
 	for len(rest) > 0 {
 		n := 1
 		for n < len(rest) && rest[n].GroupResource == rest[0].GroupResource {

@@ -10,13 +10,12 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
-
-const captureVolumes = "take a backup with volume snapshots or file-system backup of etcd's volumes, or with the etcdSnapshot method"
 
 // volumeRecord is Velero's volume info for etcd's claims, or why there is none.
 type volumeRecord struct {
@@ -46,9 +45,7 @@ func (b *backup) volumeRecord(ctx context.Context) *volumeRecord {
 }
 
 func (s *subject) checkEtcdVolumes(ctx context.Context) (detail string) {
-	claims := slices.DeleteFunc(slices.Clone(s.Closure), func(id ordering.ID) bool {
-		return id.GroupResource != hypershift.PersistentVolumeClaims || id.Namespace != s.controlPlane || !hypershift.IsEtcdClaim(id.Name)
-	})
+	claims := s.EtcdClaims()
 	objectsOnly := s.record != nil && s.record.Method == hypershift.NoEtcd
 	volumes := &volumeRecord{}
 	if len(claims) > 0 {
@@ -83,16 +80,10 @@ func (s *subject) checkEtcdVolumes(ctx context.Context) (detail string) {
 	if len(claims) < members {
 		problems = append(problems, fmt.Sprintf("the backup has %d of its %s", len(claims), report.Plural(members, "PersistentVolumeClaim")))
 	}
-	switch why := " (" + report.Some(problems) + ")"; {
-	case possible == 0 && objectsOnly:
-		s.add(report.EtcdDataMissing, s.id, "has no etcd data: the backup was of objects only, with the etcd method none", captureVolumes)
-	case possible == 0:
-		s.add(report.EtcdDataMissing, s.id, "has no etcd data in the backup"+why, captureVolumes)
-	case possible <= members/2:
-		s.add(report.EtcdDataMissing, s.id, "has the data of too few etcd members for a quorum"+why, captureVolumes)
-	case possible < members:
-		s.add(report.EtcdDataPartial, s.id, "has the data of a quorum of etcd's members, but not of all"+why, "the empty member joins again by itself; find out why its volume was left out")
+	if possible == 0 && objectsOnly {
+		problems = []string{"the backup was of objects only, with the etcd method none"}
 	}
+	s.result.Findings = append(s.result.Findings, hosted.JudgeVolumes(s.Cluster, possible, problems)...)
 	switch {
 	case unknown > 0 && errors.Is(volumes.err, catalog.ErrTarballOnly):
 		s.add(report.EtcdNotChecked, s.id, "a tarball has etcd's claims, but does not say whether their data was captured", byName)
@@ -116,7 +107,7 @@ func (s *subject) archivedSnapshot(claim ordering.ID) (found bool, lost string) 
 	if name == "" || annotations[velerov1.DataUploadNameAnnotation] != "" {
 		return false, ""
 	}
-	snapshot := s.Object(s.inPlane(hypershift.VolumeSnapshots, name))
+	snapshot := s.Object(s.InPlane(hypershift.VolumeSnapshots, name))
 	if !restorable(snapshot) {
 		return false, "its VolumeSnapshot " + name + " was deleted during the backup"
 	}

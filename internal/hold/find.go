@@ -1,9 +1,11 @@
 package hold
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -13,6 +15,7 @@ import (
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/operation"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
@@ -28,36 +31,62 @@ func (o Object) ID() ordering.ID { return ordering.IDOf(o.Unstructured) }
 // Held is all that is held of one hosted cluster, in the order of release.
 type Held []Object
 
-// Find returns what is held or shielded of the cluster with this control plane.
-func Find(ctx context.Context, c *kube.Client, controlPlane string) (Held, error) {
+// Among returns the objects that carry any mark of a hold. One that has lost its
+// annotation has the zero Hold.
+func Among(objects []*unstructured.Unstructured) (Held, error) {
 	var held Held
-	for _, p := range pauses {
-		list, namespace := c.All, controlPlane
-		if p.resource == hypershift.Secrets {
-			list = c.AllMetadata
+	for _, obj := range objects {
+		if !IsHeld(obj) {
+			continue
 		}
-		if p.resource.Group == hypershift.Group {
-			namespace = ""
-		}
-		objects, err := list(ctx, p.resource, namespace, client.MatchingLabels{hypershift.HeldLabel: controlPlane})
+		h, err := Of(obj)
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("%w (%w)", err, operation.ErrFinal)
 		}
-		for _, obj := range objects {
-			h, err := Of(obj)
-			if err != nil {
-				return nil, err
-			}
-			if h != nil {
-				held = append(held, Object{obj, *h})
-			}
-		}
+		held = append(held, Object{obj, *cmp.Or(h, &Hold{})})
 	}
+	held.Sort()
 	return held, nil
 }
 
-func (held Held) of(resource schema.GroupResource) Held {
-	return slices.DeleteFunc(slices.Clone(held), func(o Object) bool { return o.ID().GroupResource != resource })
+// Find is a quick look, by label, at what is held of the cluster with this control plane.
+func Find(ctx context.Context, c *kube.Client, controlPlane string) (Held, error) {
+	var all []*unstructured.Unstructured
+	for _, p := range pauses {
+		namespace := controlPlane
+		if p.resource.Group == hypershift.Group {
+			namespace = ""
+		}
+		objects, err := c.AllMetadata(ctx, p.resource, namespace, client.MatchingLabels{hypershift.HeldLabel: controlPlane})
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, objects...)
+	}
+	return Among(all)
+}
+
+// Sort puts the objects in the order of release.
+func (held Held) Sort() {
+	rank := map[schema.GroupResource]int{}
+	for i, p := range pauses {
+		rank[p.resource] = i
+	}
+	slices.SortFunc(held, func(a, b Object) int {
+		x, y := a.ID(), b.ID()
+		return cmp.Or(cmp.Compare(rank[x.GroupResource], rank[y.GroupResource]), x.Compare(y))
+	})
+}
+
+// Since returns when the newest hold was placed.
+func (held Held) Since() time.Time {
+	var newest time.Time
+	for _, o := range held {
+		if o.Hold.Since.After(newest) {
+			newest = o.Hold.Since
+		}
+	}
+	return newest
 }
 
 // Running returns a Restore, other than except, that holds part of the cluster
@@ -74,7 +103,7 @@ func (held Held) Creating(ctx context.Context, c *kube.Client, except Owner) (*O
 }
 
 func (held Held) ownerIn(ctx context.Context, c *kube.Client, except Owner, phases ...velerov1.RestorePhase) (*Owner, error) {
-	asked := map[Owner]bool{except: true}
+	asked := map[Owner]bool{except: true, {}: true}
 	for _, o := range held {
 		owner := o.Hold.Restore
 		if asked[owner] {

@@ -6,10 +6,13 @@ package hold
 import (
 	"encoding/json"
 	"fmt"
+	"path"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
@@ -40,12 +43,54 @@ type Hold struct {
 	// stood there. A field that no longer reads Set was changed by someone else.
 	Set      string  `json:"set"`
 	Previous *string `json:"previous,omitempty"`
-	// Status is a NodePool's status in the backup.
+	// Status is what StatusOf keeps of the object's status in the backup.
 	Status json.RawMessage `json:"status,omitempty"`
 	// AskedForStatus says that the restore-status annotation is ours.
 	AskedForStatus bool `json:"askedForStatus,omitempty"`
-	// HashInputs must exist before a HostedCluster is released.
+	// OwnerHeld says that the same restore had held the object's HostedCluster or
+	// NodePool. It is the only trace of that hold once it is overwritten.
+	OwnerHeld bool `json:"ownerHeld,omitempty"`
+	// Lapsed says that an earlier restore's hold was over when this one renewed it.
+	Lapsed bool `json:"lapsed,omitempty"`
+
+	// Record and Digests are a HostedCluster's, from its backup. A hold by an
+	// earlier release has HashInputs in their place.
+	Record     *hypershift.Record `json:"record,omitempty"`
+	Digests    Digests            `json:"digests,omitempty"`
 	HashInputs []hypershift.Input `json:"hashInputs,omitempty"`
+
+	// Releasing is when the release began, and Lost the holds that had ended too
+	// soon by then. Only the object that is released last gets them.
+	Releasing time.Time `json:"releasing,omitzero"`
+	Lost      []string  `json:"lost,omitempty"`
+}
+
+// Backup returns what the backup recorded of a held HostedCluster, or nil.
+func (h Hold) Backup() *hypershift.Record {
+	if h.Record == nil && len(h.HashInputs) > 0 {
+		return &hypershift.Record{HashInputs: h.HashInputs}
+	}
+	return h.Record
+}
+
+// Digests maps "<resource>/<namespace>/<name>" to the digest of that Secret's or
+// ConfigMap's data in the backup.
+type Digests map[string]string
+
+// Add notes one object.
+func (d Digests) Add(id ordering.ID, digest string) {
+	d[path.Join(id.Resource, id.Namespace, id.Name)] = digest
+}
+
+// ByID returns the digests by object.
+func (d Digests) ByID() map[ordering.ID]string {
+	byID := map[ordering.ID]string{}
+	for key, digest := range d {
+		if parts := strings.Split(key, "/"); len(parts) == 3 {
+			byID[ordering.NewID(schema.GroupResource{Resource: parts[0]}, parts[1], parts[2])] = digest
+		}
+	}
+	return byID
 }
 
 // Options describe a hold to place.
@@ -55,7 +100,9 @@ type Options struct {
 	Now          time.Time
 	Length       time.Duration
 	Status       json.RawMessage
-	HashInputs   []hypershift.Input
+	OwnerHeld    bool
+	Record       *hypershift.Record
+	Digests      Digests
 }
 
 // Of returns the hold on an object, or nil.
@@ -66,8 +113,8 @@ func Of(obj metav1.Object) (*Hold, error) {
 	}
 	var h Hold
 	if err := json.Unmarshal([]byte(text), &h); err != nil {
-		return nil, fmt.Errorf("the annotation %s on %s/%s is damaged (%w); remove it and the label %s, and check the object's pause by hand",
-			hypershift.HoldAnnotation, obj.GetNamespace(), obj.GetName(), err, hypershift.HeldLabel)
+		return nil, fmt.Errorf("the annotation %s on %s/%s is damaged (%w); remove it, and the object is still released",
+			hypershift.HoldAnnotation, obj.GetNamespace(), obj.GetName(), err)
 	}
 	if h.Version > version {
 		return nil, fmt.Errorf("the hold on %s/%s has format %d, and this plugin reads up to %d; upgrade the plugin",
@@ -76,12 +123,13 @@ func Of(obj metav1.Object) (*Hold, error) {
 	return &h, nil
 }
 
-// IsHeld reports whether an object carries a hold or a shield.
+// IsHeld reports whether an object carries any mark of a hold or a shield.
 func IsHeld(obj metav1.Object) bool {
 	annotations := obj.GetAnnotations()
 	_, held := annotations[hypershift.HoldAnnotation]
 	_, shielded := annotations[hypershift.ShieldAnnotation]
-	return held || shielded
+	_, labelled := obj.GetLabels()[hypershift.HeldLabel]
+	return held || shielded || labelled
 }
 
 // Place holds an object in memory, or for a Secret shields it. On an object
@@ -91,9 +139,15 @@ func Place(obj *unstructured.Unstructured, options Options) {
 	old, _ := Of(obj)
 	field := pauseOf(obj)
 	overruled := old != nil && !field.reads(obj, old.Set)
+	resource := ordering.IDOf(obj).GroupResource
+	h := Hold{
+		Version: version, Restore: options.Restore, Since: options.Now.UTC(),
+		Status: options.Status, OwnerHeld: options.OwnerHeld, Record: options.Record, Digests: options.Digests,
+	}
+	if old != nil && (resource == hypershift.HostedClusters || resource == hypershift.NodePools) {
+		h.Lapsed = old.Lapsed || !InEffect(obj, options.Now)
+	}
 	Undo(obj)
-
-	h := Hold{Version: version, Restore: options.Restore, Since: options.Now.UTC(), Status: options.Status, HashInputs: options.HashInputs}
 	if overruled && !field.renewable {
 		h.Set, h.Previous = old.Set, old.Previous
 	} else {
@@ -101,28 +155,50 @@ func Place(obj *unstructured.Unstructured, options Options) {
 		h.Set = field.value(h.Previous, options.Now.Add(options.Length))
 		field.set(obj, &h.Set)
 	}
-	if _, users := obj.GetAnnotations()[restoreStatusAnnotation]; len(h.Status) > 0 && !users {
+	if _, users := obj.GetAnnotations()[restoreStatusAnnotation]; resource == hypershift.NodePools && len(h.Status) > 0 && !users {
 		h.AskedForStatus = true
 		kube.Annotate(obj, restoreStatusAnnotation, "true")
 	}
+	h.writeTo(obj)
+	kube.Label(obj, hypershift.HeldLabel, options.ControlPlane)
+}
+
+func (h Hold) writeTo(obj *unstructured.Unstructured) {
 	text, _ := json.Marshal(h) // Status came from json.Marshal
 	kube.Annotate(obj, hypershift.HoldAnnotation, string(text))
-	kube.Label(obj, hypershift.HeldLabel, options.ControlPlane)
+}
+
+// MarkReleasing notes, on an object that the given restore still holds, that
+// the release has begun.
+func MarkReleasing(obj *unstructured.Unstructured, restore Owner, now time.Time, lost []string) {
+	if h, _ := Of(obj); h != nil && h.Restore == restore {
+		h.Releasing, h.Lost = now.UTC(), lost[:min(len(lost), 20)]
+		h.writeTo(obj)
+	}
 }
 
 // Undo takes every trace of a hold or shield off an object in memory, and puts
 // the user's values back. It is how to read an object from a backup taken in
-// mid-restore. Where the hold cannot be read, the pause stays as it is.
+// mid-restore.
 func Undo(obj *unstructured.Unstructured) {
-	if !IsHeld(obj) {
-		return
+	if IsHeld(obj) {
+		Lift(obj)
 	}
-	h, _ := Of(obj)
+}
+
+// Lift is Undo for an object that is known to be held, whatever marks it has
+// lost. Without its annotation, any pause that a hold could have set is taken
+// for ours. Where the annotation cannot be read, the pause stays as it is.
+func Lift(obj *unstructured.Unstructured) {
+	h, unreadable := Of(obj)
 	switch field := pauseOf(obj); {
 	case ordering.IDOf(obj).GroupResource == hypershift.Secrets:
 		field.set(obj, nil)
 	case h != nil && field.reads(obj, h.Set):
 		field.set(obj, h.Previous)
+	case h == nil && unreadable == nil && hypershift.PausedUntil(obj) != "true":
+		field.set(obj, nil)
+		kube.Unannotate(obj, restoreStatusAnnotation)
 	}
 	if h != nil && h.AskedForStatus {
 		kube.Unannotate(obj, restoreStatusAnnotation)

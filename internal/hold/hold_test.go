@@ -82,17 +82,3 @@ func TestAHoldThatCannotBeReadIsAnError(t *testing.T) {
 		}
 	}
 }
-
-func TestShieldsWaitUntilTheOperatorCanHaveSeenTheCluster(t *testing.T) {
-	secret := Object{Unstructured: parse(t, `apiVersion: v1, kind: Secret, metadata: {name: token}`)}
-	cluster := Object{Hold: Hold{Since: noon.Add(700 * time.Millisecond)}, Unstructured: parse(t,
-		`apiVersion: hypershift.openshift.io/v1beta1, kind: HostedCluster, metadata: {name: c, creationTimestamp: "2026-01-01T12:00:00Z"}`)}
-	for now, want := range map[time.Duration]time.Duration{time.Second: 1700 * time.Millisecond, time.Minute: 0, -time.Hour: cacheLag} {
-		if got := (Held{cluster, secret}).unseenFor(noon.Add(now)); got != want {
-			t.Errorf("%s after noon the wait is %s, want %s", now, got, want)
-		}
-	}
-	if got := (Held{cluster}).unseenFor(noon); got != 0 {
-		t.Errorf("with no Secret the wait is %s", got)
-	}
-}

@@ -23,18 +23,39 @@ type pause struct {
 	renewable bool
 }
 
-// pauses lists the resources that can be held, in the order of their release:
-// the shields go last, when the janitor has nothing left to object to.
+// pauses lists the resources that can be held, in the order of their release.
+// HyperShift would pause the HostedControlPlane and the Cluster again while their
+// HostedCluster is held. The shields go last, when the janitor has nothing left
+// to object to.
 var pauses = []struct {
 	resource schema.GroupResource
 	pause
 }{
 	{hypershift.AgentMachines, pausedAnnotation},
 	{hypershift.AgentClusters, pausedAnnotation},
-	{hypershift.Clusters, pausedField},
+	{hypershift.MachineSets, renewable(pausedAnnotation)},
+	{hypershift.MachineDeployments, renewable(pausedAnnotation)},
 	{hypershift.NodePools, pausedUntil},
 	{hypershift.HostedClusters, pausedUntil},
+	{hypershift.HostedControlPlanes, renewable(pausedUntil)},
+	{hypershift.Clusters, pausedField},
 	{hypershift.Secrets, shield},
+}
+
+func renewable(p pause) pause {
+	p.renewable = true
+	return p
+}
+
+// InEffect reads spec.pausedUntil as HyperShift does: a boolean, or a time.
+func InEffect(obj *unstructured.Unstructured, at time.Time) bool {
+	return lastsBeyond(hypershift.PausedUntil(obj), at)
+}
+
+func lastsBeyond(pausedUntil string, at time.Time) bool {
+	forever, _ := strconv.ParseBool(pausedUntil)
+	until, _ := time.Parse(time.RFC3339, pausedUntil)
+	return forever || until.After(at)
 }
 
 func pauseOf(obj *unstructured.Unstructured) pause {
@@ -81,11 +102,8 @@ var pausedUntil = pause{
 		_ = unstructured.SetNestedField(obj.Object, *value, "spec", "pausedUntil") // fails only if spec is no object
 	},
 	value: func(previous *string, end time.Time) string {
-		if previous != nil {
-			forever, _ := strconv.ParseBool(*previous)
-			if until, _ := time.Parse(time.RFC3339, *previous); forever || until.After(end) {
-				return *previous
-			}
+		if previous != nil && lastsBeyond(*previous, end) {
+			return *previous
 		}
 		return end.UTC().Format(time.RFC3339)
 	},

@@ -1,6 +1,7 @@
 package hypershift
 
 import (
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -33,10 +34,11 @@ func (c Cluster) AgentNamespace() string {
 	return String(c.Unstructured, "spec", "platform", "agent", "agentNamespace")
 }
 
-// Started reports whether the cluster has had a control plane.
+// Started reports whether the cluster has had a control plane. Its history gets
+// a Partial entry on the first reconcile, even if it is paused.
 func (c Cluster) Started() bool {
 	return String(c.Unstructured, "status", "kubeconfig", "name") != "" ||
-		len(Objects(c.Unstructured, "status", "version", "history")) > 0
+		slices.ContainsFunc(Objects(c.Unstructured, "status", "version", "history"), func(entry *unstructured.Unstructured) bool { return String(entry, "state") == "Completed" })
 }
 
 // EtcdManaged reports whether HyperShift runs the cluster's etcd.
@@ -56,6 +58,9 @@ func (c Cluster) EtcdMembers() int {
 	}
 	return 3
 }
+
+// EtcdQuorum returns how many members etcd needs to serve.
+func (c Cluster) EtcdQuorum() int { return c.EtcdMembers()/2 + 1 }
 
 // SnapshotURL returns the URL that seeds etcd, or "". It is signed: never log it.
 func (c Cluster) SnapshotURL() string {

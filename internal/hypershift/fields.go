@@ -60,3 +60,6 @@ func ParseName(s string) (types.NamespacedName, bool) {
 	}
 	return types.NamespacedName{Namespace: namespace, Name: name}, true
 }
+
+// PausedUntil returns spec.pausedUntil of a HostedCluster, HostedControlPlane or NodePool.
+func PausedUntil(obj *unstructured.Unstructured) string { return String(obj, "spec", "pausedUntil") }

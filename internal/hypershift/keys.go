@@ -49,6 +49,9 @@ const (
 	// AllowNewNodesAnnotation, on a Restore, releases clusters whose nodes
 	// would be replaced.
 	AllowNewNodesAnnotation = Prefix + "allow-new-nodes"
+	// ClustersAnnotation, on a Restore, lists the only HostedClusters that it is
+	// for, as "<namespace>/<name>" with commas between.
+	ClustersAnnotation = Prefix + "hosted-clusters"
 	// SnapshotOwnerAnnotation, on a Restore, names the HostedCluster that the
 	// one etcd snapshot in a backup by upstream's plugin was taken of.
 	SnapshotOwnerAnnotation = Prefix + "etcd-snapshot-of"

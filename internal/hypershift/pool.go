@@ -20,8 +20,13 @@ func (p Pool) ControlPlane() string { return ControlPlaneNamespace(p.GetNamespac
 // Ignited reports whether a node of the pool has fetched its ignition.
 func (p Pool) Ignited() bool { return ConditionOf(p.Unstructured, "ReachedIgnitionEndpoint").True() }
 
-// Nodes returns how many nodes the pool reports.
+// Nodes returns how many of the pool's nodes are available.
 func (p Pool) Nodes() int64 { return Int(p.Unstructured, "status", "replicas") }
+
+// WantsNodes reports whether the pool has nodes, or is meant to.
+func (p Pool) WantsNodes() bool {
+	return p.Nodes()+Int(p.Unstructured, "spec", "replicas")+Int(p.Unstructured, "spec", "autoScaling", "min") > 0
+}
 
 // Version returns status.version. HyperShift takes a pool without one for a
 // new pool, which can give it another config hash.

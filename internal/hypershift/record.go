@@ -56,8 +56,8 @@ type Record struct {
 // is sure to be in the archive.
 type Had struct {
 	Pools []string `json:"pools,omitempty"`
-	// Machines counts each MachineSet's.
-	Machines map[string]int `json:"machines,omitempty"`
+	// Machines names each MachineSet's.
+	Machines map[string][]string `json:"machines,omitempty"`
 	// Services are those that nodes dial.
 	Services []string `json:"services,omitempty"`
 }

@@ -1,5 +1,5 @@
 // Package hypershift names HyperShift's resources and keys, and reads its
-// objects. It is pure: no client, no clock, and no object is changed.
+// objects. It is pure: no client, no clock, and no request.
 package hypershift
 
 import "k8s.io/apimachinery/pkg/runtime/schema"
@@ -46,8 +46,21 @@ var (
 	Services               = schema.GroupResource{Resource: "services"}
 	PersistentVolumeClaims = schema.GroupResource{Resource: "persistentvolumeclaims"}
 	PersistentVolumes      = schema.GroupResource{Resource: "persistentvolumes"}
+	Deployments            = schema.GroupResource{Group: "apps", Resource: "deployments"}
+	Jobs                   = schema.GroupResource{Group: "batch", Resource: "jobs"}
+	Roles                  = schema.GroupResource{Group: "rbac.authorization.k8s.io", Resource: "roles"}
+	StorageClasses         = schema.GroupResource{Group: "storage.k8s.io", Resource: "storageclasses"}
 	StatefulSets           = schema.GroupResource{Group: "apps", Resource: "statefulsets"}
 	PodDisruptionBudgets   = schema.GroupResource{Group: "policy", Resource: "poddisruptionbudgets"}
 	VolumeSnapshots        = schema.GroupResource{Group: "snapshot.storage.k8s.io", Resource: "volumesnapshots"}
 	VolumeSnapshotContents = schema.GroupResource{Group: "snapshot.storage.k8s.io", Resource: "volumesnapshotcontents"}
 )
+
+// OneShot says, for each resource whose objects do their work once, what one
+// would do again if it came back without its status.
+var OneShot = map[schema.GroupResource]string{
+	EtcdBackups: "take a new snapshot",
+	Jobs:        "run again, and HyperShift's etcd-recovery deletes a member's volume",
+	{Group: "certificates." + Group, Resource: "certificaterevocationrequests"}: "revoke the certificates again",
+	{Group: "kubevirt.io", Resource: "virtualmachineinstancemigrations"}:        "migrate the VM again",
+}

@@ -15,6 +15,7 @@ const (
 	AreaContent  Area = "content"
 	AreaRisks    Area = "risks"
 	AreaSnapshot Area = "snapshot"
+	AreaIdentity Area = "identity"
 	AreaTarget   Area = "target"
 
 	AreaHolds        Area = "holds"

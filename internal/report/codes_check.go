@@ -19,6 +19,9 @@ var (
 	TokenMissing             = define("TokenMissing", Error, AreaObjects)
 	MachinesMissing          = define("MachinesMissing", Error, AreaObjects)
 	InfrastructureMissing    = define("InfrastructureMissing", Error, AreaObjects)
+	ServiceMissing           = define("ServiceMissing", Error, AreaObjects)
+	AgentMissing             = define("AgentMissing", Error, AreaObjects)
+	ContentDiffers           = define("ContentDiffers", Error, AreaObjects)
 	HashInputMissing         = define("HashInputMissing", Error, AreaObjects)
 	HashInputsNotChecked     = define("HashInputsNotChecked", NotChecked, AreaObjects)
 	ObjectUnreadable         = define("ObjectUnreadable", Error, AreaObjects)
@@ -38,6 +41,8 @@ var (
 
 	PoolRollingOut      = define("PoolRollingOut", Warning, AreaRisks)
 	APIHostnameNotFixed = define("APIHostnameNotFixed", Warning, AreaRisks)
+	AddressNotFixed     = define("AddressNotFixed", Warning, AreaRisks)
+	TakenWithoutQuorum  = define("TakenWithoutQuorum", Warning, AreaRisks)
 	EtcdBudgetMissing   = define("EtcdBudgetMissing", Warning, AreaRisks)
 	TakenDuringRestore  = define("TakenDuringRestore", Warning, AreaRisks)
 
@@ -50,9 +55,19 @@ var (
 	ImmutableConflict    = define("ImmutableConflict", Error, AreaTarget)
 	EtcdVolumeLeftover   = define("EtcdVolumeLeftover", Error, AreaTarget)
 	NamespaceTerminating = define("NamespaceTerminating", Error, AreaTarget)
+	TargetFenced         = define("TargetFenced", Error, AreaTarget)
+	OperatorMissing      = define("OperatorMissing", Error, AreaTarget)
+	StorageClassMissing  = define("StorageClassMissing", Error, AreaTarget)
+	NodePortTaken        = define("NodePortTaken", Error, AreaTarget)
+	UpdateReplacesNodes  = define("UpdateReplacesNodes", Warning, AreaTarget)
+	EtcdNotTakenBack     = define("EtcdNotTakenBack", Warning, AreaTarget)
+	HalfRestored         = define("HalfRestored", Info, AreaTarget)
 	ObjectExists         = define("ObjectExists", Warning, AreaTarget)
 	NeighbourLeftAlone   = define("NeighbourLeftAlone", Info, AreaTarget)
 	TargetNotChecked     = define("TargetNotChecked", NotChecked, AreaTarget)
+
+	OtherCluster = define("OtherCluster", Error, AreaIdentity)
+	KeyChanged   = define("KeyChanged", Error, AreaIdentity)
 
 	NoRestorableBackup  = define("NoRestorableBackup", Error, AreaBackup)
 	BackupTooOld        = define("BackupTooOld", Error, AreaBackup)

@@ -2,6 +2,7 @@ package restore
 
 import (
 	"context"
+	"encoding/json"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -20,7 +21,7 @@ func (r *Run) agentProviderObject(ctx context.Context, it *Item) error {
 	if hosted, err := r.isControlPlane(ctx, it.ID.Namespace); !hosted {
 		return err
 	}
-	return r.holdInPlace(ctx, it)
+	return r.holdInPlace(ctx, it, ordering.ID{})
 }
 
 // clusterDeployment keeps the deletion of a restored ClusterDeployment from
@@ -71,10 +72,10 @@ func (r *Run) controlPlaneOfAgent(ctx context.Context, agent *unstructured.Unstr
 	return namespace, nil
 }
 
-// skipIfNeighbours skips a host that is a neighbour's now, or was in the backup.
+// skipIfNeighbours goes by the filters, where the backup has not been read.
 func (r *Run) skipIfNeighbours(ctx context.Context, it *Item, controlPlane string) error {
-	if err := r.skipIfNeighbourUsesIt(ctx, it); err != nil || it.Skipped || controlPlane == "" {
-		return err
+	if controlPlane == "" || r.contents != nil {
+		return nil
 	}
 	s, err := r.scope(ctx)
 	if err == nil && s.IsNeighbourPlane(controlPlane, r.archived[controlPlane]) {
@@ -96,10 +97,11 @@ func (r *Run) bareMetalHost(ctx context.Context, it *Item) error {
 	if err := r.skipIfLive(ctx, it, "an older spec could deprovision the live host"); err != nil {
 		return err
 	}
-	status, err := statusToKeep(it.Archived)
-	if status != nil {
-		kube.Annotate(it, hostStatusAnnotation, string(status))
+	if it.Archived.Object["status"] == nil {
+		return nil
 	}
+	status, err := json.Marshal(it.Archived.Object["status"])
+	kube.Annotate(it, hostStatusAnnotation, string(status))
 	return err
 }
 

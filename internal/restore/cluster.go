@@ -2,23 +2,20 @@ package restore
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/scope"
 )
 
 func (r *Run) hostedCluster(ctx context.Context, it *Item) error {
-	cluster := hypershift.Cluster{Unstructured: it.Archived}
+	cluster := hypershift.Cluster{Unstructured: hold.Before(it.Archived)}
 	controlPlane := cluster.ControlPlane()
-	if len(scope.OfRestore(r.restore).ControlPlanesOf(it.ID.Namespace)) > 0 {
-		it.Operations = append(it.Operations, NamedOp{it.ID.Namespace})
-	}
 	record, damaged := hypershift.RecordOf(cluster, r.restore.Spec.BackupName)
 	if record != nil && !record.Upstream {
 		r.archived[controlPlane] = true
@@ -30,7 +27,14 @@ func (r *Run) hostedCluster(ctx context.Context, it *Item) error {
 	if damaged != nil {
 		return damaged
 	}
+	if err := r.refuseVolumesInTheWay(ctx, it, live); err != nil {
+		return err
+	}
 	hold.Tag(it.Unstructured)
+	if live == nil || hold.IsHeld(live) {
+		hypershift.KeepOldKey(it.Unstructured, cluster.Unstructured)
+		r.warnOfNodes(ctx, it, record)
+	}
 	if err := r.seedCluster(ctx, it, live, record); err != nil {
 		return err
 	}
@@ -38,52 +42,30 @@ func (r *Run) hostedCluster(ctx context.Context, it *Item) error {
 	if err := hold.ReturnStatus(ctx, r.client, it.ID.Namespace, controlPlane); err != nil {
 		return err
 	}
-	options := hold.Options{ControlPlane: controlPlane}
-	if record != nil {
-		options.HashInputs = record.HashInputs
-	}
-	return r.hold(ctx, it, live, options)
+	return r.hold(ctx, it, live, hold.Options{ControlPlane: controlPlane, Record: record, Digests: r.digests(it.ID)})
 }
 
 func (r *Run) nodePool(ctx context.Context, it *Item) error {
-	pool := hold.PoolBefore(it.Archived)
+	pool := hypershift.Pool{Unstructured: hold.Before(it.Archived)}
 	live, err := r.checkRestorable(ctx, it, pool.ControlPlane(), pool.Version() != "")
 	if err != nil || it.Skipped {
 		return err
 	}
-	if pool.Ignited() && pool.TokenName() != "" {
+	if pool.Ignited() && len(validation.IsDNS1123Subdomain(pool.TokenName())) == 0 {
 		it.Operations = append(it.Operations, IgnitedOp{pool.ControlPlane(), pool.TokenName()})
 	}
-	status, err := statusToKeep(pool.Unstructured)
-	if err != nil {
-		return err
-	}
-	return r.hold(ctx, it, live, hold.Options{ControlPlane: pool.ControlPlane(), Status: status})
+	return r.hold(ctx, it, live, hold.Options{ControlPlane: pool.ControlPlane()})
 }
 
-// statusToKeep returns a status that fits an annotation, or nil if there is none.
-// It cuts long messages short in obj; controllers write them again.
-func statusToKeep(obj *unstructured.Unstructured) (json.RawMessage, error) {
-	if obj.Object["status"] == nil {
-		return nil, nil
-	}
-	for _, condition := range hypershift.Objects(obj, "status", "conditions") {
-		if message := hypershift.String(condition, "message"); len(message) > 1024 {
-			condition.Object["message"] = fmt.Sprintf("%.1024s", message)
-		}
-	}
-	return json.Marshal(obj.Object["status"])
-}
-
-// checkRestorable decides whether a HostedCluster or NodePool may be restored: it skips a
-// neighbour's, and refuses one that could not work. It returns the live object.
+// checkRestorable decides whether a HostedCluster or NodePool may be restored: it
+// refuses one that could not work. It returns the live object.
 // started says that the cluster had a control plane when it was backed up.
 func (r *Run) checkRestorable(ctx context.Context, it *Item, controlPlane string, started bool) (*unstructured.Unstructured, error) {
 	s, err := r.scope(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if s.IsNeighbour(it.ID.Namespace, controlPlane, r.archived[controlPlane]) {
+	if r.contents == nil && s.IsNeighbour(it.ID.Namespace, controlPlane, r.archived[controlPlane]) {
 		it.skip("it is a neighbour's; the backup and the restore are not both for " + controlPlane)
 		return nil, nil
 	}
@@ -100,7 +82,7 @@ func (r *Run) checkRestorable(ctx context.Context, it *Item, controlPlane string
 		return live, nil
 	}
 	// Secrets come first, so a control plane that is coming has its namespace by now.
-	if namespace, err := r.client.Find(ctx, namespaceID(controlPlane)); err != nil || namespace != nil {
+	if namespace, err := r.client.Find(ctx, hosted.NamespaceID(controlPlane)); err != nil || namespace != nil {
 		return nil, err
 	}
 	why := "the backup lacks it, or the restore's filters leave out all that is in it"

@@ -49,9 +49,6 @@ func (r *Run) seedCluster(ctx context.Context, it *Item, live *unstructured.Unst
 	if seeded {
 		return r.useSnapshot(ctx, it, record)
 	}
-	if volumes := r.restore.Spec.RestorePVs; record != nil && record.Method == hypershift.VolumeSnapshot && volumes != nil && !*volumes {
-		it.Log.Warnf("HostedCluster %s: the backup holds etcd as volumes, and restorePVs is false; unless they are a file-system backup, etcd starts empty.", cluster.Key())
-	}
 	return nil
 }
 
@@ -118,21 +115,6 @@ func (r *Run) upstreamSubject(ctx context.Context) (string, error) {
 	}
 	s, err := r.scope(ctx)
 	return s.Backup.FirstControlPlane(), err
-}
-
-// refuseLeftoverClaims lets pass only claims that this restore has created:
-// they are empty, or hold this same backup's data.
-func (r *Run) refuseLeftoverClaims(ctx context.Context, controlPlane string) error {
-	claims, err := r.client.AllMetadata(ctx, hypershift.PersistentVolumeClaims, controlPlane)
-	for _, claim := range claims {
-		created := claim.GetCreationTimestamp()
-		ours := claim.GetLabels()[velerov1.RestoreNameLabel] == label.GetValidName(r.restore.Name) && !created.Before(&r.restore.CreationTimestamp)
-		if hypershift.IsEtcdClaim(claim.GetName()) && !ours && claim.GetLabels()[hypershift.FillLabel] == "" {
-			return fmt.Errorf("PersistentVolumeClaim %s/%s is left from before, and etcd ignores a snapshot when it finds data; delete etcd's claims, which destroys that data, and restore again",
-				controlPlane, claim.GetName())
-		}
-	}
-	return err
 }
 
 // controlPlane copies its HostedCluster's etcd storage. A different one would

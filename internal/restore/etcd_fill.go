@@ -48,7 +48,7 @@ func (r *Run) decide(ctx context.Context, it *Item, record *hypershift.Record, m
 	}
 	// Most of the archive is of no use here, so it is read only where it can matter.
 	if first := fill.Decide(facts); first.Refusal == nil && (first.Fills() || mustFill || record.Upstream && facts.Owner == "") {
-		archived, err := new(etcdState).archive.Get(func() (*archivedEtcd, error) { return r.readArchivedEtcd(ctx) })
+		archived, err := r.etcd.archive.Get(func() (*archivedEtcd, error) { return r.readArchivedEtcd(ctx) })
 		if err != nil {
 			return use, err
 		}
@@ -79,9 +79,6 @@ func (r *Run) lookUp(ctx context.Context, record *hypershift.Record) (*fill.Stor
 func (r *Run) useSnapshot(ctx context.Context, it *Item, record *hypershift.Record) error {
 	cluster := hypershift.Cluster{Unstructured: it.Archived}
 	use, err := r.decide(ctx, it, record, false)
-	if err == nil {
-		err = r.refuseLeftoverClaims(ctx, cluster.ControlPlane())
-	}
 	if err != nil {
 		return fmt.Errorf("it would start with an empty etcd: %w", err)
 	}

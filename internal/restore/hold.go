@@ -2,14 +2,14 @@ package restore
 
 import (
 	"context"
-	"fmt"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
 func (r *Run) owner() hold.Owner {
@@ -28,7 +28,7 @@ func (r *Run) hold(ctx context.Context, it *Item, live *unstructured.Unstructure
 	if err != nil {
 		return err
 	}
-	options.Restore, options.Now, options.Length = r.owner(), time.Now(), settings.HoldDuration
+	options.Restore, options.Now, options.Length, options.Status = r.owner(), time.Now(), settings.HoldDuration, hold.StatusOf(it.Archived)
 	if live == nil {
 		hold.Place(it.Unstructured, options)
 	} else {
@@ -37,17 +37,41 @@ func (r *Run) hold(ctx context.Context, it *Item, live *unstructured.Unstructure
 		}
 		hold.CopyFromLive(it.Unstructured, live)
 	}
+	r.held[it.ID] = true
 	it.Operations = append(it.Operations, ReleaseOp{options.ControlPlane})
 	return nil
 }
 
-// holdInPlace is hold for an item in its control-plane namespace.
-func (r *Run) holdInPlace(ctx context.Context, it *Item) error {
+// holdInPlace is hold for an item in its control-plane namespace. owner is its
+// HostedCluster or NodePool, if that is known.
+func (r *Run) holdInPlace(ctx context.Context, it *Item, owner ordering.ID) error {
 	live, err := r.client.Find(ctx, it.ID)
 	if err != nil {
 		return err
 	}
-	return r.hold(ctx, it, live, hold.Options{ControlPlane: it.ID.Namespace})
+	return r.hold(ctx, it, live, hold.Options{ControlPlane: it.ID.Namespace, OwnerHeld: r.held[owner]})
+}
+
+// ownerNamedBy returns the object of a resource that an item's annotation names.
+func ownerNamedBy(it *Item, resource schema.GroupResource, annotation string) ordering.ID {
+	name, _ := hypershift.ParseName(it.GetAnnotations()[annotation])
+	return ordering.NewID(resource, name.Namespace, name.Name)
+}
+
+// heldControlPlane keeps the control plane's operator from making anew a key
+// that has not come back. HyperShift would pass the pause on only a moment later.
+func (r *Run) heldControlPlane(ctx context.Context, it *Item) error {
+	if err := r.controlPlane(ctx, it); err != nil {
+		return err
+	}
+	var cluster ordering.ID
+	for _, edge := range ordering.Edges(it.ID, it.Unstructured) {
+		cluster = edge.To
+	}
+	if r.held[cluster] {
+		hypershift.KeepOldKey(it.Unstructured, hold.Before(r.seen.Objects[cluster]))
+	}
+	return r.holdInPlace(ctx, it, cluster)
 }
 
 // clusterAPICluster is created paused. Velero's default order brings it after
@@ -57,43 +81,14 @@ func (r *Run) clusterAPICluster(ctx context.Context, it *Item) error {
 	if hypershift.String(it.Unstructured, "spec", "controlPlaneRef", "kind") != "HostedControlPlane" || r.maps(it.ID.Namespace) {
 		return nil
 	}
-	return r.holdInPlace(ctx, it)
+	return r.holdInPlace(ctx, it, ownerNamedBy(it, hypershift.HostedClusters, hypershift.ClusterAnnotation))
 }
 
-func (r *Run) release(ctx context.Context, op ReleaseOp) ([]string, error) {
-	held, err := hold.Find(ctx, r.client, op.ControlPlane)
-	if err != nil {
-		return nil, err
+// scaler holds a MachineDeployment or MachineSet. Its hold says how many Machines
+// it had, and keeps it from making up for them if the Cluster's pause is lifted.
+func (r *Run) scaler(ctx context.Context, it *Item) error {
+	if hosted, err := r.isControlPlane(ctx, it.ID.Namespace); !hosted {
+		return err
 	}
-	other, err := held.Creating(ctx, r.client, r.owner())
-	if err != nil {
-		return nil, err
-	}
-	if other != nil {
-		return nil, fmt.Errorf("Restore %s/%s is still restoring the same cluster", other.Namespace, other.Name)
-	}
-	plan, err := held.Plan(ctx, r.client, r.allowsNewNodes())
-	if err != nil {
-		return nil, err
-	}
-	if err := plan.Apply(ctx, r.client); err != nil {
-		return nil, err
-	}
-
-	var failures []string
-	if len(plan.Blockers) > 0 {
-		failures = append(failures, fmt.Sprintf("the hosted cluster in %s stays held until its spec.pausedUntil, because releasing it would cost nodes or their tokens: %s. "+
-			"Restore again with what is missing, or with the annotation %s=true on the Restore if new nodes are wanted",
-			op.ControlPlane, strings.Join(plan.Blockers, "; "), hypershift.AllowNewNodesAnnotation))
-	}
-	for _, orphan := range plan.Orphans {
-		failures = append(failures, orphan+". Restore again with the missing object, or delete what it would own")
-	}
-	settings, err := r.settings(ctx)
-	for _, wrong := range settings.Errors {
-		if wrong.AtRestore {
-			failures = append(failures, wrong.Message+". This restore went on without that setting")
-		}
-	}
-	return failures, err
+	return r.holdInPlace(ctx, it, ownerNamedBy(it, hypershift.NodePools, hypershift.NodePoolAnnotation))
 }

@@ -4,53 +4,58 @@ package restore
 
 import (
 	"context"
-	"maps"
+	"errors"
 	"slices"
 
 	"github.com/sirupsen/logrus"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/scope"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
 // An error from a handler keeps the item from being restored, and makes the
 // restore PartiallyFailed. It is the only way to be heard: a warning is just a
 // line in the log.
-var handlers = map[schema.GroupResource]handler{
+var handlers = map[schema.GroupResource]func(*Run, context.Context, *Item) error{
 	hypershift.HostedClusters:      (*Run).hostedCluster,
 	hypershift.NodePools:           (*Run).nodePool,
-	hypershift.HostedControlPlanes: (*Run).controlPlane,
+	hypershift.HostedControlPlanes: (*Run).heldControlPlane,
 	hypershift.Secrets:             (*Run).secret,
+	hypershift.Services:            (*Run).service,
 
-	hypershift.ConfigMaps:         (*Run).skipIfNeighbourUsesIt,
-	hypershift.NetworkAttachments: (*Run).skipIfNeighbourUsesIt,
-	hypershift.InfraEnvs:          (*Run).skipIfNeighbourUsesIt,
-	hypershift.NMStateConfigs:     (*Run).skipIfNeighbourUsesIt,
+	hypershift.Clusters:            (*Run).clusterAPICluster,
+	hypershift.MachineDeployments:  (*Run).scaler,
+	hypershift.MachineSets:         (*Run).scaler,
+	hypershift.MachineHealthChecks: (*Run).healthCheck,
 
-	hypershift.Clusters:           (*Run).clusterAPICluster,
 	hypershift.AgentClusters:      (*Run).agentProviderObject,
 	hypershift.AgentMachines:      (*Run).agentProviderObject,
 	hypershift.Agents:             (*Run).agent,
 	hypershift.BareMetalHosts:     (*Run).bareMetalHost,
 	hypershift.ClusterDeployments: (*Run).clusterDeployment,
 
-	hypershift.Pods:                    (*Run).pod,
-	hypershift.StatefulSets:            (*Run).statefulSet,
+	hypershift.Machines:                (*Run).nodePart,
+	hypershift.KubevirtMachines:        (*Run).nodePart,
+	hypershift.VirtualMachines:         (*Run).nodePart,
+	hypershift.DataVolumes:             (*Run).nodePart,
 	hypershift.VirtualMachineInstances: (*Run).virtualMachineInstance,
-	hypershift.EtcdBackups:             (*Run).etcdBackup,
 
+	hypershift.Pods:                   (*Run).pod,
+	hypershift.StatefulSets:           (*Run).etcdStatefulSet,
 	hypershift.PersistentVolumeClaims: (*Run).claim,
 	hypershift.PersistentVolumes:      (*Run).volume,
-	hypershift.DataVolumes:            (*Run).dataVolume,
 	hypershift.VolumeSnapshots:        (*Run).volumeSnapshot,
 }
 
-type handler func(*Run, context.Context, *Item) error
-
-// Resources returns the resources whose items Handle must see.
-func Resources() []schema.GroupResource { return slices.Collect(maps.Keys(handlers)) }
+// Ignored returns the resources whose items Handle need not see. It must see all
+// others, to keep each out of another cluster's control plane.
+func Ignored() []schema.GroupResource {
+	return []schema.GroupResource{{Group: "apiextensions.k8s.io", Resource: "customresourcedefinitions"}}
+}
 
 // Item is the object that Velero is about to create, and what we ask of Velero
 // for it.
@@ -81,17 +86,48 @@ func (it *Item) skip(why string) {
 
 // Handle edits an item, and fills in what is asked of Velero.
 func (r *Run) Handle(ctx context.Context, it *Item) error {
-	handle := handlers[it.ID.GroupResource]
-	if handle == nil {
-		return nil
+	if err := errors.Join(fence.Undo(it.Unstructured), fence.Undo(it.Archived)); err != nil {
+		return err
 	}
-	if err := handle(r, ctx, it); err != nil {
+	if err := r.decideOn(ctx, it); err != nil {
 		return err
 	}
 	// One operation serves a cluster, however many items ask for it.
-	it.Operations = slices.DeleteFunc(it.Operations, func(op Operation) bool { return r.begun[op] })
-	for _, op := range it.Operations {
+	it.Operations = slices.DeleteFunc(it.Operations, func(op Operation) bool {
+		begun := r.begun[op]
 		r.begun[op] = true
+		return begun
+	})
+	return nil
+}
+
+func (r *Run) decideOn(ctx context.Context, it *Item) error {
+	controlPlane, err := r.controlPlaneOf(ctx, it)
+	if err != nil {
+		return err
+	}
+	r.note(it, controlPlane)
+	if it.ID.GroupResource == hypershift.HostedClusters && len(scope.OfRestore(r.restore).ControlPlanesOf(it.ID.Namespace)) > 0 {
+		it.Operations = append(it.Operations, NamedOp{it.ID.Namespace})
+	}
+	if controlPlane == "" {
+		err = r.guardOutside(ctx, it)
+	} else {
+		err = r.guardPlane(ctx, it, controlPlane)
+	}
+	if it.ID.GroupResource == hypershift.PersistentVolumeClaims && (it.Skipped || err != nil) {
+		err = errors.Join(err, r.settleDownload(ctx, it))
+	}
+	if err != nil || it.Skipped {
+		return err
+	}
+	if again, oneShot := hypershift.OneShot[it.ID.GroupResource]; oneShot && controlPlane != "" {
+		it.skip("without its status it would " + again)
+		return nil
+	}
+	r.warnOfReplacedNodes(it)
+	if handle := handlers[it.ID.GroupResource]; handle != nil {
+		return handle(r, ctx, it)
 	}
 	return nil
 }

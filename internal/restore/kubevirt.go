@@ -21,14 +21,6 @@ const (
 
 const noDiskReason = "its root disk did not come back, and a blank VM cannot rejoin under the old name"
 
-func init() {
-	handlers[hypershift.Machines] = (*Run).nodePart
-	handlers[hypershift.KubevirtMachines] = (*Run).nodePart
-	handlers[hypershift.VirtualMachines] = (*Run).nodePart
-}
-
-func (r *Run) dataVolume(ctx context.Context, it *Item) error { return r.nodePart(ctx, it) }
-
 // nodePart restores a part of a KubeVirt node only if the backup has marked it
 // as kept. Any other backup may have the VMs without their disks.
 func (r *Run) nodePart(ctx context.Context, it *Item) error {

@@ -17,8 +17,6 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/operation"
 )
 
-func init() { handlers[hypershift.MachineHealthChecks] = (*Run).healthCheck }
-
 // NodesOp finishes the wait for nodes of an earlier Restore, which released the
 // cluster and ended with auto-repair still held.
 type NodesOp struct{ ControlPlane string }

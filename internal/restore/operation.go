@@ -24,11 +24,6 @@ type IgnitedOp struct{ ControlPlane, Token string }
 type NamedOp struct{ Namespace string }
 
 // Poll implements Operation.
-func (op ReleaseOp) Poll(ctx context.Context, r *Run) (operation.Progress, error) {
-	return finished(r.release(ctx, op))
-}
-
-// Poll implements Operation.
 func (op IgnitedOp) Poll(ctx context.Context, r *Run) (operation.Progress, error) {
 	return finished(r.markIgnited(ctx, op))
 }

@@ -3,13 +3,15 @@ package restore
 import (
 	"context"
 	"fmt"
-	"strconv"
+	"time"
 
+	"github.com/sirupsen/logrus"
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/config"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/live"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
@@ -21,17 +23,25 @@ import (
 // Run is what one restore has read and seen so far. Nothing that a poll
 // needs is here, and what a new process lacks it finds out again.
 type Run struct {
+	// Open reaches the backup's files. Without it they count as unreadable.
+	Open func(*kube.Client, *velerov1.Backup) Archive
+	// Log takes what is about no one item.
+	Log logrus.FieldLogger
+
 	client  *kube.Client
 	restore *velerov1.Restore
 	// live is first read before Velero has created much, restored only for what
 	// Velero has finished with.
 	live, restored *live.Live
 
-	config     kube.Once[config.Config]
-	source     kube.Once[*velerov1.Backup]
-	location   kube.Once[*objectstore.Location]
-	neighbours kube.Once[map[ordering.ID]string]
-	podsWithFS kube.Once[map[ordering.ID]bool]
+	config         kube.Once[config.Config]
+	source         kube.Once[*velerov1.Backup]
+	location       kube.Once[*objectstore.Location]
+	served, listed kube.Once[bool]
+	occupied       kube.Once[map[string]bool]
+	users          kube.Once[hosted.Owners]
+	etcd           etcdState
+	podsWithFS     kube.Once[map[ordering.ID]bool]
 	// pools have had their status seen to.
 	pools kube.Memo[ordering.ID, struct{}]
 	// labelled says, by namespace, whether it is labelled as a control plane.
@@ -39,7 +49,21 @@ type Run struct {
 	// seeded says, by control plane, whether its etcd comes from a snapshot.
 	seeded map[string]bool
 
-	begun map[Operation]bool
+	// listError is what listing the live HostedClusters gave at listFailed.
+	listFailed time.Time
+	listError  error
+	// contents is nil until the backup was read, and if it is unreadable.
+	contents   *contents
+	read       bool
+	unreadable error
+	planes     map[string]*plane
+
+	// seen has the few items that later ones are compared with, and hashed what
+	// feeds their pools' config hashes.
+	seen   hosted.Set
+	hashed map[ordering.ID]bool
+	held   map[ordering.ID]bool
+	begun  map[Operation]bool
 	// archived holds the control planes of which an item has come by.
 	archived map[string]bool
 	// hosts maps the BareMetalHost of each Agent that has come by to its control plane.
@@ -50,6 +74,7 @@ type Run struct {
 func NewRun(c *kube.Client, restore *velerov1.Restore) *Run {
 	return &Run{
 		client: c, restore: restore, live: live.NewLive(c), restored: live.NewLive(c),
+		Log: logrus.StandardLogger(), planes: map[string]*plane{}, seen: hosted.NewSet(), hashed: map[ordering.ID]bool{}, held: map[ordering.ID]bool{},
 		labelled: map[string]bool{}, seeded: map[string]bool{},
 		begun: map[Operation]bool{}, archived: map[string]bool{}, hosts: map[ordering.ID]string{},
 	}
@@ -82,7 +107,7 @@ func (r *Run) updates() bool {
 }
 
 func (r *Run) allowsNewNodes() bool {
-	allowed, _ := strconv.ParseBool(config.Tidy(r.restore.Annotations[hypershift.AllowNewNodesAnnotation]))
+	allowed, _ := config.ParseSwitch(r.restore.Annotations[hypershift.AllowNewNodesAnnotation])
 	return allowed
 }
 
@@ -98,8 +123,6 @@ func (r *Run) maps(namespace string) bool {
 	return r.target(ordering.ID{Namespace: namespace}).Namespace != namespace
 }
 
-func namespaceID(name string) ordering.ID { return ordering.NewID(hypershift.Namespaces, "", name) }
-
 // isControlPlane reports whether a namespace is a hosted cluster's. It costs one
 // List, and one request for each namespace that Velero has created since. A
 // mapped copy is no control plane: its cluster is refused.
@@ -107,16 +130,19 @@ func (r *Run) isControlPlane(ctx context.Context, namespace string) (bool, error
 	if namespace == "" || r.maps(namespace) {
 		return false, nil
 	}
-	if labelled, known := r.labelled[namespace]; known || r.archived[namespace] {
-		return labelled || r.archived[namespace], nil
+	if r.archived[namespace] || r.planes[namespace] != nil {
+		return true, nil
+	}
+	if labelled, known := r.labelled[namespace]; known {
+		return labelled, nil
 	}
 	namespaces, err := r.live.Objects(ctx, hypershift.Namespaces, "")
 	if err != nil {
 		return false, err
 	}
-	obj := namespaces[namespaceID(namespace)]
+	obj := namespaces[hosted.NamespaceID(namespace)]
 	if obj == nil {
-		if obj, err = r.client.Find(ctx, namespaceID(namespace)); obj == nil {
+		if obj, err = r.client.Find(ctx, hosted.NamespaceID(namespace)); obj == nil {
 			return false, err
 		}
 	}

@@ -16,7 +16,7 @@ import (
 func (r *Run) secret(ctx context.Context, it *Item) error {
 	claimed, token := hypershift.PoolOfSecret(it)
 	if !token {
-		return r.skipIfNeighbourUsesIt(ctx, it)
+		return nil
 	}
 	hold.Undo(it.Unstructured)
 	var pool ordering.ID

@@ -40,9 +40,12 @@ func (r *Run) skipIfEtcds(ctx context.Context, it *Item, claim ordering.ID) erro
 }
 
 func (r *Run) claim(ctx context.Context, it *Item) error {
-	err := r.dataVolume(ctx, it)
+	err := r.nodePart(ctx, it)
 	if err == nil && !it.Skipped {
 		err = r.skipIfEtcds(ctx, it, it.ID)
+	}
+	if err == nil && !it.Skipped {
+		err = r.etcdClaim(ctx, it)
 	}
 	switch {
 	case err != nil:

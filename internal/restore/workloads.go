@@ -103,8 +103,3 @@ func (r *Run) virtualMachineInstance(ctx context.Context, it *Item) error {
 	}
 	return err
 }
-
-func (*Run) etcdBackup(_ context.Context, it *Item) error {
-	it.skip("without its status it would take a new snapshot")
-	return nil
-}

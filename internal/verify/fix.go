@@ -7,10 +7,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/archived"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/release"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
@@ -21,19 +21,20 @@ func (v *Verifier) fix(ctx context.Context, s *state) (*state, error) {
 	if s.running != nil {
 		return s, nil
 	}
-	plan, err := s.held.Plan(ctx, v.Client, v.AllowNewNodes)
-	if err != nil {
-		return nil, err
-	}
+	plan := release.Decide(s.live, s.now, v.AllowNewNodes)
 	// Apply edits the objects of the plan, so all is decided before it runs.
-	edits := s.edits(plan)
-	if !v.DryRun && len(plan.Release) > 0 {
-		if err := plan.Apply(ctx, v.Client); err != nil {
+	edits, pauses := s.edits(plan), plan.Preview(s.now)
+	var err error
+	if !v.DryRun {
+		if pauses, err = plan.Apply(ctx, v.Client); err != nil {
 			return nil, err
 		}
 	}
 	for _, o := range plan.Release {
 		v.record(o.ID(), releaseOf(o.ID()))
+	}
+	for _, pause := range pauses {
+		v.record(ordering.IDOf(pause.Object), pause.Change)
 	}
 	for _, e := range edits {
 		if !v.DryRun {
@@ -43,17 +44,20 @@ func (v *Verifier) fix(ctx context.Context, s *state) (*state, error) {
 		}
 		v.record(ordering.IDOf(e.object), e.change)
 	}
-	if !v.DryRun && len(plan.Release)+len(edits) > 0 {
+	if !v.DryRun && len(plan.Release)+len(pauses)+len(edits) > 0 {
 		if s, err = read(ctx, v.Client, v.Cluster, time.Now()); err != nil {
 			return nil, err
 		}
 	}
-	for _, blocker := range plan.Blockers {
-		s.add(report.FixRefused, s.id, "stays held, since releasing it would replace nodes: "+blocker,
-			"run the restore again; to accept new nodes, or to delete the cluster, run "+s.command("--fix --allow-new-nodes"))
+	for _, missing := range plan.Missing {
+		s.add(report.FixRefused, s.id, "stays held, since it is not whole: "+missing.String(),
+			"run the restore again; "+s.command("--fix --allow-new-nodes")+" releases it as it is, which can replace its nodes")
+	}
+	if plan.Refusal != "" {
+		s.add(report.FixRefused, s.id, "stays held", plan.Refusal)
 	}
 	for _, orphan := range plan.Orphans {
-		s.add(report.FixRefused, s.id, orphan+", or HyperShift would delete the Secrets", "run the restore again, or delete what is left of the cluster")
+		s.add(report.FixRefused, s.id, orphan+", or HyperShift would delete the Secrets", "run the restore again")
 	}
 	return s, nil
 }
@@ -78,23 +82,13 @@ type edit struct {
 }
 
 // edits returns the changes that follow the release of a plan.
-func (s *state) edits(plan hold.Plan) []edit {
+func (s *state) edits(plan release.Plan) []edit {
 	var edits []edit
-	for _, pause := range s.stalePauses(plan.Release) {
-		edits = append(edits, edit{pause.object, pause.change, pause.lift})
-	}
-	if !s.exists() || len(plan.Blockers) > 0 {
-		return edits
-	}
-	edits = append(edits, s.copiedHold(plan)...)
-	// With no hold on the whole cluster, no restore is at work on these.
-	for _, obj := range s.marked()[len(s.held):] {
-		if !s.orphaned(obj) {
-			edits = append(edits, edit{obj, releaseOf(ordering.IDOf(obj)), hold.Undo})
-		}
+	if !s.exists() || plan.Blocked() {
+		return nil
 	}
 	for _, pool := range s.pools {
-		if token := s.inPlane(hypershift.Secrets, pool.TokenName()); token != nil && !reached(token) && s.mendable(pool) {
+		if token := s.inPlane(hypershift.Secrets, pool.TokenName()); token != nil && !reached(token) && s.canMarkIgnited(pool) {
 			edits = append(edits, edit{token, "set " + hypershift.IgnitionReachedAnnotation,
 				func(obj *unstructured.Unstructured) { kube.Annotate(obj, hypershift.IgnitionReachedAnnotation, "True") }})
 		}
@@ -102,40 +96,15 @@ func (s *state) edits(plan hold.Plan) []edit {
 	return edits
 }
 
-// copiedHold takes a hold's time off the HostedControlPlane, to which
-// HyperShift copies the HostedCluster's pause.
-func (s *state) copiedHold(plan hold.Plan) []edit {
-	plane := s.inPlane(hypershift.HostedControlPlanes, s.id.Name)
-	i := slices.IndexFunc(plan.Release, func(o hold.Object) bool { return o.ID() == s.id })
-	if plane == nil || i < 0 || plan.Release[i].Hold.Previous != nil {
-		return nil
-	}
-	set := plan.Release[i].Hold.Set
-	if pausedUntil(plane) != set {
-		return nil
-	}
-	return []edit{{plane, "remove spec.pausedUntil", func(obj *unstructured.Unstructured) {
-		if pausedUntil(obj) == set {
-			unstructured.RemoveNestedField(obj.Object, "spec", "pausedUntil")
-		}
-	}}}
-}
-
-// orphaned reports whether the janitor would delete a Secret that it could see.
-func (s *state) orphaned(obj *unstructured.Unstructured) bool {
-	claimed, ok := hypershift.PoolOfSecret(obj)
-	return ok && !slices.ContainsFunc(s.pools, func(pool hypershift.Pool) bool { return claimed == pool.GetNamespace()+"/"+pool.GetName() })
-}
-
 func reached(token *unstructured.Unstructured) bool {
 	_, ok := token.GetAnnotations()[hypershift.IgnitionReachedAnnotation]
 	return ok
 }
 
-// mendable reports whether a pool's nodes prove that it ignited. During a
+// canMarkIgnited reports whether a pool's nodes prove that it ignited. During a
 // rollout they may be nodes of the old config, which prove nothing about the new.
-func (s *state) mendable(pool hypershift.Pool) bool {
-	if archived.Rollout(pool) != "" || inPlace(pool) && pool.Ignited() {
+func (s *state) canMarkIgnited(pool hypershift.Pool) bool {
+	if s.live.Rollout(pool) != "" || inPlace(pool) && pool.Ignited() {
 		return false
 	}
 	if healthy := hypershift.ConditionOf(pool.Unstructured, "AllNodesHealthy"); healthy.Status != "" {
@@ -143,7 +112,7 @@ func (s *state) mendable(pool hypershift.Pool) bool {
 	}
 	// HyperShift has yet to sum up the Machines' own conditions.
 	machines := slices.DeleteFunc(slices.Clone(s.plane[hypershift.Machines]), func(obj *unstructured.Unstructured) bool {
-		return archived.MachineOf(obj).Pool != pool.GetName()
+		return hosted.MachineOf(obj).Pool != pool.GetName()
 	})
 	return len(machines) > 0 && !slices.ContainsFunc(machines, func(obj *unstructured.Unstructured) bool {
 		return !hypershift.ConditionOf(obj, "NodeHealthy").True()

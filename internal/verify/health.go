@@ -6,7 +6,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/archived"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
@@ -66,7 +65,7 @@ func (s *state) checkPools() {
 	var pools, ignited, repairing, repaired int
 	for _, pool := range s.pools {
 		// A pool that is meant to be empty has no node to fetch an ignition.
-		if pool.GetDeletionTimestamp() != nil || !pool.Ignited() && !wantsNodes(pool) {
+		if pool.GetDeletionTimestamp() != nil || !pool.Ignited() && !pool.WantsNodes() {
 			continue
 		}
 		pools++
@@ -89,17 +88,13 @@ func (s *state) checkPools() {
 	s.result.Looked(report.AreaAutoRepair, fmt.Sprintf("%d of %s", repaired, report.Plural(repairing, "MachineHealthCheck")))
 }
 
-func wantsNodes(pool hypershift.Pool) bool {
-	return pool.Nodes()+hypershift.Int(pool.Unstructured, "spec", "replicas")+hypershift.Int(pool.Unstructured, "spec", "autoScaling", "min") > 0
-}
-
 // checkIgnition looks at the token as well: the condition may be the one that
 // came back with the pool's status, and HyperShift computes it from the token,
 // but for an in-place pool that has ignited.
 func (s *state) checkIgnition(pool hypershift.Pool) bool {
 	token := s.inPlane(hypershift.Secrets, pool.TokenName())
 	marked := token != nil && reached(token)
-	if pool.Ignited() && (marked || inPlace(pool) || archived.Rollout(pool) != "" || pool.TokenName() == "" || !wantsNodes(pool)) {
+	if pool.Ignited() && (marked || inPlace(pool) || s.live.Rollout(pool) != "" || pool.TokenName() == "" || !pool.WantsNodes()) {
 		return true
 	}
 	message := "does not have ReachedIgnitionEndpoint" + because(hypershift.ConditionOf(pool.Unstructured, "ReachedIgnitionEndpoint"))
@@ -110,7 +105,7 @@ func (s *state) checkIgnition(pool hypershift.Pool) bool {
 	switch {
 	case marked:
 		remedy = "its token is marked, so wait for HyperShift to notice, with " + s.command("--wait")
-	case token != nil && s.mendable(pool):
+	case token != nil && s.canMarkIgnited(pool):
 		remedy = "its nodes are healthy and will never ask again (OCPBUGS-77621), so run " + s.command("--fix")
 	}
 	s.add(report.IgnitionNotReached, ordering.IDOf(pool.Unstructured), message, remedy)

@@ -1,35 +1,29 @@
 package verify
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/archived"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
 // checkNodes compares the pools with the backup's.
-func (s *state) checkNodes(ctx context.Context, c *kube.Client, before *archived.Hosted, noBackup error) error {
+func (s *state) checkNodes(before *hosted.View, noBackup error) {
 	if before == nil {
 		s.result.Looked(report.AreaNodes, "no backup to compare with")
 		s.add(report.NodesNotChecked, s.id, "its config hashes and Machines were not compared with a backup: "+noBackup.Error(), "name one with "+s.command("--backup NAME"))
-		return nil
-	}
-	sides, err := s.sides(ctx, c, before)
-	if err != nil {
-		return err
+		return
 	}
 	kept, total := 0, 0
 	for _, was := range before.Pools {
 		id := ordering.NewID(hypershift.NodePools, was.GetNamespace(), was.GetName())
-		saved := slices.DeleteFunc(slices.Clone(before.Machines[id.Name]), func(m archived.Machine) bool { return m.Deleting })
+		saved := slices.DeleteFunc(slices.Clone(before.Machines(id.Name)), func(m hosted.Machine) bool { return m.Deleting })
 		total += len(saved)
 		i := slices.IndexFunc(s.pools, func(pool hypershift.Pool) bool { return pool.GetName() == id.Name })
 		if i < 0 {
@@ -38,17 +32,18 @@ func (s *state) checkNodes(ctx context.Context, c *kube.Client, before *archived
 			}
 			continue
 		}
-		causes := sides.differences(was, s.pools[i])
-		scaler, _ := was.Scaler()
-		wasScaler, isScaler := before.Object(ordering.NewID(scaler, s.controlPlane, id.Name)), s.scaler(s.pools[i])
-		s.checkHash(id, hashChange(was, s.pools[i], wasScaler, isScaler), causes)
+		var causes []string
+		for _, difference := range hosted.HashDifferences(before, s.live.View, id.Name) {
+			causes = append(causes, difference.Text)
+		}
+		wasScaler, isScaler := before.Scaler(was), s.live.Scaler(s.pools[i])
+		s.checkHash(id, s.hashChange(before, was, s.pools[i]), causes)
 		if a, b := template(wasScaler, "infrastructureRef", "name"), template(isScaler, "infrastructureRef", "name"); a != "" && b != "" && a != b {
 			causes = append(causes, "the machine template ("+a+", now "+b+")")
 		}
 		kept += s.checkMachines(id, saved, causes)
 	}
 	s.result.Looked(report.AreaNodes, fmt.Sprintf("%d of the backup's %s kept", kept, report.Plural(total, "Machine")))
-	return nil
 }
 
 func template(scaler *unstructured.Unstructured, path ...string) string {
@@ -60,15 +55,16 @@ func template(scaler *unstructured.Unstructured, path ...string) string {
 
 // hashChange says how a pool shows another config hash, or is empty. The
 // annotation changes only when a rollout has ended, so it looks for the start too.
-func hashChange(was, is hypershift.Pool, wasScaler, isScaler *unstructured.Unstructured) string {
+func (s *state) hashChange(before *hosted.View, was, is hypershift.Pool) string {
+	wasScaler, isScaler := before.Scaler(was), s.live.Scaler(is)
 	hashOf := func(pool hypershift.Pool) string { return pool.GetAnnotations()[hypershift.ConfigVersionAnnotation] }
 	a, b := template(wasScaler, "bootstrap", "dataSecretName"), template(isScaler, "bootstrap", "dataSecretName")
-	switch rollout := archived.Rollout(is); {
+	switch rollout := s.live.Rollout(is); {
 	case hashOf(was) != "" && hashOf(is) != hashOf(was):
 		return fmt.Sprintf("has config hash %q, and had %q in the backup", hashOf(is), hashOf(was))
 	case a != "" && b != "" && a != b:
 		return "is rolling out " + b + ", and had " + a + " in the backup"
-	case (rollout == "UpdatingConfig" || rollout == "UpdatingVersion") && archived.Rollout(was) == "":
+	case (rollout == "UpdatingConfig" || rollout == "UpdatingVersion") && before.Rollout(was) == "":
 		return "is rolling out another config hash (" + rollout + "), which it was not in the backup"
 	}
 	return ""
@@ -88,10 +84,10 @@ func (s *state) checkHash(pool ordering.ID, change string, causes []string) {
 }
 
 // checkMachines returns how many of the saved Machines are still the same.
-func (s *state) checkMachines(pool ordering.ID, saved []archived.Machine, causes []string) int {
-	live := map[string]archived.Machine{}
+func (s *state) checkMachines(pool ordering.ID, saved []hosted.Machine, causes []string) int {
+	live := map[string]hosted.Machine{}
 	for _, obj := range s.plane[hypershift.Machines] {
-		if machine := archived.MachineOf(obj); machine.Pool == pool.Name && !machine.Deleting {
+		if machine := hosted.MachineOf(obj); machine.Pool == pool.Name && !machine.Deleting {
 			live[machine.Name] = machine
 		}
 	}

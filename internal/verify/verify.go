@@ -13,6 +13,7 @@ import (
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/archived"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
@@ -35,7 +36,8 @@ type Verifier struct {
 	// AllowNewNodes lets Fix release a cluster although that replaces nodes.
 	AllowNewNodes bool
 
-	before *archived.Hosted
+	before  *hosted.View
+	objects int // in the backup
 	// noBackup says why there is no before, once a backup was looked for.
 	noBackup error
 	fixes    []report.Fix
@@ -112,9 +114,7 @@ func (v *Verifier) judge(ctx context.Context, s *state) (*report.Report, error) 
 		s.checkControlPlane()
 		s.checkPools()
 		v.loadLabelled(ctx, s)
-		if err := s.checkNodes(ctx, v.Client, v.before, v.noBackup); err != nil {
-			return nil, err
-		}
+		s.checkNodes(v.before, v.noBackup)
 	} else {
 		s.result.Looked(report.AreaControlPlane, "no HostedCluster")
 		s.add(report.ClusterMissing, s.id, "does not exist", "wait for the restore; if it has ended, read its errors with `velero restore describe` and run it again")
@@ -122,7 +122,7 @@ func (v *Verifier) judge(ctx context.Context, s *state) (*report.Report, error) 
 	s.result.Conclude(report.Healthy, report.Unhealthy)
 	result := &report.Report{Clusters: []report.Cluster{s.result}, Fixes: slices.Clone(v.fixes)}
 	if v.before != nil {
-		result.Backup = v.Backup.Describe(v.before.Objects)
+		result.Backup = v.Backup.Describe(v.objects)
 	}
 	result.Conclude(s.now)
 	return result, nil
@@ -147,14 +147,15 @@ func (v *Verifier) loadGiven(ctx context.Context) error {
 	if v.Backup == nil || v.before != nil {
 		return nil
 	}
-	namespaces := []string{v.Cluster.Namespace, hypershift.ControlPlaneNamespace(v.Cluster.Namespace, v.Cluster.Name)}
-	inv, err := archived.Load(func(visit archive.Visitor) (archive.Summary, error) { return v.Backup.Read(ctx, visit) }, namespaces)
+	inv, err := archived.Load(func(visit archive.Visitor) (archive.Summary, error) { return v.Backup.Read(ctx, visit) }, archived.Options{Contents: true})
 	if err != nil {
 		return err
 	}
-	if v.before = inv.Hosted(v.Cluster); v.before == nil {
+	before := inv.View(v.Cluster, v.Backup.Name())
+	if !before.Exists() {
 		return fmt.Errorf("%s does not hold HostedCluster %s/%s", v.Backup, v.Cluster.Namespace, v.Cluster.Name)
 	}
+	v.before, v.objects = before, inv.Objects
 	return nil
 }
 

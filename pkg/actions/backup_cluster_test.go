@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/sirupsen/logrus"
@@ -171,10 +172,6 @@ func TestBackupObeysExclusionsAndWarns(t *testing.T) {
 			},
 			"nodepools", []string{"hosted-pool-0", "excludes nodepools"},
 		},
-		"the namespace": {
-			func(w *world, _ *fixture.Cluster) { w.backup.Spec.ExcludedNamespaces = []string{"clusters-h*"} },
-			"clusters-hosted", []string{"excludes namespace clusters-hosted"},
-		},
 		"a label": {
 			func(w *world, c *fixture.Cluster) {
 				err := w.client.Edit(w.t.Context(), w.live(c.Get("Secret", "hosted-ssh-key")), func(s *unstructured.Unstructured) {
@@ -207,12 +204,22 @@ func TestBackupObeysExclusionsAndWarns(t *testing.T) {
 	}
 }
 
-func TestBackupWarnsOfAMissingReference(t *testing.T) {
+func TestAClusterWhoseControlPlaneIsExcludedIsANeighbour(t *testing.T) {
+	c := fixture.New(fixture.Options{})
+	w := worldOf(t, c)
+	w.backup.Spec.ExcludedNamespaces = []string{"clusters-h*"}
+	if out := w.backUp(c.HostedCluster()); !cmp.Equal(out.Object, c.HostedCluster().Object) || len(out.additional) > 0 {
+		t.Errorf("got %+v", out)
+	}
+	wantOne(t, w.logged(logrus.WarnLevel), "excludes namespace clusters-hosted")
+}
+
+func TestBackupFailsOnWhatWouldKeepItsRestoreHeld(t *testing.T) {
 	c := fixture.New(fixture.Options{})
 	c.Remove("Secret", "hosted-ssh-key")
 	w := worldOf(t, c)
 	w.backUp(c.HostedCluster())
-	wantOne(t, w.logged(logrus.WarnLevel), "spec.sshKey", "secrets clusters/hosted-ssh-key")
+	wantOne(t, w.logged(logrus.ErrorLevel), "spec.sshKey", "secrets clusters/hosted-ssh-key")
 }
 
 func TestBackupOfAControlPlaneAddsItsHostedCluster(t *testing.T) {
@@ -279,4 +286,19 @@ func TestAMistypedControlPlaneIsWarnedOfOnce(t *testing.T) {
 	w.backUp(a.HostedCluster())
 	w.backUp(b.HostedCluster())
 	wantOne(t, w.logged(logrus.WarnLevel), "clusters-typo, which is no hosted cluster's control-plane namespace")
+}
+
+func TestFinalizingLeavesOutWhatCameAfterTheBackupBegan(t *testing.T) {
+	c := fixture.New(fixture.Options{Pools: fixture.Pools(2, fixture.Pool{Replicas: 1})})
+	start, late := metav1.Now(), c.Pools[1].Name
+	for _, obj := range c.Objects {
+		if strings.Contains(obj.GetName(), late) {
+			obj.SetCreationTimestamp(metav1.NewTime(start.Add(time.Minute)))
+		}
+	}
+	w := worldOf(t, c)
+	w.backup.Status.StartTimestamp, w.backup.Status.Phase = &start, velerov1.BackupPhaseFinalizing
+	if record := w.backUp(c.HostedCluster()).GetAnnotations()[hypershift.RecordAnnotation]; strings.Contains(record, late) || !strings.Contains(record, c.Pools[0].Name) {
+		t.Errorf("the record is %s", record)
+	}
 }

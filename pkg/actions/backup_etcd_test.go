@@ -33,12 +33,13 @@ func TestBackupJudgesEtcdsVolumes(t *testing.T) {
 		want    string
 	}{
 		"captured by CSI": {},
-		"not bound":       {options: fixture.Options{EtcdVolumes: fixture.UnboundVolumes}, level: logrus.ErrorLevel, want: "captures no etcd data (data-etcd-0: it is not bound)"},
-		"excluded":        {change: func(c *fixture.Cluster) { exclude(c, "data-etcd-0") }, level: logrus.ErrorLevel, want: "captures no etcd data"},
-		"no claim yet":    {options: fixture.Options{EtcdVolumes: fixture.NoVolumes}, level: logrus.WarnLevel, want: "no etcd PersistentVolumeClaim yet"},
+		"not bound":       {options: fixture.Options{EtcdVolumes: fixture.UnboundVolumes}, level: logrus.ErrorLevel, want: "has no etcd data (data-etcd-0: it is not bound)"},
+		"excluded":        {change: func(c *fixture.Cluster) { exclude(c, "data-etcd-0") }, level: logrus.ErrorLevel, want: "has no etcd data"},
+		"no claim yet":    {options: fixture.Options{EtcdVolumes: fixture.NoVolumes}, level: logrus.ErrorLevel, want: "0 of its 1 PersistentVolumeClaim"},
+		"never started":   {options: fixture.Options{NeverStarted: true}},
 		"no Pod":          {change: func(c *fixture.Cluster) { c.Remove("Pod", "etcd-0") }, level: logrus.WarnLevel, want: "no quorum"},
 		"a minority": {options: fixture.Options{EtcdMembers: 3}, change: func(c *fixture.Cluster) { exclude(c, "data-etcd-0", "data-etcd-1") },
-			level: logrus.WarnLevel, want: "only 1 of etcd's 3 volumes"},
+			level: logrus.ErrorLevel, want: "too few etcd members"},
 		"sharded": {level: logrus.WarnLevel, want: "sharded etcd", change: func(c *fixture.Cluster) {
 			_ = unstructured.SetNestedSlice(c.HostedCluster().Object, []any{map[string]any{"name": "events"}}, "spec", "etcd", "managed", "shards")
 		}},

@@ -2,6 +2,7 @@ package actions
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -21,6 +22,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/restore"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
@@ -34,6 +36,11 @@ type world struct {
 	// fault, if set, fails every read.
 	fault error
 	reads int
+	// unlisted is a kind of list that fails, and refuse may fail a patch.
+	unlisted string
+	refuse   func(client.Object) error
+	// archive is the Backup's tarball. Without one, that cannot be read.
+	archive tarball
 
 	logs     *logtest.Hook
 	backups  *backupAction
@@ -57,16 +64,23 @@ func (s served) ServerPreferredResources() ([]*metav1.APIResourceList, error) { 
 // have no filters; a test changes them before its first item.
 func newWorld(t *testing.T, live ...*unstructured.Unstructured) *world {
 	t.Helper()
+	return newWorldServing(t, nil, live)
+}
+
+// newWorldServing also serves the kinds of some objects that are not live.
+func newWorldServing(t *testing.T, others, live []*unstructured.Unstructured) *world {
+	t.Helper()
 	var kinds []schema.GroupVersionKind
 	for _, kind := range alwaysServed {
 		version, name, _ := strings.Cut(kind, " ")
 		kinds = append(kinds, schema.FromAPIVersionAndKind(version, name))
 	}
 	builder := fake.NewClientBuilder().WithScheme(kube.Scheme())
+	for _, obj := range slices.Concat(others, live) {
+		// A server prefers one version of a kind.
+		kinds = append(slices.DeleteFunc(kinds, func(kind schema.GroupVersionKind) bool { return kind.GroupKind() == obj.GroupVersionKind().GroupKind() }), obj.GroupVersionKind())
+	}
 	for _, obj := range live {
-		if !slices.Contains(kinds, obj.GroupVersionKind()) {
-			kinds = append(kinds, obj.GroupVersionKind())
-		}
 		builder.WithObjects(obj.DeepCopy())
 	}
 	mapper, resources := meta.NewDefaultRESTMapper(nil), served{}
@@ -88,7 +102,7 @@ func newWorld(t *testing.T, live ...*unstructured.Unstructured) *world {
 	w.backup = &velerov1.Backup{ObjectMeta: metav1.ObjectMeta{Namespace: "velero", Name: "nightly", UID: "backup-uid"}}
 	w.restore = &velerov1.Restore{ObjectMeta: metav1.ObjectMeta{Namespace: "velero", Name: "undo", UID: "restore-uid"}}
 	w.restore.Spec.BackupName = w.backup.Name
-	builder.WithInterceptorFuncs(interceptor.Funcs{Get: w.get, List: w.list})
+	builder.WithInterceptorFuncs(interceptor.Funcs{Get: w.get, List: w.list, Patch: w.patch})
 	w.client = &kube.Client{Client: builder.WithRESTMapper(mapper).Build(), Discovery: resources}
 	w.restart()
 	return w
@@ -111,6 +125,9 @@ func (w *world) list(ctx context.Context, c client.WithWatch, list client.Object
 	if w.fault != nil {
 		return w.fault
 	}
+	if w.unlisted != "" && list.GetObjectKind().GroupVersionKind().Kind == w.unlisted {
+		return errors.New("the conversion webhook is down")
+	}
 	partial, ok := list.(*metav1.PartialObjectMetadataList)
 	if !ok {
 		return c.List(ctx, list, opts...)
@@ -124,11 +141,23 @@ func (w *world) list(ctx context.Context, c client.WithWatch, list client.Object
 	return runtime.DefaultUnstructuredConverter.FromUnstructured(whole.UnstructuredContent(), partial)
 }
 
+func (w *world) patch(ctx context.Context, c client.WithWatch, obj client.Object, patch client.Patch, opts ...client.PatchOption) error {
+	if w.refuse != nil {
+		if err := w.refuse(obj); err != nil {
+			return err
+		}
+	}
+	return c.Patch(ctx, obj, patch, opts...)
+}
+
 // restart stands for a new plugin process, as each poll gets.
 func (w *world) restart() {
 	var log *logrus.Logger
 	log, w.logs = logtest.NewNullLogger()
 	env := environment{connect: func() (*kube.Client, error) { return w.client, nil }, csi: func() bool { return true }}
+	if w.archive != nil {
+		env.open = func(*kube.Client, *velerov1.Backup) restore.Archive { return w.archive }
+	}
 	w.backups = &backupAction{environment: env, log: log, runs: &backupRuns{}}
 	w.restores = &restoreAction{environment: env, log: log}
 }

@@ -13,12 +13,14 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/sirupsen/logrus"
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"github.com/vmware-tanzu/velero/pkg/plugin/framework"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/config"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/restore"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/server"
 )
 
@@ -40,7 +42,7 @@ const (
 // Register adds the plugin's actions to s, and returns s.
 func Register(s framework.Server) framework.Server {
 	flags := server.ReadFlags(os.Args[1:])
-	env := environment{csi: flags.CSI, connect: sync.OnceValues(func() (*kube.Client, error) {
+	env := environment{csi: flags.CSI, open: restore.Download, connect: sync.OnceValues(func() (*kube.Client, error) {
 		ctrllog.SetLogger(logr.Discard())
 		restConfig, err := flags.RESTConfig()
 		if err != nil {
@@ -69,6 +71,7 @@ func Register(s framework.Server) framework.Server {
 type environment struct {
 	connect func() (*kube.Client, error)
 	csi     func() bool
+	open    func(*kube.Client, *velerov1.Backup) restore.Archive
 }
 
 // call runs f with a client and a deadline.

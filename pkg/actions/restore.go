@@ -30,7 +30,7 @@ type restoreAction struct {
 func (*restoreAction) Name() string { return actionName }
 
 func (*restoreAction) AppliesTo() (velero.ResourceSelector, error) {
-	return velero.ResourceSelector{IncludedResources: resourceNames(restore.Resources()...)}, nil
+	return velero.ResourceSelector{ExcludedResources: resourceNames(restore.Ignored()...)}, nil
 }
 
 // within calls f with the state of this restore.
@@ -40,6 +40,7 @@ func (a *restoreAction) within(r *velerov1.Restore, timeout time.Duration, f fun
 	return a.call(timeout, func(ctx context.Context, c *kube.Client) error {
 		if a.run == nil || a.uid != r.UID {
 			a.uid, a.run = r.UID, restore.NewRun(c, r)
+			a.run.Open, a.run.Log = a.open, a.log
 		}
 		return f(ctx, a.run)
 	})

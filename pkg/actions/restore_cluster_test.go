@@ -125,6 +125,9 @@ func TestRestoreLeavesOtherSecretsAsTheyAre(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
 			secret := object(t, `{apiVersion: v1, kind: Secret, data: {k: dg==}, metadata: {namespace: clusters-a, `+tc.metadata+`}}`)
+			w.create(object(t, `{apiVersion: v1, kind: Namespace, metadata: {name: clusters-a}}`))
+			w.mustRestore(object(t, `{apiVersion: v1, kind: Secret, metadata: {namespace: clusters-a, name: first}}`))
+			w.reads = 0
 			out := w.mustRestore(secret)
 			if !cmp.Equal(secret.Object, out.Object) || out.skipped || out.operation != "" || len(out.additional) > 0 || w.reads != tc.reads {
 				t.Errorf("got %+v after %d reads, want it unchanged after %d", out, w.reads, tc.reads)
@@ -141,8 +144,9 @@ func TestReleaseGivesBackWhatWasBackedUp(t *testing.T) {
 	pools := c.All("NodePool")
 	upgraded, unignited := c.Get("Secret", c.Pools[0].Token), c.Get("Secret", c.Pools[1].Token)
 	_ = unstructured.SetNestedField(pools[0].Object, "2001-01-01T00:00:00Z", "spec", "pausedUntil")
-	w := emptyWorld(t, c)
-	w.create(append(c.All("MachineSet"), c.Get("Secret", c.Pools[0].UserData))...)
+	w := newWorldServing(t, c.Objects, nil)
+	w.create(except(c.Objects, "NodePool", "HostedCluster", upgraded.GetName(), unignited.GetName())...)
+	w.serve(c.Objects...)
 	operations := w.restoreAll(pools[0], upgraded, pools[1], unignited, c.HostedCluster())
 	if got := (hypershift.Pool{Unstructured: w.live(pools[0])}).Version(); got != fixture.Version {
 		t.Errorf("status.version is %q when the HostedCluster is created, want %s", got, fixture.Version)
@@ -167,47 +171,6 @@ func TestReleaseGivesBackWhatWasBackedUp(t *testing.T) {
 	}
 }
 
-func TestReleaseKeepsAHoldThatSavesNodes(t *testing.T) {
-	for name, tc := range map[string]struct {
-		platform fixture.Platform
-		scaler   bool
-		noToken  bool
-		input    string
-		allow    string
-		failure  []string
-	}{
-		"no MachineDeployment": {failure: []string{"had 2 nodes", "machinedeployments.cluster.x-k8s.io clusters-hosted/hosted-pool-0", "allow-new-nodes"}},
-		"no hash input":        {scaler: true, input: "tuning", failure: []string{"configmaps clusters-hosted/tuning", "config hash"}},
-		"no token":             {scaler: true, noToken: true, failure: []string{"secrets clusters-hosted/token-hosted-pool-0"}},
-		"new nodes wanted":     {input: "tuning", allow: " True\n"},
-		"no Cluster API":       {platform: fixture.None},
-	} {
-		t.Run(name, func(t *testing.T) {
-			c := fixture.New(fixture.Options{Platform: tc.platform})
-			w := emptyWorld(t, c)
-			w.restore.Annotations = map[string]string{hypershift.AllowNewNodesAnnotation: tc.allow}
-			w.create(c.Get("Secret", c.Pools[0].UserData))
-			if !tc.noToken {
-				w.create(c.Get("Secret", c.Pools[0].Token))
-			}
-			if tc.scaler {
-				w.create(c.All("MachineDeployment")...)
-			}
-			if tc.input != "" {
-				inputs := []hypershift.Input{{Resource: "configmaps", Namespace: c.ControlPlaneNamespace, Name: tc.input}}
-				kube.Annotate(c.HostedCluster(), hypershift.RecordAnnotation, hypershift.Record{Backup: "nightly", HashInputs: inputs}.Encode())
-			}
-			failures := w.poll(w.restoreAll(c.All("NodePool")[0], c.HostedCluster()))
-			if tc.failure != nil || len(failures) > 0 {
-				wantOne(t, failures, tc.failure...)
-			}
-			if held := pausedUntil(w.live(c.HostedCluster())) != ""; held != (tc.failure != nil) {
-				t.Errorf("held: %v, with failures %q", held, failures)
-			}
-		})
-	}
-}
-
 func TestASecretWithoutItsOwnersStaysShielded(t *testing.T) {
 	c := fixture.New(fixture.Options{})
 	token := c.Get("Secret", c.Pools[0].Token)
@@ -216,6 +179,7 @@ func TestASecretWithoutItsOwnersStaysShielded(t *testing.T) {
 		"hostedclusters.hypershift.openshift.io clusters/hosted is missing":   {c.All("NodePool")[0], token},
 	} {
 		w := emptyWorld(t, c)
+		w.restore.Annotations = map[string]string{hypershift.AllowNewNodesAnnotation: "true"}
 		wantOne(t, w.poll(w.restoreAll(objects...)), missing, "Restore again")
 		if _, exposed := w.live(token).GetAnnotations()[fixture.NodePoolKey]; exposed {
 			t.Errorf("%s, and the Secret was exposed to the janitor", missing)
@@ -291,6 +255,9 @@ func TestRestoreLeavesNeighboursAlone(t *testing.T) {
 			w := worldOf(t, a, b)
 			w.restore.Spec.ExistingResourcePolicy = velerov1.PolicyTypeUpdate
 			*names(w) = append(a.Namespaces(), a.AgentNamespace)
+			if name == "the backup names a" {
+				w.serve(archiveOf(t, true, a, b)...)
+			}
 			for _, obj := range b.Objects {
 				if (obj.GetNamespace() == b.Namespace || obj.GetNamespace() == b.AgentNamespace) && !w.mustRestore(obj).skipped {
 					t.Errorf("the neighbour's %s %s would be written", obj.GetKind(), obj.GetName())
@@ -348,7 +315,7 @@ func TestOperationIDsOfEarlierReleasesAreRead(t *testing.T) {
 func TestAppliesToNamesResourcesInFull(t *testing.T) {
 	w := newWorld(t)
 	core := []string{"configmaps", "persistentvolumeclaims", "persistentvolumes", "pods", "secrets"}
-	for _, action := range []velero.Applicable{w.backups, etcdPodAction{w.backups}, w.restores, deleteAction{}} {
+	for _, action := range []velero.Applicable{w.backups, etcdPodAction{w.backups}, deleteAction{}} {
 		selector, err := action.AppliesTo()
 		if err != nil || len(selector.IncludedResources) == 0 {
 			t.Fatalf("%T applies to everything, or fails: %v", action, err)

@@ -55,6 +55,8 @@ var hostedClusterReferences = slices.Concat(
 		"spec.etcd.unmanaged.tls.clientSecret",
 		"spec.secretEncryption.aescbc.activeKey",
 		"spec.secretEncryption.aescbc.backupKey",
+		// In a rotation, only the status names the old key.
+		"status.secretEncryption.activeKey.aescbc.secret",
 		"spec.secretEncryption.kms.ibmcloud.auth.unmanaged.credentials",
 		"spec.platform.kubevirt.credentials.infraKubeConfigSecret",
 		"spec.platform.openstack.identityRef",
@@ -110,9 +112,10 @@ var machineTemplate = rows(typed, "spec.template.spec.infrastructureRef")
 var references = map[schema.GroupResource][]reference{
 	hypershift.HostedClusters: hostedClusterReferences,
 	hypershift.NodePools: slices.Concat(
-		rows(hashConfigMap, "spec.config[]"),
-		rows(configMap, "spec.tuningConfig[]"),
-		rows(optionalSecret, "status.platform.kubeVirt.credentials.infraKubeConfigSecret"),
+		// A pool is inert until its HostedCluster exists, so it is that which needs these.
+		rows(reference{target: hypershift.ConfigMaps, relation: Includes, feedsHash: true}, "spec.config[]"),
+		rows(reference{target: hypershift.ConfigMaps, relation: Includes}, "spec.tuningConfig[]"),
+		rows(reference{target: hypershift.Secrets, relation: Includes, optional: true}, "status.platform.kubeVirt.credentials.infraKubeConfigSecret"),
 	),
 	hypershift.Clusters:           rows(typed, "spec.infrastructureRef", "spec.controlPlaneRef"),
 	hypershift.MachineDeployments: machineTemplate,
@@ -123,7 +126,8 @@ var references = map[schema.GroupResource][]reference{
 		// A rollout deletes the old user data before the last old Machine.
 		rows(optionalSecret, "spec.bootstrap.dataSecretName"),
 	),
-	hypershift.InfraEnvs: rows(secret, "spec.pullSecretRef"),
+	hypershift.AgentMachines: rows(reference{target: hypershift.Agents, relation: Includes}, "status.agentRef"),
+	hypershift.InfraEnvs:     rows(secret, "spec.pullSecretRef"),
 	hypershift.BareMetalHosts: slices.Concat(
 		rows(secret, "spec.bmc.credentialsName"),
 		rows(optionalSecret, "spec.userData", "spec.networkData", "spec.metaData", "spec.preprovisioningNetworkDataName"),

@@ -18,6 +18,10 @@ func clusterEdges(id ID, obj *unstructured.Unstructured) []Edge {
 		{From: id, To: namespaceID(controlPlane), Relation: Contains, Reason: "control-plane namespace", Optional: starting},
 		{From: id, To: NewID(hypershift.HostedControlPlanes, controlPlane, id.Name), Relation: Includes, Reason: "control plane", Optional: starting},
 	}
+	if hosts := (hypershift.Cluster{Unstructured: obj}).AgentNamespace(); hosts != "" {
+		// Up to 4.22 HyperShift's command line makes this Role, and not its operator.
+		edges = append(edges, Edge{From: id, To: NewID(hypershift.Roles, hosts, "capi-provider-role"), Relation: Includes, Reason: "spec.platform.agent.agentNamespace", Optional: true})
+	}
 	// Status names these Secrets, but a cluster that was just restored has none.
 	for _, known := range []struct{ status, suffix string }{
 		{"kubeconfig", "-admin-kubeconfig"},
@@ -55,6 +59,12 @@ func poolEdges(id ID, obj *unstructured.Unstructured) []Edge {
 	// A pool does not need its HostedCluster: without it the pool is inert,
 	// which is what lets it be restored early.
 	edges := []Edge{{From: NewID(hypershift.HostedClusters, id.Namespace, pool.ClusterName()), To: id, Relation: Includes, Reason: "spec.clusterName"}}
+	for _, config := range append(hypershift.Objects(obj, "spec", "config"), hypershift.Objects(obj, "spec", "tuningConfig")...) {
+		edges = append(edges, Edge{
+			From: edges[0].From, To: NewID(hypershift.ConfigMaps, id.Namespace, hypershift.String(config, "name")), Relation: Needs,
+			Reason: "config of NodePool " + id.Name, Optional: true, // the pool's own edge says that it must exist
+		})
+	}
 	for _, name := range []string{pool.TokenName(), pool.UserDataName()} {
 		edges = append(edges, Edge{
 			From: id, To: NewID(hypershift.Secrets, pool.ControlPlane(), name), Relation: Includes,

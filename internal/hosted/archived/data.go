@@ -7,6 +7,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/pki"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
@@ -56,11 +57,23 @@ func (l *loader) data(id ordering.ID, json string) *Facts {
 	if keep {
 		facts.json = withoutManagedFields(json)
 	}
+	if keep || facts.Signer {
+		facts.digest = digest(json)
+	}
 	if !keep && !facts.Signer && facts.SecretType == "" && facts.Credentials == nil {
 		return nil
 	}
 	kept := facts
 	return &kept
+}
+
+func digest(json string) string {
+	data := map[string]string{}
+	gjson.Get(json, "data").ForEach(func(key, value gjson.Result) bool {
+		data[key.Str] = value.Str
+		return true
+	})
+	return hosted.Digest(data)
 }
 
 func (l *loader) inspect(id ordering.ID, kind pki.Kind, value string) pki.State {

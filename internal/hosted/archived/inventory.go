@@ -1,5 +1,5 @@
-// Package archived keeps what check and verify need to know about a backup's
-// objects. For most that is only the name; a few kinds are kept whole.
+// Package archived fills the view of a hosted cluster from a backup. Of most
+// objects it keeps only the name; a few kinds are kept whole.
 package archived
 
 import (
@@ -12,8 +12,11 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/pki"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/archive"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
@@ -26,7 +29,7 @@ type Facts struct {
 	// Held says that a restore had a hold on it when the backup was taken.
 	Held bool
 	// Machine is set for a Cluster API Machine.
-	Machine *Machine
+	Machine *hosted.Machine
 	// SecretType is empty for Opaque.
 	SecretType string
 	// Credentials are a Secret's or ConfigMap's certificates and kubeconfigs.
@@ -35,8 +38,9 @@ type Facts struct {
 	// signs service account tokens.
 	Signer bool
 
-	json  string // the whole object but for managedFields, if it is kept
-	edges []ordering.Edge
+	digest string // of the data of a key, or of a ConfigMap if contents were asked for
+	json   string // the whole object but for managedFields, if it is kept
+	edges  []ordering.Edge
 }
 
 // Inventory is a backup that was read to its end.
@@ -49,13 +53,21 @@ type Inventory struct {
 	facts    map[ordering.ID]*Facts
 	clusters []ordering.ID
 	versions map[schema.GroupResource]string
+	hosts    map[ordering.ID][]ordering.ID // by resource and namespace, with no name
 }
 
-// Load reads a backup. If only is not nil, it names the namespaces of
-// interest: their ConfigMaps are kept whole too, and all others are passed over.
-func Load(read func(archive.Visitor) (archive.Summary, error), only []string) (*Inventory, error) {
-	inv := &Inventory{facts: map[ordering.ID]*Facts{}, versions: map[schema.GroupResource]string{}}
-	l := &loader{inv: inv, only: only, seed: maphash.MakeSeed(), inspected: map[uint64]pki.State{}}
+// Options say how much to keep.
+type Options struct {
+	// Only, unless nil, lists the namespaces of interest.
+	Only []string
+	// Contents makes ConfigMaps comparable, at the cost of parsing each.
+	Contents bool
+}
+
+// Load reads a backup.
+func Load(read func(archive.Visitor) (archive.Summary, error), options Options) (*Inventory, error) {
+	inv := &Inventory{facts: map[ordering.ID]*Facts{}, versions: map[schema.GroupResource]string{}, hosts: map[ordering.ID][]ordering.ID{}}
+	l := &loader{inv: inv, Options: options, seed: maphash.MakeSeed(), inspected: map[uint64]pki.State{}}
 	var err error
 	if inv.Summary, err = read(l.visit); err != nil {
 		return nil, err
@@ -67,8 +79,12 @@ func Load(read func(archive.Visitor) (archive.Summary, error), only []string) (*
 		if facts.Unreadable {
 			inv.Unreadable = append(inv.Unreadable, id)
 		}
-		if id.GroupResource == hypershift.HostedClusters {
+		switch id.GroupResource {
+		case hypershift.HostedClusters:
 			inv.clusters = append(inv.clusters, id)
+		case hypershift.Agents, hypershift.NMStateConfigs:
+			where := ordering.NewID(id.GroupResource, id.Namespace, "")
+			inv.hosts[where] = append(inv.hosts[where], id)
 		}
 	}
 	slices.SortFunc(inv.clusters, ordering.ID.Compare)
@@ -95,17 +111,18 @@ func (inv *Inventory) Facts(id ordering.ID) Facts {
 func (inv *Inventory) Version(resource schema.GroupResource) string { return inv.versions[resource] }
 
 // Object returns a new copy of an object that is kept whole, as a restore would
-// see it: without any hold. It returns nil for every other.
+// see it: without any hold or fence. A HostedCluster keeps the fence's annotation,
+// which dates its data. It returns nil for every other.
 func (inv *Inventory) Object(id ordering.ID) *unstructured.Unstructured {
 	obj := decode(id, inv.Facts(id).json)
-	if obj == nil || !hold.IsHeld(obj) {
-		return obj
+	if obj == nil {
+		return nil
 	}
-	if id.GroupResource == hypershift.NodePools {
-		obj = hold.PoolBefore(obj).Unstructured
+	mark, fenced := obj.GetAnnotations()[fence.Annotation]
+	if fence.Undo(obj) == nil && fenced && id.GroupResource == hypershift.HostedClusters {
+		kube.Annotate(obj, fence.Annotation, mark)
 	}
-	hold.Undo(obj)
-	return obj
+	return hold.Before(obj)
 }
 
 func decode(id ordering.ID, json string) *unstructured.Unstructured {

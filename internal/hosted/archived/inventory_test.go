@@ -17,7 +17,7 @@ func load(t *testing.T, tarball []byte) *Inventory {
 	t.Helper()
 	inv, err := Load(func(visit archive.Visitor) (archive.Summary, error) {
 		return archive.Read(bytes.NewReader(tarball), archive.DefaultLimits(), visit)
-	}, nil)
+	}, Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

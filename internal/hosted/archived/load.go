@@ -2,6 +2,7 @@ package archived
 
 import (
 	"bytes"
+	"cmp"
 	"hash/maphash"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/pki"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/archive"
@@ -20,14 +22,14 @@ import (
 // times what decompressing it does. A string from gjson keeps its whole
 // document alive, so each one that is kept is cloned.
 type loader struct {
+	Options
 	inv       *Inventory
-	only      []string
 	seed      maphash.Seed
 	inspected map[uint64]pki.State // one CA is in dozens of Secrets
 }
 
 func (l *loader) visit(item archive.Item) {
-	if l.only != nil && !slices.Contains(l.only, item.Namespace) {
+	if l.Only != nil && !slices.Contains(l.Only, item.Namespace) {
 		return
 	}
 	id := IDOf(item.Key)
@@ -53,23 +55,22 @@ func (l *loader) read(id ordering.ID, json []byte) *Facts {
 		return l.secret(id, string(json))
 	case hypershift.ConfigMaps:
 		return l.configMap(id, json)
-	case hypershift.HostedClusters, hypershift.NodePools:
+	case hypershift.HostedClusters, hypershift.NodePools, hypershift.HostedControlPlanes, hypershift.MachineDeployments, hypershift.MachineSets,
+		hypershift.AgentMachines, hypershift.Agents, hypershift.InfraEnvs, hypershift.NMStateConfigs:
 		return whole(id, string(json))
 	case hypershift.VolumeSnapshots, hypershift.VolumeSnapshotContents:
 		return &Facts{json: withoutManagedFields(string(json))}
 	case hypershift.Machines:
 		obj := outline(id, string(json))
-		machine := MachineOf(obj)
-		machine.Pool, machine.ProviderID = strings.Clone(machine.Pool), strings.Clone(machine.ProviderID)
+		machine := hosted.MachineOf(obj)
+		machine.Node = gjson.GetBytes(json, "status.nodeRef.name").Str
+		for _, field := range []*string{&machine.Pool, &machine.Set, &machine.ProviderID, &machine.Infrastructure} {
+			*field = strings.Clone(*field)
+		}
 		return &Facts{Machine: &machine, edges: edgesOf(id, obj)}
-	case hypershift.PersistentVolumeClaims:
-		if hypershift.IsEtcdClaim(id.Name) {
-			return whole(id, string(json))
-		}
-	case hypershift.MachineDeployments, hypershift.MachineSets:
-		if l.only != nil {
-			return whole(id, string(json))
-		}
+	}
+	if isKeptWhole(id) {
+		return whole(id, string(json))
 	}
 	if !declaresEdges(id) {
 		return nil
@@ -77,11 +78,25 @@ func (l *loader) read(id ordering.ID, json []byte) *Facts {
 	return &Facts{edges: edgesOf(id, outline(id, string(json)))}
 }
 
+// isKeptWhole knows by their names the few objects of common kinds that matter.
+func isKeptWhole(id ordering.ID) bool {
+	switch id.GroupResource {
+	case hypershift.PersistentVolumeClaims:
+		return hypershift.IsEtcdClaim(id.Name)
+	case hypershift.Pods:
+		return hypershift.IsEtcdPod(id.Name)
+	case hypershift.StatefulSets:
+		return id.Name == hypershift.EtcdName
+	case hypershift.Services:
+		return hypershift.MayBeDialled(id.Name)
+	}
+	return false
+}
+
 // declaresEdges lists the other resources for which ordering.Edges has rows or rules.
 func declaresEdges(id ordering.ID) bool {
 	switch id.GroupResource {
-	case hypershift.HostedControlPlanes, hypershift.PersistentVolumeClaims, hypershift.Clusters, hypershift.MachineDeployments,
-		hypershift.MachineSets, hypershift.Agents, hypershift.InfraEnvs, hypershift.BareMetalHosts:
+	case hypershift.PersistentVolumeClaims, hypershift.Clusters, hypershift.BareMetalHosts:
 		return true
 	}
 	return id.Group == hypershift.InfrastructureGroup && strings.HasSuffix(id.Resource, "clusters")
@@ -93,10 +108,7 @@ func whole(id ordering.ID, json string) *Facts {
 	if obj == nil {
 		return &Facts{Unreadable: true}
 	}
-	if facts.Held = hold.IsHeld(obj); facts.Held && id.GroupResource == hypershift.NodePools {
-		obj = hold.PoolBefore(obj).Unstructured
-	}
-	facts.edges = ordering.Edges(id, obj)
+	facts.Held, facts.edges = hold.IsHeld(obj), ordering.Edges(id, hold.Before(obj))
 	return facts
 }
 
@@ -139,8 +151,13 @@ func edgesOf(id ordering.ID, obj *unstructured.Unstructured) []ordering.Edge {
 }
 
 func (l *loader) configMap(id ordering.ID, json []byte) *Facts {
-	if l.only != nil {
-		return whole(id, string(json))
+	if l.Contents {
+		facts := cmp.Or(l.data(id, string(json)), &Facts{})
+		facts.digest = digest(string(json))
+		if labels := gjson.GetBytes(json, "metadata.labels").Raw; facts.json == "" && strings.Contains(labels, hypershift.Group) {
+			facts.json = `{"metadata":{"labels":` + labels + `}}`
+		}
+		return facts
 	}
 	// Most ConfigMaps have neither, which shows without parsing them.
 	if !bytes.Contains(json, []byte(`.crt"`)) && !bytes.Contains(json, []byte(`.pem"`)) && !bytes.Contains(json, []byte(`"immutable"`)) {

@@ -8,6 +8,7 @@ import (
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
@@ -28,6 +29,8 @@ type Filter struct {
 	// opaque says that a resource policy narrows the backup by kind or name, so
 	// that nothing can be assumed to be in it.
 	opaque bool
+	// started is nil until Velero has begun the backup.
+	started *metav1.Time
 }
 
 // policy is the part of a resource policy that filters objects.
@@ -51,7 +54,7 @@ func NewFilter(ctx context.Context, c *kube.Client, backup *velerov1.Backup) (*F
 		return nil, err
 	}
 	f := &Filter{
-		Selection: scope.OfBackup(backup), resources: resources,
+		Selection: scope.OfBackup(backup), resources: resources, started: backup.Status.StartTimestamp,
 		included: map[schema.GroupResource]bool{}, excluded: map[schema.GroupResource]bool{},
 		opaque: len(p.Namespaced) > 0 || len(p.IncludeExclude.IncludedNamespaced) > 0,
 	}

@@ -3,12 +3,15 @@ package live
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
@@ -22,67 +25,116 @@ type Plan struct {
 	AddsVolumes bool
 	// EtcdClaims are the main etcd's claims, in the backup or not.
 	EtcdClaims []*unstructured.Unstructured
-	HashInputs []hypershift.Input
-	Warnings   []string
+	// Archive is the cluster as the backup is going to have it.
+	Archive *hosted.View
+	// Exclusions say what the user has left out that the cluster needs.
+	Exclusions []string
 	// Errors are the resources that could not be listed, and so are missing.
 	Errors []error
 }
 
-// Plan compares a cluster with a Backup's filters. withoutEtcd leaves out
-// etcd's Pods and claims.
-func (l *Live) Plan(ctx context.Context, cluster hypershift.Cluster, f *Filter, withoutEtcd bool) (*Plan, error) {
-	m, err := l.Outside(ctx, cluster)
+// Plan compares a cluster with a Backup's filters, and adds to the record what
+// the cluster's own objects do not tell.
+func (l *Live) Plan(ctx context.Context, cluster hypershift.Cluster, f *Filter, record *hypershift.Record) (*Plan, error) {
+	plan := &Plan{}
+	r, err := l.readForBackup(ctx, cluster, plan)
 	if err != nil {
 		return nil, err
 	}
-	controlPlane := cluster.ControlPlane()
-	if err := l.addControlPlane(ctx, m, controlPlane, f); err != nil {
+	if err := r.readRest(ctx, f); err != nil {
 		return nil, err
 	}
-	if err := l.follow(ctx, m, controlPlane); err != nil {
-		return nil, err
-	}
+	view := r.set.View(r.id)
+	f.note(record, view, len(plan.Errors) == 0)
 
-	root := ordering.IDOf(cluster.Unstructured)
-	members, dangling := m.graph.Closure(root)
-	plan := &Plan{HashInputs: m.hashInputs(members, controlPlane), Errors: m.unlisted}
-	for _, edge := range dangling {
-		if !edge.Optional {
-			plan.Warnings = append(plan.Warnings, fmt.Sprintf(
-				"%s refers to %s (%s), which does not exist, so the backup lacks it; create it or correct the reference", edge.From, edge.To, edge.Reason))
+	members := slices.Clone(view.Members)
+	for _, name := range []string{r.id.Namespace, cluster.AgentNamespace()} {
+		if id := hosted.NamespaceID(name); view.Has(id) && !slices.Contains(members, id) {
+			members = append(members, id)
 		}
 	}
-
-	excluded := map[string][]ordering.ID{}
+	slices.SortFunc(members, ordering.ID.Compare)
+	excluded, absent := map[string][]ordering.ID{}, map[ordering.ID]bool{}
 	for _, id := range members {
-		obj := m.Objects[id]
+		obj := view.Object(id)
 		if id.GroupResource == hypershift.PersistentVolumeClaims && IsEtcdVolume(id) {
 			plan.EtcdClaims = append(plan.EtcdClaims, obj)
 		}
+		replaced := id.Namespace == r.controlPlane && hosted.ReplacesNodes(cluster, record.KeptKubeVirtNodes) && hosted.IsNodePart(id, obj)
 		// A volume follows its claim, below.
-		if id == root || id.GroupResource == hypershift.PersistentVolumes || m.isBootImage(id, obj) || withoutEtcd && IsEtcdVolume(id) {
+		if id == r.id || id.GroupResource == hypershift.PersistentVolumes || replaced || record.Method.TakesSnapshot() && IsEtcdVolume(id) {
 			continue
 		}
 		if how := f.Exclusion(id, obj.GetLabels()); how != "" {
-			if vital(id.GroupResource) {
+			if absent[id] = true; vital(id.GroupResource) {
 				excluded[how] = append(excluded[how], id)
 			}
 			continue
 		}
 		plan.take(f, id, obj)
-		for _, edge := range m.graph.From(id) {
-			volume := m.Objects[edge.To]
+		for _, edge := range view.Graph.From(id) {
+			volume := view.Object(edge.To)
 			if edge.To.GroupResource == hypershift.PersistentVolumes && volume != nil && f.Exclusion(edge.To, volume.GetLabels()) == "" {
 				plan.take(f, edge.To, volume)
 			}
 		}
 	}
 	for _, how := range slices.Sorted(maps.Keys(excluded)) {
-		plan.Warnings = append(plan.Warnings, fmt.Sprintf(
+		plan.Exclusions = append(plan.Exclusions, fmt.Sprintf(
 			"it needs %s, but %s; remove the exclusion, or bring that back by other means before a restore", someOf(excluded[how]), how))
 	}
 	slices.SortStableFunc(plan.Add, func(a, b ordering.ID) int { return cmp.Compare(risk(a), risk(b)) })
+	plan.Archive = r.set.Map(func(id ordering.ID, obj *unstructured.Unstructured) *unstructured.Unstructured {
+		if absent[id] || obj.GetDeletionTimestamp() != nil && id != r.id {
+			return nil
+		}
+		return hold.Before(obj)
+	}).View(r.id)
+	plan.Archive.Record = record
 	return plan, nil
+}
+
+// Note is Plan for the record alone, with fewer requests.
+func (l *Live) Note(ctx context.Context, cluster hypershift.Cluster, f *Filter, record *hypershift.Record) error {
+	plan := &Plan{}
+	r, err := l.readForBackup(ctx, cluster, plan)
+	if err != nil || len(plan.Errors) > 0 {
+		return errors.Join(err, errors.Join(plan.Errors...))
+	}
+	f.note(record, r.set.View(r.id), true)
+	return nil
+}
+
+// readForBackup goes on past a resource that cannot be listed: the rest of the
+// cluster is still worth having.
+func (l *Live) readForBackup(ctx context.Context, cluster hypershift.Cluster, plan *Plan) (*reader, error) {
+	r := l.newReader(ordering.IDOf(cluster.Unstructured))
+	r.onListError = func(err error) error {
+		plan.Errors = append(plan.Errors, err)
+		return ctx.Err()
+	}
+	if err := r.readOutside(ctx, cluster.Unstructured); err != nil {
+		return nil, err
+	}
+	return r, r.readControlPlane(ctx)
+}
+
+// note counts only what has been there since the backup began. Velero lists its
+// items then, and may ask for the record hours later, while it finalizes.
+func (f *Filter) note(record *hypershift.Record, v *hosted.View, complete bool) {
+	since := func(obj *unstructured.Unstructured) bool {
+		return f.started == nil || !obj.GetCreationTimestamp().After(f.started.Time)
+	}
+	record.HashInputs = nil
+	for _, id := range v.HashInputs() {
+		if obj := v.Object(id); since(obj) && obj.GetDeletionTimestamp() == nil {
+			record.HashInputs = append(record.HashInputs, hypershift.Input{Resource: id.Resource, Namespace: id.Namespace, Name: id.Name})
+		}
+	}
+	// What a cluster in mid-restore has so far is not what it had.
+	if complete && !slices.ContainsFunc(v.Members, func(id ordering.ID) bool { return id.Group == hypershift.Group && hold.IsHeld(v.Object(id)) }) {
+		record.Had = v.Had(since)
+	}
 }
 
 func (p *Plan) take(f *Filter, id ordering.ID, obj *unstructured.Unstructured) {
@@ -114,40 +166,6 @@ func risk(id ordering.ID) int {
 		return 0
 	}
 	return 1 // Velero's discovery may be too old to know a new CRD
-}
-
-// HashInputs returns Plan's HashInputs alone, for fewer requests.
-func (l *Live) HashInputs(ctx context.Context, cluster hypershift.Cluster) ([]hypershift.Input, error) {
-	m, err := l.Outside(ctx, cluster)
-	if err != nil {
-		return nil, err
-	}
-	configMaps, err := l.client.AllMetadata(ctx, hypershift.ConfigMaps, cluster.ControlPlane())
-	for _, configMap := range configMaps {
-		m.add(ordering.IDOf(configMap), configMap)
-	}
-	return m.hashInputs(slices.Collect(maps.Keys(m.Objects)), cluster.ControlPlane()), err
-}
-
-func (m *Members) hashInputs(members []ordering.ID, controlPlane string) []hypershift.Input {
-	feeds := map[ordering.ID]bool{}
-	for _, id := range members {
-		if id.GroupResource == hypershift.ConfigMaps && id.Namespace == controlPlane && hypershift.FeedsConfigHash(m.Objects[id]) {
-			feeds[id] = true
-		}
-		for _, edge := range m.graph.From(id) {
-			if edge.FeedsHash && m.graph.Has(edge.To) {
-				feeds[edge.To] = true
-			}
-		}
-	}
-	var inputs []hypershift.Input
-	for _, id := range slices.SortedFunc(maps.Keys(feeds), ordering.ID.Compare) {
-		if m.Objects[id].GetDeletionTimestamp() == nil {
-			inputs = append(inputs, hypershift.Input{Resource: id.Resource, Namespace: id.Namespace, Name: id.Name})
-		}
-	}
-	return inputs
 }
 
 func someOf(ids []ordering.ID) string {

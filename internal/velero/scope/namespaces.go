@@ -45,6 +45,11 @@ func (n Namespaces) PassesOver(shared, controlPlane string) bool {
 	return len(n.ControlPlanesOf(shared)) > 0 && !matchesAny(n.Include, controlPlane)
 }
 
+// LeavesOut reports whether the filter excludes a control plane or passes it over.
+func (n Namespaces) LeavesOut(shared, controlPlane string) bool {
+	return n.Excludes(controlPlane) || n.PassesOver(shared, controlPlane)
+}
+
 // SharedNamespacesOf returns the selected namespaces that could hold the
 // HostedCluster of a control plane, for objects that name only the latter.
 func (n Namespaces) SharedNamespacesOf(controlPlane string) []string {

@@ -1,10 +1,14 @@
 package scope
 
 import (
+	"fmt"
 	"slices"
+	"strings"
+	"unicode"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"github.com/vmware-tanzu/velero/pkg/label"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 )
@@ -14,22 +18,64 @@ import (
 type Restore struct {
 	Own, Backup Selection
 	backup      *velerov1.Backup
+	// only lists the control planes of the Restore's annotation, if it has one.
+	only []string
 }
 
 // NewRestore returns the scope of restore. For a preview, an empty Restore
-// stands for one of the whole backup.
+// stands for one of the whole backup, and backup is nil for a bare tarball.
 func NewRestore(restore *velerov1.Restore, backup *velerov1.Backup) Restore {
-	return Restore{Own: OfRestore(restore), Backup: OfBackup(backup), backup: backup}
+	r := Restore{Own: OfRestore(restore), backup: backup}
+	if backup != nil {
+		r.Backup = OfBackup(backup)
+	}
+	named, _ := NamedClusters(restore)
+	for _, name := range named {
+		r.only = append(r.only, hypershift.ControlPlaneNamespace(name.Namespace, name.Name))
+	}
+	return r
+}
+
+// NamedClusters returns those in a Restore's annotation.
+func NamedClusters(restore *velerov1.Restore) ([]types.NamespacedName, error) {
+	var names []types.NamespacedName
+	separator := func(c rune) bool { return c == ',' || c == '"' || c == '\'' || unicode.IsSpace(c) }
+	for entry := range strings.FieldsFuncSeq(restore.Annotations[hypershift.ClustersAnnotation], separator) {
+		name, ok := hypershift.ParseName(entry)
+		if !ok {
+			return nil, fmt.Errorf("the Restore's annotation %s has %.100q; write NAMESPACE/NAME, with commas between clusters", hypershift.ClustersAnnotation, entry)
+		}
+		names = append(names, name)
+	}
+	return names, nil
+}
+
+// KnowsBackup reports whether the Backup's filters are known.
+func (r Restore) KnowsBackup() bool { return r.backup != nil }
+
+// MayHaveNeighbours reports whether the filters could leave out one hosted
+// cluster of several.
+func (r Restore) MayHaveNeighbours() bool {
+	narrows := func(s Selection) bool {
+		return s.ByLabel() || len(s.Exclude) > 0 || slices.ContainsFunc(s.Include, func(entry string) bool { return len(s.ControlPlanesOf(entry)) > 0 })
+	}
+	return len(r.only) > 0 || narrows(r.Own) || narrows(r.Backup) || len(r.Own.Include) > 0 && !slices.Equal(r.Own.Include, r.Backup.Include) && !slices.Contains(r.Own.Include, "*")
+}
+
+// Selects reports whether the Restore's filters take a HostedCluster, or name
+// its control plane.
+func (r Restore) Selects(shared, controlPlane string, labels map[string]string) bool {
+	return (r.Own.Selects(shared) || r.Own.Names(controlPlane)) && r.Own.SelectsLabels(labels)
 }
 
 // IsNeighbour reports whether an archived cluster must be left alone. archived
 // says that its control plane is known to be in the backup, whatever the
 // Backup's filters suggest.
 func (r Restore) IsNeighbour(shared, controlPlane string, archived bool) bool {
-	if r.Own.Excludes(controlPlane) || r.Own.PassesOver(shared, controlPlane) {
+	if len(r.only) > 0 && !slices.Contains(r.only, controlPlane) || r.Own.LeavesOut(shared, controlPlane) {
 		return true
 	}
-	return !archived && r.Backup.PassesOver(shared, controlPlane)
+	return r.Backup.Excludes(controlPlane) || !archived && r.Backup.PassesOver(shared, controlPlane)
 }
 
 // IsNeighbourPlane is IsNeighbour where only the control plane is known.
@@ -39,11 +85,10 @@ func (r Restore) IsNeighbourPlane(controlPlane string, archived bool) bool {
 }
 
 // IsLiveNeighbour reports whether a live cluster is not one that the restore
-// is for, so that what it refers to must not be overwritten. The archive is
-// out of sight, so doubt counts as yes.
+// is for, so that what it refers to must not be overwritten. It serves when
+// the archive cannot be read, so doubt counts as yes.
 func (r Restore) IsLiveNeighbour(c hypershift.Cluster) bool {
-	return !r.Own.Selects(c.GetNamespace()) && !r.Own.Names(c.ControlPlane()) ||
-		!r.Own.SelectsLabels(c.GetLabels()) ||
+	return !r.Selects(c.GetNamespace(), c.ControlPlane(), c.GetLabels()) ||
 		r.IsNeighbour(c.GetNamespace(), c.ControlPlane(), true) ||
 		!r.BackupIsFor(c)
 }
@@ -60,7 +105,12 @@ func (r Restore) BackupIsFor(c hypershift.Cluster) bool {
 	if r.Backup.Names(c.ControlPlane()) {
 		return true
 	}
+	return r.Backup.Selects(c.GetNamespace()) && !r.Backup.LeavesOut(c.GetNamespace(), c.ControlPlane()) && r.BackupCouldHold(c)
+}
+
+// BackupCouldHold reports whether a live cluster is older than the backup, or
+// was restored from it.
+func (r Restore) BackupCouldHold(c hypershift.Cluster) bool {
 	started, created := r.backup.Status.StartTimestamp, c.GetCreationTimestamp()
-	return r.Backup.Selects(c.GetNamespace()) && !r.Backup.Excludes(c.ControlPlane()) &&
-		!r.Backup.PassesOver(c.GetNamespace(), c.ControlPlane()) && !started.Before(&created)
+	return !started.Before(&created) || c.GetLabels()[velerov1.BackupNameLabel] == label.GetValidName(r.backup.Name)
 }

@@ -1,0 +1,108 @@
+package restore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
+)
+
+// liveVolumes returns a view of just a cluster's HostedCluster, which may be
+// nil, and its PVCs.
+func (r *Run) liveVolumes(ctx context.Context, id ordering.ID, cluster *unstructured.Unstructured) (*hosted.View, error) {
+	claims, err := r.client.All(ctx, hypershift.PersistentVolumeClaims, hypershift.ControlPlaneNamespace(id.Namespace, id.Name))
+	set := hosted.NewSet()
+	for _, claim := range claims {
+		set.Objects[ordering.IDOf(claim)] = claim
+	}
+	if cluster != nil {
+		set.Objects[id] = hold.Before(cluster)
+	}
+	view := set.View(id)
+	view.Held = cluster != nil && hold.IsHeld(cluster)
+	return view, err
+}
+
+// refuseVolumesInTheWay keeps a cluster from starting on other data than the
+// backup's. cluster is the live HostedCluster, if there is one.
+func (r *Run) refuseVolumesInTheWay(ctx context.Context, it *Item, cluster *unstructured.Unstructured) error {
+	if cluster != nil && !hold.IsHeld(cluster) {
+		return nil // each PVC has answered for itself
+	}
+	is, err := r.liveVolumes(ctx, it.ID, cluster)
+	if found := hosted.VolumesInTheWay(r.archivedView(it.ID), is, r.restore.Spec.BackupName); len(found) > 0 {
+		return fmt.Errorf("%s; %s", found[0], found[0].Remedy)
+	}
+	return err
+}
+
+// etcdClaim refuses a PVC of etcd whose place is taken, and skips one that would
+// come back empty: without it the cluster stays held, and a later restore can
+// still bring its data.
+func (r *Run) etcdClaim(ctx context.Context, it *Item) error {
+	p := r.planes[it.ID.Namespace]
+	if p == nil || !hypershift.IsEtcdClaim(it.ID.Name) {
+		return nil
+	}
+	// Where the backup cannot be read, its method shows only with the HostedCluster.
+	var was *hosted.View
+	if r.contents != nil && r.contents.clusters[it.ID.Namespace].Name != "" {
+		was = r.archivedView(r.contents.clusters[it.ID.Namespace])
+	}
+	byVolumes := was == nil || was.Method() == hypershift.VolumeSnapshot
+	live, err := r.client.Find(ctx, it.ID)
+	if err != nil || !byVolumes {
+		return err
+	}
+	if live != nil {
+		if found := hosted.VolumeInTheWay(live, it.Archived, r.restore.Spec.BackupName, hypershift.VolumeSnapshot); len(found) > 0 {
+			return errors.Join(fmt.Errorf("the one in the cluster %s; %s", found[0].Message, found[0].Remedy), r.settleDownload(ctx, it))
+		}
+		return nil
+	}
+	if was == nil {
+		return nil
+	}
+	withFiles, err := r.podsWithFS.Get(func() (map[ordering.ID]bool, error) { return r.listPodsWithData(ctx) })
+	if err != nil || withFiles[was.InPlane(hypershift.Pods, strings.TrimPrefix(it.ID.Name, "data-"))] {
+		return err
+	}
+	hasData, err := r.getsData(ctx, it)
+	if err == nil && !hasData {
+		it.Skipped = true
+		it.Log.Warnf("Not restoring %s, which would be empty: the backup has no copy of its volume, or the Restore has restorePVs: false.", it.ID)
+	}
+	return err
+}
+
+// etcdStatefulSet waits for etcd's volumes. Kubernetes would make empty ones for
+// it at once, and they would stand in the way of the next restore.
+func (r *Run) etcdStatefulSet(ctx context.Context, it *Item) error {
+	if err := r.statefulSet(ctx, it); err != nil || it.Skipped || it.ID.Name != hypershift.EtcdName || r.planes[it.ID.Namespace] == nil || r.allowsNewNodes() {
+		return err
+	}
+	cluster, err := r.restoredCluster(ctx, it.ID.Namespace)
+	if err != nil {
+		return err
+	}
+	if cluster.Unstructured == nil {
+		it.skip("its HostedCluster has not come back")
+		return nil
+	}
+	h, _ := hold.Of(cluster)
+	if h == nil {
+		return nil
+	}
+	is, err := r.liveVolumes(ctx, ordering.IDOf(cluster.Unstructured), cluster.Unstructured)
+	if is.Record = h.Backup(); err == nil && len(is.MissingVolumes().Errors()) > 0 {
+		it.skip("etcd's volumes have not come back")
+	}
+	return err
+}

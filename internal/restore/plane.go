@@ -1,0 +1,193 @@
+package restore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/live"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/scope"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
+)
+
+// plane is what a restore has decided about one control plane, at its first item.
+type plane struct {
+	// neighbour says that the restore is not for its cluster.
+	neighbour bool
+	// occupant is the cluster that had the namespace by then, or nil.
+	occupant *live.Cluster
+	// refusal is why nothing may be written, and told that an item has failed with it.
+	refusal error
+	told    bool
+	// replacing lists the items that policy update would replace nodes with.
+	replacing report.Findings
+}
+
+// controlPlaneOf returns the control plane that an item is in or stands for, or "".
+func (r *Run) controlPlaneOf(ctx context.Context, it *Item) (string, error) {
+	namespace := it.ID.Namespace
+	switch it.ID.GroupResource {
+	case hypershift.HostedClusters:
+		return hypershift.Cluster{Unstructured: it.Unstructured}.ControlPlane(), nil
+	case hypershift.NodePools:
+		return hypershift.Pool{Unstructured: it.Unstructured}.ControlPlane(), nil
+	case hypershift.PersistentVolumes:
+		namespace = hosted.ClaimOf(it.Archived).Namespace
+	}
+	if r.maps(namespace) {
+		to := r.restore.Spec.NamespaceMapping[namespace]
+		if taken, err := r.isOccupied(ctx, to); err == nil && taken {
+			return "", fmt.Errorf("namespaceMapping would put it into %s, the control plane of a live hosted cluster; map it elsewhere", to)
+		}
+		return "", nil
+	}
+	if it.IsHyperShifts() && (it.ID.Group == hypershift.Group || len(ordering.Edges(it.ID, it.Unstructured)) > 0) || r.contents != nil && r.contents.clusters[namespace].Name != "" {
+		return namespace, nil
+	}
+	if labelled, err := r.isControlPlane(ctx, namespace); !labelled {
+		return "", err
+	}
+	return namespace, nil
+}
+
+// isOccupied goes by what was live when it was first asked.
+func (r *Run) isOccupied(ctx context.Context, controlPlane string) (bool, error) {
+	occupied, err := r.occupied.Get(func() (map[string]bool, error) {
+		occupied := map[string]bool{}
+		clusters, err := r.liveClusters(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for controlPlane := range clusters {
+			occupied[controlPlane] = true
+		}
+		planes, err := r.client.AllMetadata(ctx, hypershift.HostedControlPlanes, "")
+		for _, plane := range planes {
+			occupied[plane.GetNamespace()] = true
+		}
+		return occupied, err
+	})
+	return occupied[controlPlane], err
+}
+
+// guardPlane skips a neighbour's item, and refuses one that would be written
+// into another cluster.
+func (r *Run) guardPlane(ctx context.Context, it *Item, controlPlane string) error {
+	p, err := r.planeOf(ctx, controlPlane)
+	if err != nil {
+		return err
+	}
+	isCluster := it.ID.GroupResource == hypershift.HostedClusters
+	if isCluster && r.contents == nil && p.occupant != nil && p.refusal == nil {
+		p.judge(r.archivedView(it.ID))
+	}
+	switch {
+	case p.neighbour:
+		it.skip("it is a neighbour's; the backup and the restore are not both for " + controlPlane)
+	case p.refusal == nil:
+		// Whatever a restore adds to a held cluster may be what it lacked.
+		if p.occupant != nil && len(p.occupant.Holds) > 0 {
+			it.Operations = append(it.Operations, ReleaseOp{controlPlane})
+		}
+	case isRollbacks(it, p.occupant):
+	case isCluster || !p.told:
+		p.told = true
+		return p.refusal
+	default:
+		it.skip("its cluster is refused")
+	}
+	return nil
+}
+
+// isRollbacks reports whether an item is a volume for a cluster that rollback has fenced.
+func isRollbacks(it *Item, occupant *live.Cluster) bool {
+	if !occupant.Exists() || !slices.Contains([]schema.GroupResource{hypershift.PersistentVolumeClaims, hypershift.PersistentVolumes, hypershift.VolumeSnapshots}, it.ID.GroupResource) {
+		return false
+	}
+	mark, _ := fence.Of(occupant.Cluster)
+	return mark != nil && mark.For == fence.Rollback
+}
+
+func (r *Run) planeOf(ctx context.Context, controlPlane string) (*plane, error) {
+	if p := r.planes[controlPlane]; p != nil {
+		return p, nil
+	}
+	if _, err := scope.NamedClusters(r.restore); err != nil {
+		return nil, err
+	}
+	s, err := r.scope(ctx)
+	if err != nil {
+		return nil, err
+	}
+	occupied, err := r.isOccupied(ctx, controlPlane)
+	if err != nil {
+		return nil, err
+	}
+	c, err := r.readContents(ctx, true)
+	if err != nil {
+		return nil, err
+	}
+	p := &plane{neighbour: c != nil && c.isNeighbour(controlPlane, s)}
+	if occupied && !p.neighbour {
+		if p.occupant, err = live.ReadPlane(ctx, r.client, controlPlane); err != nil {
+			return nil, err
+		}
+		if c == nil {
+			r.judgeByFilters(p, s)
+		} else {
+			was := r.archivedView(cmp.Or(c.clusters[controlPlane], p.occupant.ID))
+			if p.judge(was); r.updates() {
+				p.replacing = hosted.UpdateReplacesNodes(was, p.occupant.View)
+			}
+		}
+	}
+	r.planes[controlPlane] = p
+	return p, nil
+}
+
+// isNeighbour takes a control plane whose HostedCluster the backup lacks for a
+// neighbour's, unless someone asked for it by name or for no other.
+func (c *contents) isNeighbour(controlPlane string, s scope.Restore) bool {
+	if id, archived := c.clusters[controlPlane]; archived {
+		return !c.chosen[id]
+	}
+	return len(c.chosen) > 0 && (!s.Backup.Names(controlPlane) || s.IsNeighbourPlane(controlPlane, true))
+}
+
+func (p *plane) judge(was *hosted.View) {
+	if refusals := hosted.Refusals(was, p.occupant.View); len(refusals) > 0 {
+		p.refusal = fmt.Errorf("nothing is written to %s: %s; %s", was.ControlPlane, refusals[0], refusals[0].Remedy)
+	}
+}
+
+// judgeByFilters stands in where the backup cannot be read. A cluster that is
+// newer than the backup, and was not restored from it, may be another one.
+func (r *Run) judgeByFilters(p *plane, s scope.Restore) {
+	is := p.occupant
+	if p.judge(hosted.NewSet().View(is.ID)); p.refusal != nil || !is.Exists() || !r.updates() {
+		return
+	}
+	if p.neighbour = s.IsLiveNeighbour(is.Cluster); !p.neighbour && !s.BackupCouldHold(is.Cluster) {
+		p.refusal = fmt.Errorf("nothing is written to %s: HostedCluster %s is newer than the backup, which could not be read to see whether it is the same cluster (%w); "+
+			"let Velero's Pod reach the storage location's URL, or restore without policy update", is.ControlPlane, is.Cluster.Key(), cmp.Or(r.unreadable, errors.ErrUnsupported))
+	}
+}
+
+// warnOfReplacedNodes speaks as the item that would do it comes by.
+func (r *Run) warnOfReplacedNodes(it *Item) {
+	for _, p := range r.planes {
+		for _, finding := range p.replacing {
+			if finding.ID == it.ID {
+				it.Log.Warnf("%s.", finding)
+			}
+		}
+	}
+}

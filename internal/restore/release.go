@@ -1,0 +1,108 @@
+package restore
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/live"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/release"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/operation"
+)
+
+// Poll implements Operation.
+func (op ReleaseOp) Poll(ctx context.Context, r *Run) (operation.Progress, error) {
+	// A fill can change the HostedCluster, so it goes before the reading.
+	filling, err := r.fillEtcd(ctx, op.ControlPlane)
+	if err != nil {
+		return operation.Progress{}, err
+	}
+	cluster, err := live.ReadPlane(ctx, r.client, op.ControlPlane)
+	if err != nil {
+		return operation.Progress{}, err
+	}
+	if other, err := cluster.Holds.Creating(ctx, r.client, r.owner()); err != nil {
+		return operation.Progress{}, err
+	} else if other != nil {
+		return operation.Pending(fmt.Sprintf("Restore %s/%s is still restoring the same cluster", other.Namespace, other.Name)), nil
+	}
+	plan := release.Decide(cluster, time.Now(), r.allowsNewNodes())
+	switch {
+	case filling.Failure != "":
+		return operation.Finished("Failed", append(lostHolds(cluster, plan), filling.Failure)...), nil
+	case !filling.Done && len(plan.Lost) == 0:
+		return operation.Progress{Note: filling.Note, Completed: int64(filling.Filled), Total: int64(filling.Members), Units: "etcd members"}, nil
+	}
+	for _, finding := range plan.Waived {
+		r.Log.Warnf("Releasing the hosted cluster in %s because of %s, although %s.", op.ControlPlane, hypershift.AllowNewNodesAnnotation, finding)
+	}
+	if !plan.Blocked() && slices.ContainsFunc(plan.Release, func(o hold.Object) bool { return o.ID().Group == hypershift.Group }) {
+		if err := r.holdAutoRepair(ctx, op.ControlPlane); err != nil {
+			return operation.Progress{}, err
+		}
+	}
+	if _, err := plan.Apply(ctx, r.client); err != nil {
+		return operation.Progress{}, err
+	}
+	failures, err := r.failuresOf(ctx, cluster, plan)
+	if err != nil || plan.Blocked() {
+		return operation.Finished("Still held", failures...), err
+	}
+	// A lost hold must be told now: no later poll would know of it.
+	if len(plan.Lost) > 0 {
+		progress, err := r.awaitNodes(ctx, op.ControlPlane, failures)
+		if !progress.Done {
+			progress.Done, progress.Failures = true, append(failures, "auto-repair stays off until `"+report.Program()+" verify --fix --wait` has seen the nodes")
+		}
+		return progress, err
+	}
+	return r.awaitNodes(ctx, op.ControlPlane, failures)
+}
+
+// mostNamed keeps an operation's error within what Velero shows.
+const mostNamed = 20
+
+func (r *Run) failuresOf(ctx context.Context, cluster *live.Cluster, plan release.Plan) ([]string, error) {
+	failures := lostHolds(cluster, plan)
+	if plan.Refusal != "" {
+		failures = append(failures, fmt.Sprintf("the hosted cluster in %s stays held: %s", cluster.ControlPlane, plan.Refusal))
+	}
+	if len(plan.Missing) > 0 {
+		var missing []string
+		for _, finding := range plan.Missing[:min(len(plan.Missing), mostNamed)] {
+			missing = append(missing, finding.String())
+			if finding.Code == report.ContentDiffers || finding.Code == report.AgentMissing {
+				missing[len(missing)-1] += " (" + finding.Remedy + ")"
+			}
+		}
+		if more := len(plan.Missing) - len(missing); more > 0 {
+			missing = append(missing, fmt.Sprintf("and %d more, which `%s verify --fix --dry-run` lists", more, report.Program()))
+		}
+		failures = append(failures, fmt.Sprintf("the hosted cluster in %s stays held until its spec.pausedUntil, because it is not whole: %s. "+
+			"Restore again with what is missing, or with the annotation %s=true on the Restore, which releases it as it is and can replace its nodes",
+			cluster.ControlPlane, strings.Join(missing, "; "), hypershift.AllowNewNodesAnnotation))
+	}
+	for _, orphan := range plan.Orphans {
+		failures = append(failures, orphan+". Restore again with the missing object")
+	}
+	settings, err := r.settings(ctx)
+	for _, wrong := range settings.Errors {
+		if wrong.AtRestore {
+			failures = append(failures, wrong.Message+". This restore went on without that setting")
+		}
+	}
+	return failures, err
+}
+
+func lostHolds(cluster *live.Cluster, plan release.Plan) []string {
+	if len(plan.Lost) == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("%s, before the cluster was whole, so HyperShift may have made new keys or machines. Keep GitOps off the cluster and holdDuration long enough; "+
+		"then `%s verify %s/%s` shows what is not as in the backup", report.Some(plan.Lost), report.Program(), cluster.ID.Namespace, cluster.ID.Name)}
+}

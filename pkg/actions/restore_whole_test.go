@@ -1,0 +1,253 @@
+package actions
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
+)
+
+func TestAClusterStaysHeldUntilASecondRestoreMakesItWhole(t *testing.T) {
+	for name, tc := range map[string]struct {
+		platform fixture.Platform
+		leftOut  []string
+		named    string
+	}{
+		"Machines":             {leftOut: []string{"Machine"}, named: "0 of the 2 Machines"},
+		"sets and Machines":    {leftOut: []string{"MachineSet", "Machine"}, named: "achine"},
+		"etcd's volumes":       {leftOut: []string{"PersistentVolumeClaim"}, named: "data-etcd-0 is missing"},
+		"the root CA":          {leftOut: []string{"root-ca"}, named: "secrets clusters-hosted/root-ca is missing"},
+		"Services":             {leftOut: []string{"Service"}, named: "services clusters-hosted/kube-apiserver is missing"},
+		"the hosts":            {fixture.Agent, []string{"Agent"}, "include namespace clusters-agents"},
+		"the HostedCluster":    {leftOut: []string{"HostedCluster"}, named: "clusters/hosted is missing"},
+		"NodePools, and below": {leftOut: []string{"NodePool"}, named: "clusters/hosted-pool-0 is missing"},
+	} {
+		for _, plugin := range []bool{true, false} {
+			instantly(t, fmt.Sprint(name, ", plugin ", plugin), func(t *testing.T) {
+				c := fixture.New(fixture.Options{Platform: tc.platform})
+				archived := archiveOf(t, plugin, c)
+				w := targetFor(t, archived)
+				wantOne(t, w.restoreFully(except(archived, tc.leftOut...)), "stays held", tc.named)
+				if cluster := w.live(c.All("Cluster")[0]); !hold.IsHeld(cluster) {
+					t.Error("Cluster API was let loose")
+				}
+				if tc.leftOut[0] == "PersistentVolumeClaim" && w.live(c.Get("StatefulSet", "etcd")) != nil {
+					t.Error("etcd's StatefulSet is there to make empty volumes")
+				}
+				w.again()
+				// The second restore need only bring what was missing.
+				rest := slices.DeleteFunc(slices.Clone(archived), func(obj *unstructured.Unstructured) bool { return w.live(obj) != nil })
+				if failures, marked := w.restoreFully(rest), w.marked(archived); len(failures)+len(marked) > 0 {
+					t.Errorf("after the second restore: %q; marked: %q", failures, marked)
+				}
+			})
+		}
+	}
+}
+
+func TestANamespaceAloneIsNoControlPlane(t *testing.T) {
+	c := fixture.New(fixture.Options{})
+	archived := archiveOf(t, true, c)
+	wantOne(t, targetFor(t, archived).restoreFully(append(c.All("Namespace"), c.HostedCluster())), "stays held", "namespaces clusters-hosted has nothing in it")
+}
+
+func TestAnEtcdVolumeThatWouldBeEmptyIsNotRestored(t *testing.T) {
+	c := fixture.New(fixture.Options{})
+	archived := except(archiveOf(t, true, c), "PersistentVolume")
+	w := targetFor(t, archived)
+	w.restore.Spec.RestorePVs = new(false)
+	wantOne(t, w.restoreFully(archived), "stays held", "data-etcd-0 is missing")
+}
+
+func TestAllowNewNodesReleasesAndLogsWhatWasMissing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := fixture.New(fixture.Options{})
+		archived := archiveOf(t, true, c)
+		w := targetFor(t, archived)
+		w.restore.Annotations = map[string]string{hypershift.AllowNewNodesAnnotation: " True\n"}
+		out := w.run(except(archived, "Machine"))
+		release := slices.IndexFunc(out.operations, func(id string) bool { return strings.Contains(id, "release") })
+		if failures, marked := w.poll(out.operations[release:release+1]), w.marked(archived); len(failures)+len(marked) > 0 {
+			t.Errorf("%q; marked: %q", failures, marked)
+		}
+		wantOne(t, w.logged(logrus.WarnLevel), "allow-new-nodes", c.All("Machine")[0].GetName())
+	})
+}
+
+func TestAWholeClusterIsNotRefused(t *testing.T) {
+	going := func(objects ...*unstructured.Unstructured) {
+		for _, obj := range objects {
+			obj.SetFinalizers([]string{"example.com/slow"})
+			obj.SetDeletionTimestamp(new(metav1.Now()))
+		}
+	}
+	two := fixture.Pools(2, fixture.Pool{Replicas: 2})
+	for name, tc := range map[string]struct {
+		options    fixture.Options
+		change     func(*fixture.Cluster)
+		pluginOnly bool
+	}{
+		"config rollout":          {options: fixture.Options{Pools: []fixture.Pool{{Replicas: 2, Rollout: fixture.ConfigRollout}}}},
+		"image rollout":           {options: fixture.Options{Platform: fixture.Agent, Pools: []fixture.Pool{{Replicas: 2, Rollout: fixture.ImageRollout}}}},
+		"nodes down":              {options: fixture.Options{Pools: []fixture.Pool{{Replicas: 2, NodesDown: true}}}},
+		"never started":           {options: fixture.Options{NeverStarted: true}},
+		"KubeVirt":                {options: fixture.Options{Platform: fixture.KubeVirt}},
+		"two of three volumes":    {options: fixture.Options{EtcdMembers: 3}, change: func(c *fixture.Cluster) { going(c.Get("PersistentVolumeClaim", "data-etcd-2")) }},
+		"a Machine being deleted": {pluginOnly: true, change: func(c *fixture.Cluster) { going(c.All("Machine")[0]) }},
+		"a Machine being deleted, as its set tells": {change: func(c *fixture.Cluster) {
+			going(c.All("Machine")[0])
+			c.All("MachineSet")[0].Object["status"] = map[string]any{"replicas": int64(2), "readyReplicas": int64(1), "conditions": []any{
+				map[string]any{"type": "MachinesReady", "status": "False", "message": "* Machine m:\n  * Deleting: Machine deletion in progress, stage: DrainingNode"},
+			}}
+		}},
+		"a pool being deleted": {options: fixture.Options{Pools: two}, change: func(c *fixture.Cluster) {
+			going(c.All("NodePool")[1], c.All("MachineDeployment")[1], c.All("MachineSet")[1], c.All("Machine")[2], c.All("Machine")[3])
+		}},
+		"a pool whose deletion has just begun": {options: fixture.Options{Pools: two}, pluginOnly: true, change: func(c *fixture.Cluster) { going(c.All("NodePool")[1]) }},
+	} {
+		for _, plugin := range slices.Compact([]bool{true, tc.pluginOnly}) {
+			instantly(t, fmt.Sprint(name, ", plugin ", plugin), func(t *testing.T) {
+				c := fixture.New(tc.options)
+				if tc.change != nil {
+					tc.change(c)
+				}
+				archived := archiveOf(t, plugin, c)
+				if byCheck, byFix, byRelease := answers(t, c.Objects, archived, ordering.IDOf(c.HostedCluster())); len(byCheck)+len(byFix)+len(byRelease) > 0 {
+					t.Errorf("check: %q\n--fix: %q\nrelease: %q", byCheck, byFix, byRelease)
+				}
+			})
+		}
+	}
+}
+
+func TestTheHoldItself(t *testing.T) {
+	unmark := func(obj *unstructured.Unstructured) {
+		kube.Unlabel(obj, hypershift.HeldLabel)
+		kube.Unannotate(obj, hypershift.HoldAnnotation)
+	}
+	replace := func(obj *unstructured.Unstructured) {
+		unmark(obj)
+		unstructured.RemoveNestedField(obj.Object, "spec", "pausedUntil")
+	}
+	owners := func(w *world, c *fixture.Cluster, change func(*unstructured.Unstructured)) {
+		w.edit(c.HostedCluster(), change)
+		w.edit(c.All("NodePool")[0], change)
+	}
+	for name, tc := range map[string]struct {
+		meanwhile func(*world, *fixture.Cluster)
+		failure   []string
+	}{
+		"lost its label": {meanwhile: func(w *world, c *fixture.Cluster) {
+			owners(w, c, func(obj *unstructured.Unstructured) { kube.Unlabel(obj, hypershift.HeldLabel) })
+		}},
+		"lost its annotation": {meanwhile: func(w *world, c *fixture.Cluster) {
+			owners(w, c, func(obj *unstructured.Unstructured) { kube.Unannotate(obj, hypershift.HoldAnnotation) })
+		}},
+		"lost both":              {meanwhile: func(w *world, c *fixture.Cluster) { owners(w, c, unmark) }},
+		"cluster replaced":       {func(w *world, c *fixture.Cluster) { w.edit(c.HostedCluster(), replace) }, []string{"hold on HostedCluster clusters/hosted was overwritten"}},
+		"pool replaced":          {func(w *world, c *fixture.Cluster) { w.edit(c.All("NodePool")[0], replace) }, []string{"hold on NodePool clusters/hosted-pool-0 was overwritten"}},
+		"lapsed once all was in": {meanwhile: func(*world, *fixture.Cluster) { time.Sleep(25 * time.Hour) }},
+		"copied by HyperShift": {meanwhile: func(w *world, c *fixture.Cluster) {
+			w.edit(c.All("HostedControlPlane")[0], func(obj *unstructured.Unstructured) {
+				_ = unstructured.SetNestedField(obj.Object, "2099-01-01T00:00:00Z", "spec", "pausedUntil")
+			})
+		}},
+	} {
+		instantly(t, name, func(t *testing.T) {
+			c := fixture.New(fixture.Options{})
+			archived := archiveOf(t, true, c)
+			w := targetFor(t, archived)
+			out := w.run(archived)
+			tc.meanwhile(w, c)
+			if failures := w.poll(out.operations); tc.failure != nil || len(failures) > 0 {
+				wantOne(t, failures, tc.failure...)
+			}
+			if marked := w.marked(archived); len(marked) > 0 {
+				t.Errorf("still marked: %q", marked)
+			}
+		})
+	}
+	instantly(t, "lapsed between two restores", func(t *testing.T) {
+		archived := archiveOf(t, true, fixture.New(fixture.Options{}))
+		w := targetFor(t, archived)
+		w.restoreFully(except(archived, "Machine"))
+		time.Sleep(25 * time.Hour)
+		w.again()
+		wantOne(t, w.restoreFully(archived), "HostedCluster clusters/hosted had ended", "verify clusters/hosted")
+	})
+}
+
+// The HostedCluster's hold has the record, and is lifted before the shields.
+func TestAReleaseThatBreaksOffIsNotJudgedAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := fixture.New(fixture.Options{})
+		archived := archiveOf(t, true, c)
+		w := targetFor(t, archived)
+		out := w.run(archived)
+		w.refuse = func(obj client.Object) error {
+			if obj.GetObjectKind().GroupVersionKind().Kind == "HostedControlPlane" {
+				return errors.New("connection refused")
+			}
+			return nil
+		}
+		release := "v1/release/" + c.ControlPlaneNamespace
+		if progress, _ := w.restores.Progress(release, w.restore); progress.Completed || hold.IsHeld(w.live(c.HostedCluster())) {
+			t.Fatalf("got %+v, want the release to stop after the HostedCluster", progress)
+		}
+		w.refuse = func(client.Object) error {
+			return apierrors.NewForbidden(hypershift.HostedControlPlanes, "hosted", errors.New("no"))
+		}
+		if progress, _ := w.restores.Progress(release, w.restore); !progress.Completed || !strings.Contains(progress.Err, "forbidden") {
+			t.Errorf("got %+v, want Forbidden to fail the operation", progress)
+		}
+		w.refuse = nil
+		if failures, marked := w.poll(out.operations), w.marked(archived); len(failures)+len(marked) > 0 {
+			t.Errorf("%q; marked: %q", failures, marked)
+		}
+	})
+}
+
+func TestShieldsStayUntilTheOperatorCanHaveSeenTheCluster(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		archived := archiveOf(t, true, fixture.New(fixture.Options{}))
+		w := targetFor(t, archived)
+		out, start := w.run(archived), time.Now()
+		time.Sleep(500 * time.Millisecond)
+		if w.poll(out.operations); time.Since(start) != 2*time.Second {
+			t.Errorf("released %s after the HostedCluster came, on a modelled clock", time.Since(start))
+		}
+	})
+}
+
+func TestNoPoolStatusIsTooLarge(t *testing.T) {
+	c := fixture.New(fixture.Options{})
+	pool := c.All("NodePool")[0]
+	conditions, _, _ := unstructured.NestedSlice(pool.Object, "status", "conditions")
+	for i := range 5000 {
+		conditions = append(conditions, map[string]any{"type": fmt.Sprint("Type", i), "status": "False", "reason": "Because", "message": strings.Repeat("<", 2000)})
+	}
+	_ = unstructured.SetNestedSlice(pool.Object, conditions, "status", "conditions")
+	out := emptyWorld(t, c).mustRestore(pool)
+	if err := apivalidation.ValidateAnnotationsSize(out.GetAnnotations()); err != nil {
+		t.Error(err)
+	}
+	if kept := (hypershift.Pool{Unstructured: hold.Before(out.Unstructured)}); kept.Version() != fixture.Version || !kept.Ignited() {
+		t.Errorf("the hold keeps %v", kept.Object["status"])
+	}
+}
