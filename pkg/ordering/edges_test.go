@@ -51,7 +51,7 @@ func TestRequiredEdges(t *testing.T) {
 				spec: {clusterName: c.d, config: [{name: cfg}], management: {upgradeType: InPlace}}, status: {replicas: 1}`,
 			[]string{
 				"c.d includes nodepools.hypershift.openshift.io ns/p by spec.clusterName",
-				"p needs configmaps ns/cfg by spec.config[0]",
+				"p includes configmaps ns/cfg by spec.config[0]",
 				"p includes secrets ns-c-d/token-p-ab by hypershift.openshift.io/nodePoolCurrentConfigVersion",
 				"p includes secrets ns-c-d/user-data-p-ab by hypershift.openshift.io/nodePoolCurrentConfigVersion",
 				"p includes machinesets.cluster.x-k8s.io ns-c-d/p by status.replicas",
