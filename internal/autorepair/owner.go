@@ -9,22 +9,52 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/config"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 )
+
+// Wanted reports whether a Restore is to wait for nodes. It takes an annotation
+// that cannot be read for "true", which costs no node.
+func Wanted(restore *velerov1.Restore, settings func() (config.Config, error)) (bool, error) {
+	if value := restore.Annotations[hypershift.WaitForNodesAnnotation]; config.Tidy(value) != "" {
+		on, err := config.ParseSwitch(value)
+		return on || err != nil, nil
+	}
+	loaded, err := settings()
+	return loaded.WaitForNodes, err
+}
+
+// AskedToWait is Wanted for the owner's Restore, and false if that is gone.
+func (o Owner) AskedToWait(ctx context.Context, c *kube.Client) (bool, error) {
+	restore, err := o.restore(ctx, c)
+	if restore == nil {
+		return false, err
+	}
+	return Wanted(restore, func() (config.Config, error) { return config.Load(ctx, c, o.Namespace) })
+}
 
 // Waiting reports whether the owner is a Restore that Velero will still poll,
 // and that will therefore lift its own holds.
 func (o Owner) Waiting(ctx context.Context, c *kube.Client) (bool, error) {
-	if o.Kind != ByRestore {
-		return false, nil
-	}
-	var restore velerov1.Restore
-	err := c.Get(ctx, client.ObjectKey{Namespace: o.Namespace, Name: o.Name}, &restore)
-	if client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
-		return false, fmt.Errorf("reading %s, which holds auto-repair: %w", o, err)
-	}
-	polled := []velerov1.RestorePhase{
+	restore, err := o.restore(ctx, c)
+	return restore != nil && slices.Contains([]velerov1.RestorePhase{
 		velerov1.RestorePhaseInProgress, velerov1.RestorePhaseWaitingForPluginOperations, velerov1.RestorePhaseWaitingForPluginOperationsPartiallyFailed,
+	}, restore.Status.Phase), err
+}
+
+// restore returns nil if the owner is no Restore, or one that is gone.
+func (o Owner) restore(ctx context.Context, c *kube.Client) (*velerov1.Restore, error) {
+	if o.Kind != ByRestore || o.Name == "" {
+		return nil, nil
 	}
-	return err == nil && restore.UID == o.UID && slices.Contains(polled, restore.Status.Phase), nil
+	restore := &velerov1.Restore{}
+	err := c.Get(ctx, client.ObjectKey{Namespace: o.Namespace, Name: o.Name}, restore)
+	if client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
+		return nil, fmt.Errorf("reading %s: %w", o, err)
+	}
+	if err != nil || restore.UID != o.UID {
+		return nil, nil
+	}
+	return restore, nil
 }

@@ -1,9 +1,9 @@
 package cli
 
 import (
-	"cmp"
+	"context"
+	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -11,7 +11,6 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/verify"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
 const pollInterval = 3 * time.Second
@@ -21,6 +20,7 @@ type verifyCommand struct {
 	output   format
 	verifier verify.Verifier
 	backup   string
+	all      bool
 	wait     bool
 	timeout  time.Duration
 }
@@ -28,11 +28,12 @@ type verifyCommand struct {
 func newVerify() *cobra.Command {
 	c := &verifyCommand{}
 	cmd := &cobra.Command{
-		Use:   "verify NAMESPACE/NAME",
+		Use:   "verify (NAME | NAMESPACE/NAME | --all)",
 		Short: "Tell whether a restore of a hosted cluster has worked",
-		Long: `Tell whether a restore of a hosted cluster has worked: no hold is left, etcd has
-a quorum, the control plane is available, each pool has reached ignition and can
-repair itself, and no node is being replaced.
+		Long: `Tell whether a restore of a hosted cluster has worked: nothing is held or paused,
+etcd has a quorum, the control plane is available, each Machine has a healthy
+Node, each pool can repair itself, and the keys, Services, hosts and Machines
+are those of the backup.
 
 It changes nothing unless you give --fix.
 
@@ -41,6 +42,9 @@ It changes nothing unless you give --fix.
 Exit codes: 0 for healthy, 1 for findings that are errors, 2 for could not run.`,
 		Example: `  # Follow a restore until the cluster is healthy
   ` + program + ` verify clusters/prod --wait
+
+  # Judge every hosted cluster
+  ` + program + ` verify --all
 
   # After a restore died: see what would be released, then do it
   ` + program + ` verify clusters/prod --fix --dry-run
@@ -54,12 +58,13 @@ Exit codes: 0 for healthy, 1 for findings that are errors, 2 for could not run.`
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
+	flags.BoolVar(&c.all, "all", false, "judge every hosted cluster")
 	flags.StringVar(&c.backup, "backup", "", "the backup to compare with, by name or path (default: the one that the cluster was restored from)")
 	flags.BoolVar(&c.wait, "wait", false, "show progress until the cluster is healthy or --timeout has passed")
 	flags.DurationVar(&c.timeout, "timeout", 30*time.Minute, "how long to --wait")
-	flags.BoolVar(&c.verifier.Fix, "fix", false, "release what a dead restore left, and set ignition-reached for pools whose nodes are healthy")
+	flags.BoolVar(&c.verifier.Fix, "fix", false, "release what a dead restore left; where nodes are healthy, resume auto-repair and set ignition-reached")
 	flags.BoolVar(&c.verifier.DryRun, "dry-run", false, "with --fix, only show the changes")
-	flags.BoolVar(&c.verifier.AllowNewNodes, "allow-new-nodes", false, "with --fix, release the cluster even if that replaces its nodes")
+	flags.BoolVar(&c.verifier.AllowNewNodes, "allow-new-nodes", false, "with --fix, release the cluster and resume auto-repair even if that terminates nodes")
 	c.output.bind(cmd)
 	c.bind(cmd, "the HostedCluster's namespace, if only its NAME is given")
 	_ = cmd.RegisterFlagCompletionFunc("backup", c.completeBackups) // the flag exists
@@ -68,8 +73,12 @@ Exit codes: 0 for healthy, 1 for findings that are errors, 2 for could not run.`
 
 func (c *verifyCommand) validate(cmd *cobra.Command, args []string) error {
 	switch {
-	case len(args) != 1:
-		return usageError(cmd, "give one hosted cluster, as NAMESPACE/NAME")
+	case c.all && len(args) > 0, !c.all && len(args) != 1:
+		return usageError(cmd, "give one hosted cluster, as NAME or NAMESPACE/NAME, or --all")
+	case c.all && c.backup != "":
+		return usageError(cmd, "--all compares each cluster with the backup that it was restored from, so it takes no --backup")
+	case c.all && c.verifier.AllowNewNodes:
+		return usageError(cmd, "--allow-new-nodes can terminate nodes, so it takes one cluster, not --all")
 	case !c.verifier.Fix && (c.verifier.DryRun || c.verifier.AllowNewNodes):
 		return usageError(cmd, "--dry-run and --allow-new-nodes need --fix")
 	case c.wait && c.verifier.DryRun:
@@ -80,51 +89,53 @@ func (c *verifyCommand) validate(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-// resolve reads the argument. Beside NAMESPACE/NAME, -n can only mean what it
-// means to the velero CLI.
-func (c *verifyCommand) resolve(cmd *cobra.Command, arg string) (ordering.ID, error) {
-	full := arg
-	if !strings.Contains(arg, "/") {
-		namespace, _, _ := c.config().Namespace() // a bad kubeconfig is reported on connecting
-		full = cmp.Or(namespace, "default") + "/" + arg
-	}
-	name, ok := hypershift.ParseName(full)
-	if !ok {
-		return ordering.ID{}, usageError(cmd, fmt.Sprintf("%q is not the NAMESPACE/NAME of a HostedCluster", arg))
-	}
-	if given := c.overrides.Context.Namespace; given != name.Namespace {
-		c.velero.Namespace = cmp.Or(c.velero.Namespace, given)
-	}
-	return ordering.NewID(hypershift.HostedClusters, name.Namespace, name.Name), nil
+// judge is a Verifier or a Fleet.
+type judge interface {
+	Once(context.Context) (*report.Report, error)
+	Wait(ctx context.Context, timeout, interval time.Duration, progress func(string)) (*report.Report, error)
 }
 
 func (c *verifyCommand) run(cmd *cobra.Command, args []string) (err error) {
-	if c.verifier.Cluster, err = c.resolve(cmd, args[0]); err != nil {
-		return err
+	// A cluster without its HostedCluster may be half restored, or still to come.
+	var unknown error
+	if c.all {
+		c.namespaceIsVeleros()
+		err = c.open()
+	} else if c.verifier.Cluster, err = c.resolveCluster(cmd, args[0]); errors.Is(err, hypershift.ErrUnknownCluster) {
+		unknown, err = err, nil
 	}
-	if err := c.open(); err != nil {
+	if err == nil && c.backup != "" {
+		c.verifier.Backup, err = c.source(cmd, c.backup)
+	}
+	if err != nil {
 		return err
 	}
 	c.verifier.Client, c.verifier.Velero = c.client, &c.velero
-	if c.backup != "" {
-		if c.verifier.Backup, err = c.source(cmd, c.backup); err != nil {
-			return err
-		}
+	var j judge = &c.verifier
+	if c.all {
+		j = &verify.Fleet{Each: c.verifier}
 	}
-	var result *report.Report
-	if c.wait {
-		start := time.Now()
-		tell := func(status string) {
-			fmt.Fprintf(cmd.ErrOrStderr(), "%6s  %s\n", time.Since(start).Round(time.Second), report.Clean(status))
-		}
-		if result, err = c.verifier.Wait(cmd.Context(), c.timeout, pollInterval, tell); err == nil && !result.OK {
-			tell("timed out")
-		}
-	} else {
-		result, err = c.verifier.Once(cmd.Context())
+	result, err := c.ask(cmd, j, unknown)
+	if errors.Is(err, hypershift.ErrUnknownCluster) && unknown != nil {
+		return fmt.Errorf("%w\nIf a restore has yet to create it, give NAMESPACE/NAME and --wait", unknown)
 	}
 	if err != nil {
 		return err
 	}
 	return c.output.print(cmd.OutOrStdout(), result)
+}
+
+func (c *verifyCommand) ask(cmd *cobra.Command, j judge, unknown error) (*report.Report, error) {
+	if !c.wait {
+		return j.Once(cmd.Context())
+	}
+	tell := progress(cmd)
+	if id := c.verifier.Cluster; unknown != nil {
+		tell("waiting for " + id.Namespace + "/" + id.Name + " to be created: " + unknown.Error())
+	}
+	result, err := j.Wait(cmd.Context(), c.timeout, pollInterval, tell)
+	if err == nil && !result.OK {
+		tell("timed out")
+	}
+	return result, err
 }
