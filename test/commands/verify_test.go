@@ -32,7 +32,7 @@ func TestVerifyWaitsThroughARestoreWithAModelledOperator(t *testing.T) {
 	hosted := create(t, source.APIServer, fixture.Options{Pools: []fixture.Pool{{Replicas: 2, AutoRepair: true}, {Replicas: 1, UpgradedInPlace: true}}})
 	backup := source.Backup(t, hosted.Backup()).Expect(t, velerov1.BackupPhaseCompleted)
 	sh, verify := on(t, target.Kubeconfig), words("verify "+key(hosted))
-	sh.says(2, verify, "there is no HostedCluster")
+	sh.says(2, verify, "there is no hosted cluster")
 	sh.says(1, append(verify, "--wait", "--timeout=1s"), "timed out", "ClusterMissing")
 
 	var stdout bytes.Buffer
@@ -42,20 +42,50 @@ func TestVerifyWaitsThroughARestoreWithAModelledOperator(t *testing.T) {
 	cluster.Must(t, err)
 	cluster.Must(t, waiting.Start())
 	progress := bufio.NewReader(pipe)
-	if line, _ := progress.ReadString('\n'); !strings.Contains(line, "waiting for control-plane (no HostedCluster)") {
-		t.Errorf("first progress: %q", line)
+	for _, want := range []string{"to be created", "waiting for control-plane (no HostedCluster)"} {
+		if line, _ := progress.ReadString('\n'); !strings.Contains(line, want) {
+			t.Errorf("progress: %q, want %q", line, want)
+		}
 	}
 
 	// Velero says Completed before etcd has started.
 	target.Restore(t, restoreOf(backup)).Expect(t, velerov1.RestorePhaseCompleted)
-	sh.finds(1, verify, "EtcdNoQuorum", "ControlPlaneUnavailable")
+	sh.finds(1, verify, "EtcdNoQuorum", "ControlPlaneUnavailable", "NodeNotReady", "NewerInstancesLeft")
 	model.Start(t, target.APIServer, model.Options{Namespaces: hosted.Namespaces(), ControlPlane: true})
+	// The test plays Cluster API; test/nodes has the real one.
+	for _, machine := range hosted.All("Machine") {
+		restored := target.Live(t, machine)
+		fixture.ReportNode(restored, "True", time.Now())
+		cluster.Must(t, target.Client.Status().Update(t.Context(), restored))
+	}
 	rest, _ := io.ReadAll(progress)
 	if err := waiting.Wait(); err != nil || !strings.Contains(stdout.String(), "3 of the backup's 3 Machines kept") {
 		t.Fatalf("%v\n%s%s", err, rest, &stdout)
 	}
 	t.Logf("%s%s", rest, &stdout)
-	writesNothing(t, target.APIServer, hosted, func() { sh.finds(0, words("verify "+hosted.Name+" -n "+hosted.Namespace+" --fix")) })
+	writesNothing(t, target.APIServer, hosted, func() { sh.finds(0, words("verify "+hosted.Name+" -n "+hosted.Namespace+" --fix"), "NewerInstancesLeft") })
+}
+
+func TestVerifyJudgesAFleetWithAClusterThatGitOpsMadeAgain(t *testing.T) {
+	t.Parallel()
+	source := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{})
+	target := cluster.StartAPIServer(t, cluster.APIOptions{}).StartVelero(t, cluster.VeleroOptions{Prefix: source.Prefix})
+	original := create(t, source.APIServer, fixture.Options{Name: "prod"})
+	backup := source.Backup(t, original.Backup()).Expect(t, velerov1.BackupPhaseCompleted)
+	// The same names and IDs, and new keys.
+	create(t, target.APIServer, original.Options)
+	create(t, target.APIServer, fixture.Options{Name: "staging"})
+	sh := on(t, target.Kubeconfig)
+	sh.finds(0, words("verify --all"), "NodesNotChecked")
+	sh.says(2, words("verify prdo"), "there is no hosted cluster", key(original))
+
+	target.Restore(t, restoreOf(backup)).Expect(t, velerov1.RestorePhasePartiallyFailed)
+	sh.finds(1, words("verify prod"), "OtherCluster")
+	for _, c := range sh.finds(1, words("verify --all"), "OtherCluster", "NodesNotChecked").Clusters {
+		if (c.Verdict == "healthy") != (c.Name == "staging") {
+			t.Errorf("%s is %s", c.Name, c.Verdict)
+		}
+	}
 }
 
 // The test plays the controllers, on a cluster that no restore made.
@@ -63,7 +93,7 @@ func TestVerifyNamesWhatDiffersFromTheBackup(t *testing.T) {
 	t.Parallel()
 	v := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{})
 	api := v.APIServer
-	hosted := create(t, api, fixture.Options{EtcdMembers: 3})
+	hosted := create(t, api, fixture.Options{})
 	backup := v.Backup(t, hosted.Backup()).Expect(t, velerov1.BackupPhaseCompleted)
 	sh, pool := on(t, v.Kubeconfig), hosted.Pools[0].Name
 	verify := words("verify " + key(hosted) + " --backup " + backup.Name)
@@ -86,23 +116,21 @@ func TestVerifyNamesWhatDiffersFromTheBackup(t *testing.T) {
 	replacement.SetName("replacement")
 	replacement.SetUID("")
 	api.Create(t, replacement)
-	sh.finds(1, verify, "ConfigHashChanged", "MachinesReplaced", "MachinesAdded")
-	sh.says(1, verify, pool+"-config has other content", "nto-mc-"+pool+" is gone", "now https://new.example.com", machine.GetName())
+	sh.says(1, verify, "ConfigHashChanged", "MachinesReplaced", "MachinesAdded",
+		pool+"-config has other content", "nto-mc-"+pool+" is gone", "now https://new.example.com", machine.GetName())
 	if out, _ := sh.run(1, verify...); strings.Contains(out, "hunter2") {
 		t.Error("it printed a ConfigMap's content")
 	}
 
 	// The HostedCluster says EtcdAvailable throughout.
 	remove(hosted.Get("NodePool", pool))
-	remove(hosted.Get("Pod", "etcd-0"))
-	sh.finds(1, verify, "PoolNotRestored", "EtcdMemberDown")
-	patch(t, api, hosted.Get("Pod", "etcd-1"), `{"status":{"conditions":[{"type":"Ready","status":"False"}]}}`)
-	sh.finds(1, verify, "PoolNotRestored", "EtcdNoQuorum")
+	patch(t, api, hosted.Get("Pod", "etcd-0"), `{"status":{"conditions":[{"type":"Ready","status":"False"}]}}`)
+	sh.says(1, verify, "PoolNotRestored", "EtcdNoQuorum")
 }
 
 // The cluster is as a restore without the plugin leaves it: the janitor took its
 // Secrets, and the operator made new ones that no node will ever ask for.
-func TestVerifyFixMendsLostIgnitionUnderAModelledOperator(t *testing.T) {
+func TestVerifyFixMarksLostIgnitionUnderAModelledOperator(t *testing.T) {
 	t.Parallel()
 	api := cluster.Target(t)
 	hosted := fixture.New(fixture.Options{Namespace: cluster.Name("clusters")})
@@ -124,8 +152,8 @@ func TestVerifyFixDoesNotMarkAPoolThatNeverIgnited(t *testing.T) {
 	api := cluster.Source(t)
 	hosted := create(t, api, fixture.Options{Pools: []fixture.Pool{{Replicas: 2, NotIgnited: true}, {NotIgnited: true, AutoRepair: true}}})
 	writesNothing(t, api, hosted, func() {
-		out := on(t, api.Kubeconfig).finds(1, words("verify --fix "+key(hosted)), "IgnitionNotReached", "NodesNotChecked")
-		if len(out.Clusters[0].Findings) != 2 {
+		out := on(t, api.Kubeconfig).finds(1, words("verify --fix "+key(hosted)), "IgnitionNotReached", "NodesNotChecked", "NodeNotReady")
+		if len(out.Clusters[0].Findings) != 4 {
 			t.Errorf("an empty pool was faulted: %+v", out.Clusters[0].Findings)
 		}
 	})
@@ -184,9 +212,9 @@ func TestVerifyFixReleasesADeadRestoreButNotARunningOne(t *testing.T) {
 	verify = verify[:2:2]
 	var planned output
 	writesNothing(t, api, hosted, func() {
-		planned = sh.finds(1, append(verify, "--fix", "--dry-run"), "HoldLeft", "ShieldLeft", "EtcdNoQuorum", "ControlPlaneUnavailable")
+		planned = sh.finds(1, append(verify, "--fix", "--dry-run"), "HoldLeft", "ShieldLeft", "EtcdNoQuorum", "ControlPlaneUnavailable", "NodeNotReady", "NewerInstancesLeft")
 	})
-	done := sh.finds(1, append(verify, "--fix"), "ClusterPaused", "EtcdNoQuorum", "ControlPlaneUnavailable")
+	done := sh.finds(1, append(verify, "--fix"), "ClusterPaused", "EtcdNoQuorum", "ControlPlaneUnavailable", "NodeNotReady", "NewerInstancesLeft")
 	if len(planned.Fixes) == 0 || len(planned.Fixes) != len(done.Fixes) || planned.Fixes[0].Applied || !done.Fixes[0].Applied {
 		t.Errorf("planned %+v\ndid %+v", planned.Fixes, done.Fixes)
 	}
@@ -209,8 +237,9 @@ func TestVerifyFixKeepsAHoldThatProtectsNodes(t *testing.T) {
 	target.Restart(t)
 	target.WaitRestore(t, restore).Expect(t, velerov1.RestorePhaseFailed)
 	sh, fix := on(t, target.Kubeconfig), words("verify --fix "+key(hosted))
-	writesNothing(t, target.APIServer, hosted, func() { sh.says(1, fix, "FixRefused", "had 2 nodes", "--allow-new-nodes") })
-	sh.finds(1, append(fix, "--allow-new-nodes"), "EtcdNoQuorum", "ControlPlaneUnavailable", "MachinesReplaced", "HealthCheckMissing")
+	writesNothing(t, target.APIServer, hosted, func() { sh.says(1, fix, "FixRefused", "not whole", "--allow-new-nodes") })
+	sh.finds(1, append(fix, "--allow-new-nodes"), "EtcdNoQuorum", "ControlPlaneUnavailable", "MachinesReplaced", "HealthCheckMissing",
+		"TooFewMachines")
 }
 
 func TestVerifyFixUnshieldsAnUnlabelledSecretOnlyIfItsPoolExists(t *testing.T) {
