@@ -3,7 +3,6 @@ package hypershift
 import (
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
@@ -33,28 +32,4 @@ func ReadyEtcdPods(pods []*unstructured.Unstructured) int {
 		}
 	}
 	return ready
-}
-
-// IsBootImage reports whether a DataVolume or claim is labelled as a KubeVirt
-// boot image, which HyperShift imports again by itself.
-func IsBootImage(obj metav1.Object) bool {
-	value, ok := obj.GetLabels()[BootImageLabel]
-	return ok && value != "false"
-}
-
-// DataVolumeOf returns the name of the DataVolume that owns a claim, or "".
-func DataVolumeOf(claim metav1.Object) string {
-	for _, owner := range claim.GetOwnerReferences() {
-		if owner.Kind == "DataVolume" && strings.HasPrefix(owner.APIVersion, DataVolumes.Group+"/") {
-			return owner.Name
-		}
-	}
-	return ""
-}
-
-// ClaimsBootImage reports whether a claim's owner has a name that HyperShift
-// gives to boot images. It serves where the owner's labels are out of sight.
-func ClaimsBootImage(claim metav1.Object) bool {
-	owner := DataVolumeOf(claim)
-	return strings.HasSuffix(owner, "-rhcos") || strings.HasPrefix(owner, "kv-boot-image-cache-")
 }

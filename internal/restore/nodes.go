@@ -30,15 +30,8 @@ func (r *Run) autoRepairOwner() autorepair.Owner {
 	return autorepair.Owner{Kind: autorepair.ByRestore, Namespace: r.restore.Namespace, Name: r.restore.Name, UID: r.restore.UID}
 }
 
-// waitsForNodes takes an annotation that cannot be read for "true", which costs
-// no node. awaitNodes reports it.
 func (r *Run) waitsForNodes(ctx context.Context) (bool, error) {
-	if value := r.restore.Annotations[hypershift.WaitForNodesAnnotation]; config.Tidy(value) != "" {
-		on, err := config.ParseSwitch(value)
-		return on || err != nil, nil
-	}
-	settings, err := r.settings(ctx)
-	return settings.WaitForNodes, err
+	return autorepair.Wanted(r.restore, func() (config.Config, error) { return r.settings(ctx) })
 }
 
 // healthCheck restores a MachineHealthCheck without any hold that the backup
@@ -156,10 +149,14 @@ func (r *Run) awaitNodes(ctx context.Context, controlPlane string, failures []st
 	case waits && !r.timedOut(now):
 		progress.Done, progress.Note = false, "Released, and waiting for nodes: "+nodes.String()
 	default:
+		name := "NAME"
+		if cluster, _ := r.restoredCluster(ctx, controlPlane); cluster.Unstructured != nil { // the failure matters more than the name
+			name = cluster.Key()
+		}
 		progress.Note = "Gave up waiting for nodes: " + nodes.String()
 		progress.Failures = append(failures, fmt.Sprintf("auto-repair stays off in %s, because it would terminate nodes that have not come back (%s). "+
-			"Let the nodes reach the control plane, then run `%s verify --fix --wait` on the cluster; adding --allow-new-nodes has them terminated instead",
-			controlPlane, nodes, report.Program()))
+			"Let the nodes reach the control plane, then run `%s verify %s --fix --wait`; adding --allow-new-nodes has them terminated instead",
+			controlPlane, nodes, report.Program(), name))
 	}
 	return progress, err
 }

@@ -3,11 +3,11 @@ package verify
 import (
 	"context"
 	"slices"
-	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/autorepair"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/release"
@@ -15,110 +15,110 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
-// fix mends what it may, and returns the state after that. Each step is safe
+// fix changes what it may, and returns the state after that. Each step is safe
 // to repeat.
 func (v *Verifier) fix(ctx context.Context, s *state) (*state, error) {
-	if s.running != nil {
+	if s.running != nil || s.Fenced {
 		return s, nil
 	}
+	v.changed = false
 	plan := release.Decide(s.live, s.now, v.AllowNewNodes)
-	// Apply edits the objects of the plan, so all is decided before it runs.
-	edits, pauses := s.edits(plan), plan.Preview(s.now)
-	var err error
-	if !v.DryRun {
-		if pauses, err = plan.Apply(ctx, v.Client); err != nil {
+	// Applying the plan edits the objects, so all is decided before that.
+	resumable := s.resumable(v.AllowNewNodes)
+	unmarked := slices.DeleteFunc(slices.Clone(s.Pools), func(pool hypershift.Pool) bool { return plan.Blocked() || !s.Exists() || !s.canMarkIgnited(pool) })
+	if err := v.release(ctx, s, plan); err != nil {
+		return nil, err
+	}
+	for _, pool := range unmarked {
+		mark := func(obj *unstructured.Unstructured) { kube.Annotate(obj, hypershift.IgnitionReachedAnnotation, "True") }
+		token := s.token(pool)
+		if err := v.apply(ordering.IDOf(token), "set "+hypershift.IgnitionReachedAnnotation, func() error { return v.Client.Edit(ctx, token, mark) }); err != nil {
 			return nil, err
 		}
 	}
+	for _, held := range resumable {
+		if err := v.apply(ordering.IDOf(held.Unstructured), "resume auto-repair", func() error { return held.Lift(ctx, v.Client) }); err != nil {
+			return nil, err
+		}
+	}
+	if v.changed {
+		var err error
+		if s, err = read(ctx, v.Client, v.Cluster); err != nil {
+			return nil, err
+		}
+	}
+	s.reportRefusals(plan)
+	return s, nil
+}
+
+func (v *Verifier) release(ctx context.Context, s *state, plan release.Plan) error {
+	if err := v.holdAutoRepair(ctx, s, plan); err != nil {
+		return err
+	}
+	pauses := plan.Preview(s.now)
+	if !v.DryRun {
+		var err error
+		if pauses, err = plan.Apply(ctx, v.Client); err != nil {
+			return err
+		}
+	}
 	for _, o := range plan.Release {
-		v.record(o.ID(), releaseOf(o.ID()))
+		if o.ID().GroupResource == hypershift.Secrets {
+			v.record(o.ID(), "remove the shield")
+		} else {
+			v.record(o.ID(), "release the hold")
+		}
 	}
 	for _, pause := range pauses {
 		v.record(ordering.IDOf(pause.Object), pause.Change)
 	}
-	for _, e := range edits {
-		if !v.DryRun {
-			if err := v.Client.Edit(ctx, e.object, e.apply); err != nil {
-				return nil, err
-			}
-		}
-		v.record(ordering.IDOf(e.object), e.change)
-	}
-	if !v.DryRun && len(plan.Release)+len(pauses)+len(edits) > 0 {
-		if s, err = read(ctx, v.Client, v.Cluster, time.Now()); err != nil {
-			return nil, err
-		}
-	}
-	for _, missing := range plan.Missing {
-		s.add(report.FixRefused, s.id, "stays held, since it is not whole: "+missing.String(),
-			"run the restore again; "+s.command("--fix --allow-new-nodes")+" releases it as it is, which can replace its nodes")
-	}
-	if plan.Refusal != "" {
-		s.add(report.FixRefused, s.id, "stays held", plan.Refusal)
-	}
-	for _, orphan := range plan.Orphans {
-		s.add(report.FixRefused, s.id, orphan+", or HyperShift would delete the Secrets", "run the restore again")
-	}
-	return s, nil
+	return nil
 }
 
-func releaseOf(id ordering.ID) string {
-	if id.GroupResource == hypershift.Secrets {
-		return "remove the shield"
+// holdAutoRepair does for a Restore that was to wait for nodes what it would have
+// done before its own release.
+func (v *Verifier) holdAutoRepair(ctx context.Context, s *state, plan release.Plan) error {
+	i := slices.IndexFunc(plan.Release, func(o hold.Object) bool { return o.ID() == s.ID })
+	if i < 0 || v.AllowNewNodes || s.Cluster.GetDeletionTimestamp() != nil {
+		return nil
 	}
-	return "release the hold"
+	restore := plan.Release[i].Hold.Restore
+	owner := autorepair.Owner{Kind: autorepair.ByRestore, Namespace: restore.Namespace, Name: restore.Name, UID: restore.UID}
+	if asked, err := owner.AskedToWait(ctx, v.Client); !asked {
+		return err
+	}
+	return v.apply(s.ID, "hold auto-repair until the nodes are back", func() error { return autorepair.Hold(ctx, v.Client, s.ControlPlane, owner, s.now) })
+}
+
+func (v *Verifier) apply(id ordering.ID, change string, do func() error) error {
+	if !v.DryRun {
+		if err := do(); err != nil {
+			return err
+		}
+	}
+	v.record(id, change)
+	return nil
 }
 
 func (v *Verifier) record(id ordering.ID, change string) {
+	v.changed = !v.DryRun
 	if fix := (report.Fix{Object: id.String(), Change: change, Applied: !v.DryRun}); !slices.Contains(v.fixes, fix) {
 		v.fixes = append(v.fixes, fix)
 	}
 }
 
-type edit struct {
-	object *unstructured.Unstructured
-	change string
-	apply  func(*unstructured.Unstructured)
-}
-
-// edits returns the changes that follow the release of a plan.
-func (s *state) edits(plan release.Plan) []edit {
-	var edits []edit
-	if !s.exists() || plan.Blocked() {
-		return nil
+func (s *state) reportRefusals(plan release.Plan) {
+	if plan.Refusal != "" {
+		s.add(report.FixRefused, s.ID, "stays held, whatever is allowed", plan.Refusal)
 	}
-	for _, pool := range s.pools {
-		if token := s.inPlane(hypershift.Secrets, pool.TokenName()); token != nil && !reached(token) && s.canMarkIgnited(pool) {
-			edits = append(edits, edit{token, "set " + hypershift.IgnitionReachedAnnotation,
-				func(obj *unstructured.Unstructured) { kube.Annotate(obj, hypershift.IgnitionReachedAnnotation, "True") }})
-		}
+	for _, missing := range plan.Missing {
+		s.add(report.FixRefused, s.ID, "stays held, since it is not whole: "+missing.String(),
+			"run the restore again; "+s.command("--fix --allow-new-nodes")+" releases it as it is, which can replace its nodes and lose etcd's data")
 	}
-	return edits
-}
-
-func reached(token *unstructured.Unstructured) bool {
-	_, ok := token.GetAnnotations()[hypershift.IgnitionReachedAnnotation]
-	return ok
-}
-
-// canMarkIgnited reports whether a pool's nodes prove that it ignited. During a
-// rollout they may be nodes of the old config, which prove nothing about the new.
-func (s *state) canMarkIgnited(pool hypershift.Pool) bool {
-	if s.live.Rollout(pool) != "" || inPlace(pool) && pool.Ignited() {
-		return false
+	for _, orphan := range plan.Orphans {
+		s.add(report.FixRefused, s.ID, orphan+", or HyperShift would delete the Secrets", "run the restore again")
 	}
-	if healthy := hypershift.ConditionOf(pool.Unstructured, "AllNodesHealthy"); healthy.Status != "" {
-		return healthy.True() && pool.Nodes() > 0
+	for _, lost := range plan.Lost {
+		s.add(report.HoldLost, s.ID, "ran before it was whole: "+lost, "compare its Machines with the backup's, and look for instances that have none")
 	}
-	// HyperShift has yet to sum up the Machines' own conditions.
-	machines := slices.DeleteFunc(slices.Clone(s.plane[hypershift.Machines]), func(obj *unstructured.Unstructured) bool {
-		return hosted.MachineOf(obj).Pool != pool.GetName()
-	})
-	return len(machines) > 0 && !slices.ContainsFunc(machines, func(obj *unstructured.Unstructured) bool {
-		return !hypershift.ConditionOf(obj, "NodeHealthy").True()
-	})
-}
-
-func inPlace(pool hypershift.Pool) bool {
-	return hypershift.String(pool.Unstructured, "spec", "management", "upgradeType") == "InPlace"
 }

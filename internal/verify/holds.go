@@ -2,10 +2,9 @@ package verify
 
 import (
 	"fmt"
+	"slices"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/release"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
@@ -13,45 +12,50 @@ import (
 )
 
 func (s *state) checkHolds() {
-	left := s.held
+	held := s.live.Holds
 	if s.running != nil {
-		s.result.Looked(report.AreaHolds, report.Plural(len(left), "object")+" held by a running restore")
-		s.add(report.RestoreRunning, s.id, fmt.Sprintf("is held by Restore %s/%s, which has not ended", s.running.Namespace, s.running.Name),
+		s.result.Looked(report.AreaHolds, report.Plural(len(held), "object")+" held by a running restore")
+		s.add(report.RestoreRunning, s.ID, fmt.Sprintf("is held by Restore %s/%s, which has not ended", s.running.Namespace, s.running.Name),
 			"wait, with "+s.command("--wait")+"; --fix leaves this hold alone. If Velero has died, start it again: it then finishes or fails the restore")
 		return
 	}
 	remedy := "run the restore again, or " + s.command("--fix")
-	for _, o := range left {
-		if id := o.ID(); id.GroupResource == hypershift.Secrets {
-			s.add(report.ShieldLeft, id, "is still hidden from HyperShift by a restore that has ended", remedy)
+	for _, o := range held {
+		if o.ID().GroupResource == hypershift.Secrets {
+			s.add(report.ShieldLeft, o.ID(), "is still hidden from HyperShift by a restore that has ended", remedy)
 		} else {
-			s.add(report.HoldLeft, id, "is still held by a restore that has ended", remedy)
+			s.add(report.HoldLeft, o.ID(), "is still held by a restore that has ended", remedy)
 		}
 	}
-	pauses := release.StalePauses(s.live.View, s.now)
-	for _, pause := range pauses {
+	stale := release.StalePauses(s.View, s.now)
+	for _, pause := range stale {
 		s.add(report.PauseLeft, ordering.IDOf(pause.Object), "is paused although "+pause.Owner+" is not; this pause never ends by itself, and hangs a deletion", "run "+s.command("--fix"))
 	}
-	for _, obj := range s.owners() {
-		if hold.InEffect(obj, s.now) && !hold.IsHeld(obj) {
-			s.add(report.ClusterPaused, ordering.IDOf(obj), "has spec.pausedUntil "+hypershift.PausedUntil(obj)+", which no restore set; its status may be out of date", "remove it when you want HyperShift to resume")
-		}
-	}
 	detail := "none left"
-	if n := len(left) + len(pauses); n > 0 {
+	if n := len(held) + len(stale) + s.checkOthersPauses(); n > 0 {
 		detail = report.Plural(n, "object") + " held or paused"
 	}
 	s.result.Looked(report.AreaHolds, detail)
 }
 
-// owners returns the HostedCluster, if it exists, and its NodePools.
-func (s *state) owners() []*unstructured.Unstructured {
-	var owners []*unstructured.Unstructured
-	if s.exists() {
-		owners = append(owners, s.cluster.Unstructured)
+// checkWhole prints what keeps a cluster held, or would.
+func (s *state) checkWhole() {
+	if s.running != nil {
+		return
 	}
-	for _, pool := range s.pools {
-		owners = append(owners, pool.Unstructured)
+	missing := slices.DeleteFunc(s.live.Restored().Whole().Errors(), func(f report.Finding) bool {
+		// Machines come and go in a cluster that runs, and checkMachines counts those.
+		return len(s.live.Holds) == 0 && (f.Code == report.MachinesMissing || f.Code == report.InfrastructureMissing)
+	})
+	for _, f := range missing {
+		if f.Remedy == hosted.Retake {
+			f.Remedy = "run the restore again, with no filter that leaves it out, from a backup that `" + report.Program() + " check` calls restorable"
+		}
+		s.addAll(report.Findings{f})
 	}
-	return owners
+	detail := "whole"
+	if len(missing) > 0 {
+		detail = "not whole"
+	}
+	s.result.Looked(report.AreaObjects, detail)
 }

@@ -2,13 +2,14 @@ package verify
 
 import (
 	"context"
-	"slices"
+	"fmt"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/autorepair"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/live"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
@@ -18,68 +19,73 @@ import (
 
 // state is one reading of a live hosted cluster, and the findings on it.
 type state struct {
-	live         *live.Cluster
-	id           ordering.ID
-	controlPlane string
-	now          time.Time
-	// cluster wraps nil if the HostedCluster does not exist.
-	cluster hypershift.Cluster
-	pools   []hypershift.Pool
-	held    hold.Held
-	// running is the Restore that may yet release held, or nil.
+	*hosted.View
+	live *live.Cluster
+	now  time.Time
+	// running is the Restore that may yet release the cluster, or nil.
 	running *hold.Owner
-	// plane holds the control-plane namespace's objects. Secrets have no data.
-	plane  map[schema.GroupResource][]*unstructured.Unstructured
+
+	// The rest is what tells of health, which the view has no need of.
+	pods, healthChecks []*unstructured.Unstructured
+	machines           []autorepair.Machine
+	infra              map[ordering.ID]*unstructured.Unstructured
+	// waiting says of each holder of auto-repair whether it will lift its hold.
+	waiting map[autorepair.Owner]bool
+
 	result report.Cluster
 }
 
-func read(ctx context.Context, c *kube.Client, id ordering.ID, now time.Time) (*state, error) {
+func read(ctx context.Context, c *kube.Client, id ordering.ID) (*state, error) {
 	cluster, err := live.Read(ctx, c, id)
 	if err != nil {
 		return nil, err
 	}
-	s := &state{
-		live: cluster, id: id, now: now, controlPlane: cluster.ControlPlane, cluster: cluster.Cluster, pools: cluster.Pools, held: cluster.Holds,
-		plane:  map[schema.GroupResource][]*unstructured.Unstructured{},
-		result: report.Cluster{Namespace: id.Namespace, Name: id.Name},
-	}
-	if s.running, err = s.held.Running(ctx, c, hold.Owner{}); err != nil {
+	s := &state{View: cluster.View, live: cluster, now: time.Now(), result: report.Cluster{Namespace: id.Namespace, Name: id.Name}}
+	if s.running, err = cluster.Holds.Running(ctx, c, hold.Owner{}); err != nil {
 		return nil, err
 	}
-	for _, member := range cluster.Members {
-		if member.Namespace == s.controlPlane {
-			s.plane[member.GroupResource] = append(s.plane[member.GroupResource], cluster.Object(member))
-		}
+	if s.pods, err = c.All(ctx, hypershift.Pods, s.ControlPlane); err != nil {
+		return nil, err
 	}
-	for _, resource := range []schema.GroupResource{hypershift.Pods, hypershift.MachineHealthChecks} {
-		if s.plane[resource], err = c.All(ctx, resource, s.controlPlane); err != nil {
-			return nil, err
-		}
+	if err := s.readMachines(ctx, c); err != nil {
+		return nil, err
 	}
-	return s, nil
+	return s, s.readHealthChecks(ctx, c)
 }
-
-func (s *state) exists() bool { return s.cluster.Unstructured != nil }
 
 // absent reports whether nothing at all is there, as after a typing error.
 func (s *state) absent() bool {
-	return !s.exists() && len(s.pools)+len(s.held)+len(s.plane[hypershift.HostedControlPlanes]) == 0
+	return !s.Exists() && len(s.Pools)+len(s.live.Holds)+len(s.List(hypershift.HostedControlPlanes)) == 0
 }
 
-// inPlane returns an object of the control-plane namespace, or nil.
-func (s *state) inPlane(resource schema.GroupResource, name string) *unstructured.Unstructured {
-	objects := s.plane[resource]
-	if i := slices.IndexFunc(objects, func(obj *unstructured.Unstructured) bool { return obj.GetName() == name }); i >= 0 {
-		return objects[i]
+// clusterAndPools returns the HostedCluster, if it exists, and its NodePools.
+func (s *state) clusterAndPools() []*unstructured.Unstructured {
+	var objects []*unstructured.Unstructured
+	if s.Exists() {
+		objects = append(objects, s.Cluster.Unstructured)
 	}
-	return nil
+	for _, pool := range s.Pools {
+		objects = append(objects, pool.Unstructured)
+	}
+	return objects
 }
 
 func (s *state) add(code report.Code, id ordering.ID, message, remedy string) {
 	s.result.Findings.On(code, id, message, remedy)
 }
 
+func (s *state) addAll(findings report.Findings) {
+	s.result.Findings = append(s.result.Findings, findings...)
+}
+
+func (s *state) hasErrors() bool { return s.result.Findings.Count(report.Error) > 0 }
+
 // command returns how to run verify on this cluster with other flags.
 func (s *state) command(flags string) string {
-	return "`verify " + s.id.Namespace + "/" + s.id.Name + " " + flags + "`"
+	return "`" + report.Program() + " verify " + s.ID.Namespace + "/" + s.ID.Name + " " + flags + "`"
+}
+
+// ratio gives "1 of 2 pools".
+func ratio(part, all int, noun string) string {
+	return fmt.Sprintf("%d of %s", part, report.Plural(all, noun))
 }

@@ -153,7 +153,7 @@ func TestAWaitThatRunsOutFailsAloudAndVerifyFinishesIt(t *testing.T) {
 	restore := waiting(r.backUp(t))
 	restore.Spec.ItemOperationTimeout = metav1.Duration{Duration: time.Nanosecond}
 	failed := target.Restore(t, restore).Expect(t, velerov1.RestorePhasePartiallyFailed)
-	expect.Message(t, failed.Failures(t), "auto-repair stays off", "verify --fix --wait")
+	expect.Message(t, failed.Failures(t), "auto-repair stays off", "verify "+r.hosted.Namespace+"/hosted --fix --wait")
 
 	r.manager.AwaitNodes(t)
 	r.verify(t, "--fix", 1, "AutoRepairLeftOff", "NodeNotReady")

@@ -1,0 +1,88 @@
+package verify
+
+import (
+	"testing"
+	"time"
+
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/autorepair"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
+)
+
+var (
+	fix    = Verifier{Fix: true}
+	dryRun = Verifier{Fix: true, DryRun: true}
+	force  = Verifier{Fix: true, AllowNewNodes: true}
+)
+
+func TestFixReleasesADeadRestoreAsItsDryRunSays(t *testing.T) {
+	s := newScene(t, fixture.Options{})
+	s.hold(velerov1.RestorePhaseFailed)
+	pause(s.first("MachineDeployment"))
+	planned, done := s.finds(dryRun, report.HoldLeft, report.ShieldLeft).Fixes, s.finds(fix).Fixes
+	if len(planned) != 4 || len(done) != 4 || planned[0].Applied || !done[0].Applied {
+		t.Errorf("planned %v\ndid %v", planned, done)
+	}
+	if again := s.finds(fix).Fixes; len(again) > 0 {
+		t.Errorf("a second run did %v", again)
+	}
+}
+
+func TestFixLeavesARunningRestoreAlone(t *testing.T) {
+	s := newScene(t, fixture.Options{})
+	s.hold(velerov1.RestorePhaseWaitingForPluginOperations)
+	s.finds(force, report.RestoreRunning)
+}
+
+func TestFixReleasesWhatIsNotWholeOnlyIfAllowed(t *testing.T) {
+	s := newScene(t, fixture.Options{})
+	s.hold(velerov1.RestorePhaseFailed)
+	s.drop(s.first("Machine"), s.first("AWSMachine"))
+	s.finds(fix, report.FixRefused, report.MachinesMissing, report.HoldLeft, report.ShieldLeft, report.TooFewMachines, report.MachinesReplaced)
+	s.finds(force, report.TooFewMachines, report.MachinesReplaced)
+}
+
+func TestFixWaitsForNodesIfTheDeadRestoreWasTo(t *testing.T) {
+	s := newScene(t, fixture.Options{})
+	s.hold(velerov1.RestorePhaseFailed)
+	kube.Annotate(s.restore, hypershift.WaitForNodesAnnotation, "true")
+	s.reportNodes("Unknown")
+	s.finds(fix, report.AutoRepairLeftOff, report.NodeNotReady)
+	s.finds(fix, report.AutoRepairLeftOff, report.NodeNotReady)
+	s.reportNodes("True")
+	s.finds(dryRun, report.AutoRepairLeftOff)
+	s.finds(fix)
+}
+
+func TestFixResumesAutoRepairAtOnceOnlyIfAllowedAndNobodyWaits(t *testing.T) {
+	for phase, want := range map[velerov1.RestorePhase]codes{
+		velerov1.RestorePhasePartiallyFailed:            {report.NodeNotReady},
+		velerov1.RestorePhaseWaitingForPluginOperations: {report.NodeNotReady, report.AutoRepairHeld},
+	} {
+		s := newScene(t, fixture.Options{})
+		s.withRestore(phase)
+		s.reportNodes("Unknown")
+		autorepair.Place(s.first("MachineHealthCheck"), undo, time.Now())
+		s.finds(force, want...)
+	}
+}
+
+func TestFixMarksATokenOnlyForNodesThatAreReady(t *testing.T) {
+	s := newScene(t, fixture.Options{})
+	kube.Unannotate(s.Get("Secret", s.Pools[0].Token), hypershift.IgnitionReachedAnnotation)
+	s.reportNodes("Unknown")
+	s.finds(fix, report.IgnitionNotReached, report.NodeNotReady)
+	s.reportNodes("True")
+	s.finds(fix)
+}
+
+func TestFixLeavesOthersPauses(t *testing.T) {
+	s := newScene(t, fixture.Options{})
+	pause(s.first("Machine"))
+	pause(s.first("MachineHealthCheck"))
+	s.finds(force, report.ObjectPaused, report.AutoRepairPaused)
+}

@@ -1,0 +1,118 @@
+package verify
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/autorepair"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
+)
+
+// readMachines adds the provider's machines with their status, which the view
+// lacks. The templates tell their kind where no Machine is left to.
+func (s *state) readMachines(ctx context.Context, c *kube.Client) error {
+	s.infra = map[ordering.ID]*unstructured.Unstructured{}
+	listed := map[schema.GroupResource]bool{}
+	for _, id := range s.Members {
+		resource := id.GroupResource
+		resource.Resource = strings.Replace(resource.Resource, "machinetemplates", "machines", 1)
+		ofProvider := resource.Group == hypershift.InfrastructureGroup || resource.Group == hypershift.AgentProviderGroup
+		if !ofProvider || !strings.HasSuffix(resource.Resource, "machines") || listed[resource] {
+			continue
+		}
+		listed[resource] = true
+		objects, err := c.All(ctx, resource, s.ControlPlane)
+		if err != nil {
+			return err
+		}
+		for _, obj := range objects {
+			s.infra[ordering.IDOf(obj)] = obj
+		}
+	}
+	for _, obj := range s.All(hypershift.Machines) {
+		node := hypershift.NodeOf(obj, s.infra[autorepair.InfrastructureOf(obj)], time.Time{}, s.now)
+		s.machines = append(s.machines, autorepair.Machine{Unstructured: obj, Node: node})
+	}
+	return nil
+}
+
+// checkMachines goes by the Machines alone: a NodePool's status is the one that
+// the restore put back. It returns a summary.
+func (s *state) checkMachines() string {
+	healthy, total := 0, 0
+	for _, machine := range s.machines {
+		if machine.Node.State != hypershift.NodeDeleting {
+			total++
+			if s.checkNode(ordering.IDOf(machine.Unstructured), machine.Node) {
+				healthy++
+			}
+		}
+	}
+	for _, pool := range s.Pools {
+		s.checkSize(pool)
+	}
+	for id, obj := range s.infra {
+		owned := slices.ContainsFunc(s.machines, func(m autorepair.Machine) bool { return autorepair.InfrastructureOf(m.Unstructured) == id })
+		if !owned && obj.GetDeletionTimestamp() == nil && hypershift.String(obj, "spec", "providerID") != "" {
+			s.add(report.InfrastructureWithoutMachine, id, "has no Machine, so nothing repairs or upgrades its instance "+hypershift.String(obj, "spec", "providerID"),
+				"if its Machine was being deleted at the time of the backup, see that the instance is gone; else run the restore again")
+		}
+	}
+	return fmt.Sprintf("%d of %s healthy", healthy, report.Plural(total, "node"))
+}
+
+func (s *state) checkNode(id ordering.ID, node hypershift.Node) bool {
+	switch node.State {
+	case hypershift.NodeGone:
+		s.add(report.InstanceMissing, id, "has no instance: "+node.Why,
+			"auto-repair replaces it; without that, delete the Machine, which terminates whatever is left of its instance and makes a new one")
+	case hypershift.NodeNotProvisioned:
+		s.add(report.InstanceMissing, id, "has no instance yet: "+node.Why,
+			"wait, with "+s.command("--wait")+", or read `kubectl -n "+s.ControlPlane+" logs deploy/capi-provider`")
+	case hypershift.NodeUnconfirmed:
+		s.add(report.NodeNotConfirmed, id, "is not known to have a Ready Node: "+node.Why, "wait, with "+s.command("--wait"))
+	case hypershift.NodeNotReady:
+		s.add(report.NodeNotReady, id, "has no Ready Node: "+node.Why,
+			"see that the hostnames in spec.services lead to this control plane, and that the node can reach them; then wait, with "+s.command("--wait"))
+	case hypershift.NodeReady:
+		if node.Why == "" {
+			return true
+		}
+		s.add(report.NodeNotReady, id, "has a Node that is Ready but not healthy: "+node.Why, "look at that Node in the hosted cluster")
+	case hypershift.NodeDeleting:
+	}
+	return false
+}
+
+// checkSize keeps a pool from passing because it has no Machine to be unhealthy.
+func (s *state) checkSize(pool hypershift.Pool) {
+	if pool.GetDeletionTimestamp() != nil {
+		return
+	}
+	id := s.PoolID(pool.GetName())
+	if _, scaled := pool.Scaler(); !scaled {
+		if pool.WantsNodes() {
+			s.add(report.NodeHealthNotChecked, id, "has no Machines on this platform, so its Nodes cannot be seen from here", "run `kubectl get nodes` in the hosted cluster")
+		}
+		return
+	}
+	want := max(hypershift.Int(pool.Unstructured, "spec", "replicas"), hypershift.Int(pool.Unstructured, "spec", "autoScaling", "min"))
+	if scaler := s.Scaler(pool); scaler != nil {
+		want = max(want, hypershift.Int(scaler, "spec", "replicas"))
+	}
+	have := len(slices.DeleteFunc(slices.Clone(s.Machines(pool.GetName())), func(m hosted.Machine) bool { return m.Deleting }))
+	if int64(have) < want {
+		s.add(report.TooFewMachines, id, fmt.Sprintf("has %d of the %s that it wants", have, report.Plural(int(want), "Machine")),
+			"if the cluster is held, run the restore again; else wait for Cluster API to make new ones, with "+s.command("--wait"))
+	}
+}
