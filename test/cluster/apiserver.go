@@ -18,7 +18,9 @@ import (
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	velerov2alpha1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v2alpha1"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -28,12 +30,17 @@ import (
 	"k8s.io/client-go/util/keyutil"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
 )
 
 // APIOptions varies an API server. The zero value has every CRD.
 type APIOptions struct {
 	// NoHyperShift leaves only Velero's and the snapshot CRDs.
 	NoHyperShift bool
+	// Unprepared leaves out the Deployment hypershift/operator and the fixture's
+	// StorageClass, which check --target looks for.
+	Unprepared bool
 	// WithoutCRDs names CRDs to leave out, as plural.group.
 	WithoutCRDs []string
 	// ClusterAPIVersion is the one version served for cluster.x-k8s.io:
@@ -139,7 +146,22 @@ func StartAPIServer(t T, opts APIOptions) *APIServer {
 	}
 	a.installCRDs(t, crds)
 	a.installVeleroCRDs(t, VeleroVersion())
+	if !opts.NoHyperShift && !opts.Unprepared {
+		a.CreateNamespace(t, "hypershift")
+		a.Create(t, idleDeployment("hypershift", "operator", "registry.example.com/hypershift", map[string]string{"app": "operator"}),
+			&storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: fixture.StorageClass}, Provisioner: fixture.CSIDriver})
+	}
 	return a
+}
+
+// idleDeployment returns a Deployment that is only there to be found.
+func idleDeployment(namespace, name, image string, labels map[string]string) *appsv1.Deployment {
+	return &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: labels}, Spec: appsv1.DeploymentSpec{
+		Selector: &metav1.LabelSelector{MatchLabels: labels},
+		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: corev1.PodSpec{
+			Containers: []corev1.Container{{Name: name, Image: image}},
+		}},
+	}}
 }
 
 // CreateNamespace creates the namespace unless it exists.

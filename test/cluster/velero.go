@@ -14,7 +14,6 @@ import (
 	"strings"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -112,15 +111,8 @@ func (a *APIServer) StartVelero(t T, opts VeleroOptions) *Velero {
 func (v *Velero) install(t T) {
 	t.Helper()
 	named := func(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Namespace: v.Namespace, Name: name} }
-	labels := map[string]string{"component": "velero", "deploy": "velero"}
 	// Nothing runs this Deployment, but a restore fails without it.
-	deployment := &appsv1.Deployment{ObjectMeta: named("velero"), Spec: appsv1.DeploymentSpec{
-		Selector: &metav1.LabelSelector{MatchLabels: labels},
-		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: corev1.PodSpec{
-			Containers: []corev1.Container{{Name: "velero", Image: "registry.example.com/velero/velero:v" + v.Version}},
-		}},
-	}}
-	deployment.Labels = labels
+	deployment := idleDeployment(v.Namespace, "velero", "registry.example.com/velero/velero:v"+v.Version, map[string]string{"component": "velero", "deploy": "velero"})
 	v.CreateNamespace(t, v.Namespace)
 	v.Create(t, deployment,
 		&corev1.Secret{ObjectMeta: named("cloud-credentials"), Data: map[string][]byte{"cloud": v.Store.Credentials()}},
