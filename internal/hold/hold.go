@@ -58,6 +58,8 @@ type Hold struct {
 	Record     *hypershift.Record `json:"record,omitempty"`
 	Digests    Digests            `json:"digests,omitempty"`
 	HashInputs []hypershift.Input `json:"hashInputs,omitempty"`
+	// Empty names the PVCs of its etcd that came back without their files.
+	Empty []string `json:"empty,omitempty"`
 
 	// Releasing is when the release began, and Lost the holds that had ended too
 	// soon by then. Only the object that is released last gets them.
@@ -103,6 +105,7 @@ type Options struct {
 	OwnerHeld    bool
 	Record       *hypershift.Record
 	Digests      Digests
+	Empty        []string
 }
 
 // Of returns the hold on an object, or nil.
@@ -142,7 +145,7 @@ func Place(obj *unstructured.Unstructured, options Options) {
 	resource := ordering.IDOf(obj).GroupResource
 	h := Hold{
 		Version: version, Restore: options.Restore, Since: options.Now.UTC(),
-		Status: options.Status, OwnerHeld: options.OwnerHeld, Record: options.Record, Digests: options.Digests,
+		Status: options.Status, OwnerHeld: options.OwnerHeld, Record: options.Record, Digests: options.Digests, Empty: options.Empty,
 	}
 	if old != nil && (resource == hypershift.HostedClusters || resource == hypershift.NodePools) {
 		h.Lapsed = old.Lapsed || !InEffect(obj, options.Now)

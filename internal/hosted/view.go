@@ -43,6 +43,8 @@ type View struct {
 	// Expected holds the digests that some objects had in the backup, in a view
 	// of a cluster that is being restored.
 	Expected map[ordering.ID]string
+	// Empty names the PVCs that it has restored without their files.
+	Empty []string
 	// Held says that a restore has yet to release the HostedCluster, and Fenced
 	// that it was stopped so that another copy can run.
 	Held, Fenced bool

@@ -51,9 +51,12 @@ func (v *View) MissingVolumes() report.Findings {
 	var problems []string
 	for member := range v.Cluster.EtcdMembers() {
 		id := v.InPlane(hypershift.PersistentVolumeClaims, fmt.Sprintf("data-%s-%d", hypershift.EtcdName, member))
-		if !v.Has(id) {
+		switch {
+		case !v.Has(id):
 			problems = append(problems, id.String()+" is missing")
-		} else if v.madeEmpty(v.Object(id)) {
+		case slices.Contains(v.Empty, id.Name):
+			problems = append(problems, id.String()+" is empty, as Velero restores its files only with its Pod")
+		case v.madeEmpty(v.Object(id)):
 			problems = append(problems, id.String()+" was made empty by its StatefulSet")
 		}
 	}

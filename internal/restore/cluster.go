@@ -42,7 +42,11 @@ func (r *Run) hostedCluster(ctx context.Context, it *Item) error {
 	if err := hold.ReturnStatus(ctx, r.client, it.ID.Namespace, controlPlane); err != nil {
 		return err
 	}
-	return r.hold(ctx, it, live, hold.Options{ControlPlane: controlPlane, Record: record, Digests: r.digests(it.ID)})
+	empty, err := r.claimsWithoutFiles(ctx, it.ID)
+	if err != nil {
+		return err
+	}
+	return r.hold(ctx, it, live, hold.Options{ControlPlane: controlPlane, Record: record, Digests: r.digests(it.ID), Empty: empty})
 }
 
 func (r *Run) nodePool(ctx context.Context, it *Item) error {

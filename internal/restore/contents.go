@@ -58,7 +58,7 @@ func (r *Run) readContents(ctx context.Context, sure bool) (*contents, error) {
 		listed, _ := r.listed.Get(func() (bool, error) {
 			clusters, err := source.HostedClusters(ctx)
 			if r.read = errors.Is(err, catalog.ErrNoAccess); r.read {
-				r.cannotRead(err)
+				r.cannotRead(r.Log.Infof, err) // it may be an application's, which gets no warning
 			}
 			return len(clusters) > 0, nil
 		})
@@ -72,7 +72,7 @@ func (r *Run) readContents(ctx context.Context, sure bool) (*contents, error) {
 	r.read = true
 	inv, err := archived.Load(func(visit archive.Visitor) (archive.Summary, error) { return source.Read(ctx, visit) }, archived.Options{Contents: true})
 	if err != nil {
-		r.cannotRead(err)
+		r.cannotRead(r.Log.Warnf, err)
 		return nil, nil
 	}
 	listed := inv.Listed(backup.Name)
@@ -85,9 +85,9 @@ func (r *Run) readContents(ctx context.Context, sure bool) (*contents, error) {
 	return r.contents, nil
 }
 
-func (r *Run) cannotRead(err error) {
+func (r *Run) cannotRead(log func(string, ...any), err error) {
 	r.unreadable = err
-	r.Log.Warnf("Cannot read backup %s, so its filters alone must tell hosted clusters from their neighbours: %v", r.restore.Spec.BackupName, err)
+	log("Cannot read backup %s, so its filters alone must tell hosted clusters from their neighbours: %v", r.restore.Spec.BackupName, err)
 }
 
 // archivedView returns a cluster as the backup has it or, if that cannot be

@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
@@ -82,6 +85,42 @@ func (r *Run) etcdClaim(ctx context.Context, it *Item) error {
 	return err
 }
 
+// claimsWithoutFiles returns the restored PVCs of etcd whose data is a file-system
+// backup, and whose Pod no restore has created. Velero has passed the Pods by now.
+func (r *Run) claimsWithoutFiles(ctx context.Context, cluster ordering.ID) (empty []string, err error) {
+	withFiles, err := r.podsWithFS.Get(func() (map[ordering.ID]bool, error) { return r.listPodsWithData(ctx) })
+	if err != nil || len(withFiles) == 0 {
+		return nil, err
+	}
+	is, err := r.liveVolumes(ctx, cluster, nil)
+	if err != nil {
+		return nil, err
+	}
+	var copies velerov1.PodVolumeRestoreList
+	if err := r.client.List(ctx, &copies, client.InNamespace(r.restore.Namespace)); err != nil {
+		return nil, fmt.Errorf("listing PodVolumeRestores: %w", err)
+	}
+	for _, id := range is.EtcdClaims() {
+		claim, podID := is.Object(id), is.InPlane(hypershift.Pods, strings.TrimPrefix(id.Name, "data-"))
+		// The Pod of an earlier try may have been replaced since it got its files.
+		copied := slices.ContainsFunc(copies.Items, func(c velerov1.PodVolumeRestore) bool {
+			return c.Spec.Pod.Namespace == podID.Namespace && c.Spec.Pod.Name == podID.Name &&
+				c.Status.Phase == velerov1.PodVolumeRestorePhaseCompleted && !claim.GetCreationTimestamp().After(c.CreationTimestamp.Time)
+		})
+		if !withFiles[podID] || copied || claim.GetLabels()[velerov1.RestoreNameLabel] == "" {
+			continue
+		}
+		pod, err := r.client.Find(ctx, podID)
+		if err != nil {
+			return nil, err
+		}
+		if pod == nil || pod.GetLabels()[velerov1.RestoreNameLabel] == "" {
+			empty = append(empty, id.Name)
+		}
+	}
+	return empty, nil
+}
+
 // etcdStatefulSet waits for etcd's volumes. Kubernetes would make empty ones for
 // it at once, and they would stand in the way of the next restore.
 func (r *Run) etcdStatefulSet(ctx context.Context, it *Item) error {
@@ -101,7 +140,7 @@ func (r *Run) etcdStatefulSet(ctx context.Context, it *Item) error {
 		return nil
 	}
 	is, err := r.liveVolumes(ctx, ordering.IDOf(cluster.Unstructured), cluster.Unstructured)
-	if is.Record = h.Backup(); err == nil && len(is.MissingVolumes().Errors()) > 0 {
+	if is.Record, is.Empty = h.Backup(), h.Empty; err == nil && len(is.MissingVolumes().Errors()) > 0 {
 		it.skip("etcd's volumes have not come back")
 	}
 	return err

@@ -159,7 +159,7 @@ func (c *contents) isNeighbour(controlPlane string, s scope.Restore) bool {
 	if id, archived := c.clusters[controlPlane]; archived {
 		return !c.chosen[id]
 	}
-	return len(c.chosen) > 0 && (!s.Backup.Names(controlPlane) || s.IsNeighbourPlane(controlPlane, true))
+	return len(c.chosen) > 0 && (s.Backup.ByLabel() || !s.Backup.Names(controlPlane) || s.IsNeighbourPlane(controlPlane, true))
 }
 
 func (p *plane) judge(was *hosted.View) {

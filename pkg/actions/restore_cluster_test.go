@@ -275,11 +275,7 @@ func TestRestoreLeavesNeighboursAlone(t *testing.T) {
 func TestRestoreSkipsOnlyOwnedControlPlanePodsWithoutData(t *testing.T) {
 	c := fixture.New(fixture.Options{})
 	w := emptyWorld(t, c)
-	withData := &velerov1.PodVolumeBackup{ObjectMeta: metav1.ObjectMeta{Namespace: "velero", Name: "v", Labels: map[string]string{velerov1.BackupNameLabel: "nightly"}}}
-	withData.Spec.Pod.Namespace, withData.Spec.Pod.Name, withData.Status.SnapshotID = "clusters-hosted", "with-data", "s"
-	if err := w.client.Create(t.Context(), withData); err != nil {
-		t.Fatal(err)
-	}
+	w.addFileSystemBackup("clusters-hosted", "with-data")
 	const owned = `, ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: r, uid: u, controller: true}]`
 	for metadata, want := range map[string]bool{
 		"namespace: clusters-hosted, name: owned" + owned:     true,

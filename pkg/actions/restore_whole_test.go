@@ -251,3 +251,39 @@ func TestNoPoolStatusIsTooLarge(t *testing.T) {
 		t.Errorf("the hold keeps %v", kept.Object["status"])
 	}
 }
+
+func TestAFileSystemBackupOfEtcdNeedsItsPod(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := fixture.New(fixture.Options{})
+		archived := archiveOf(t, true, c)
+		w := targetFor(t, archived)
+		w.addFileSystemBackup(c.ControlPlaneNamespace, "etcd-0")
+		wantOne(t, w.restoreFully(except(archived, "Pod")), "stays held", "data-etcd-0 is empty")
+		w.again()
+		if failures := w.restoreFully(archived); len(failures) > 0 {
+			t.Error(failures)
+		}
+	})
+}
+
+// The first release wrote no status, record or hold for the scalers.
+func TestAHoldOfTheFirstReleaseIsJudgedAndLifted(t *testing.T) {
+	for _, lacks := range []string{"", "Machine", "nto-mc-hosted-pool-0"} {
+		instantly(t, "without "+lacks, func(t *testing.T) {
+			c := fixture.New(fixture.Options{})
+			cluster := c.HostedCluster()
+			_ = unstructured.SetNestedField(cluster.Object, "2099-01-01T00:00:00Z", "spec", "pausedUntil")
+			kube.Label(cluster, "hcp-dr.github.io/held", "clusters-hosted")
+			kube.Annotate(cluster, "hcp-dr.github.io/hold", `{"v":1,"restore":{"namespace":"velero","name":"old","uid":"u"},"since":"1999-12-31T00:00:00Z",`+
+				`"set":"2099-01-01T00:00:00Z","hashInputs":[{"resource":"configmaps","namespace":"clusters-hosted","name":"nto-mc-hosted-pool-0"}]}`)
+			for _, obj := range slices.Concat(c.All("HostedCluster"), c.All("MachineSet"), c.All("MachineDeployment")) {
+				delete(obj.Object, "status")
+			}
+			w := newWorldServing(t, c.Objects, except(c.Objects, lacks))
+			failures := w.poll([]string{"v1/release/clusters-hosted"})
+			if held := pausedUntil(w.live(cluster)) != ""; held != (lacks != "") || held != (len(failures) > 0) {
+				t.Errorf("held: %v, with %q", held, failures)
+			}
+		})
+	}
+}

@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
@@ -200,4 +201,13 @@ func (w *world) marked(objects []*unstructured.Unstructured) (ids []string) {
 // instantly runs a test on a clock that does not wait.
 func instantly(t *testing.T, name string, test func(*testing.T)) {
 	t.Run(name, func(t *testing.T) { synctest.Test(t, test) })
+}
+
+func (w *world) addFileSystemBackup(namespace, pod string) {
+	w.t.Helper()
+	files := &velerov1.PodVolumeBackup{ObjectMeta: metav1.ObjectMeta{Namespace: "velero", Name: pod, Labels: map[string]string{velerov1.BackupNameLabel: w.backup.Name}}}
+	files.Spec.Pod.Namespace, files.Spec.Pod.Name, files.Status.SnapshotID = namespace, pod, "s"
+	if err := w.client.Create(w.t.Context(), files); err != nil {
+		w.t.Fatal(err)
+	}
 }

@@ -148,7 +148,7 @@ func (c *Cluster) Restored() *hosted.View {
 	v.Held, v.Fenced = c.Held, c.Fenced
 	for _, o := range c.Holds {
 		if o.ID() == c.ID {
-			v.Record, v.Expected = o.Hold.Backup(), o.Hold.Digests.ByID()
+			v.Record, v.Expected, v.Empty = o.Hold.Backup(), o.Hold.Digests.ByID(), o.Hold.Empty
 		}
 	}
 	return v
