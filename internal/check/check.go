@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/archived"
@@ -30,6 +32,9 @@ type Options struct {
 	Deep  bool
 	// Snapshot is read in place of the one in the store.
 	Snapshot io.Reader
+	// Keep, unless nil, is given the etcd data that Deep read, and must close it.
+	// It is for one cluster.
+	Keep func(*Data)
 	// Target is the cluster to preview a restore against, or nil.
 	Target *kube.Client
 	// TargetVelero is Velero's namespace there, if not the Backup's.
@@ -122,31 +127,23 @@ func (b *backup) load(ctx context.Context) (err error) {
 
 func (b *backup) judgeSelected(ctx context.Context) ([]report.Cluster, error) {
 	var selected []*member
-	var names []string
-	own := 0
+	var own []string
 	for _, m := range b.members {
-		names = append(names, m.id.Namespace+"/"+m.id.Name)
 		if b.selects(m.id) {
 			selected = append(selected, m)
 			if !m.neighbour {
-				own++
+				own = append(own, m.id.Namespace+"/"+m.id.Name)
 			}
 		}
 	}
-	if own == 0 {
-		message := "holds no hosted cluster"
-		if b.Only != "" {
-			message += " " + b.Only
-		}
-		if len(selected) > 0 {
-			message += ", other than as a neighbour"
-		} else if len(names) > 0 {
-			message += ", only " + report.Some(names)
-		}
-		b.note(report.NoHostedCluster, message, "use a backup that includes the HostedCluster's namespace and, if it names any control-plane namespace, this cluster's")
+	if len(own) == 0 {
+		b.noteNoCluster(len(selected) > 0)
 	}
-	if b.Snapshot != nil && own > 1 {
+	if b.Snapshot != nil && len(own) > 1 {
 		return nil, errors.New("the backup holds several hosted clusters; say with --hosted-cluster whose snapshot this is")
+	}
+	if b.Keep != nil && len(own) > 1 {
+		return nil, errors.New("the backup holds several hosted clusters; choose one with --hosted-cluster: " + report.Some(own))
 	}
 	var preview *target
 	if b.Target != nil {
@@ -164,6 +161,26 @@ func (b *backup) judgeSelected(ctx context.Context) ([]report.Cluster, error) {
 		results = append(results, result)
 	}
 	return results, nil
+}
+
+func (b *backup) noteNoCluster(isNeighbour bool) {
+	message := strings.TrimSpace("holds no hosted cluster " + b.Only)
+	remedy := "use a backup that includes the HostedCluster's namespace and, if it names any control-plane namespace, this cluster's"
+	var names []string
+	var known []types.NamespacedName
+	for _, m := range b.members {
+		names, known = append(names, m.id.Namespace+"/"+m.id.Name), append(known, types.NamespacedName{Namespace: m.id.Namespace, Name: m.id.Name})
+	}
+	switch {
+	case isNeighbour:
+		message += ", other than as a neighbour"
+	case len(names) > 0:
+		message += ", only " + report.Some(names)
+		if _, err := hypershift.Resolve(b.Only, known); err != nil {
+			remedy = "check the name (" + err.Error() + "), or " + remedy
+		}
+	}
+	b.note(report.NoHostedCluster, message, remedy)
 }
 
 func (b *backup) judge(ctx context.Context, m *member, preview *target) (report.Cluster, error) {

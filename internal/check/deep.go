@@ -2,93 +2,138 @@ package check
 
 import (
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
+	"io"
+	"os"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/snapshot"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/archived"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
 const giveSnapshot = "give a copy of the snapshot with --snapshot FILE"
 
+// Data is a hosted cluster's etcd data, open and sound.
+type Data struct {
+	*snapshot.Database
+	Cluster hypershift.Cluster
+	// EncryptionKeys are those that the restored API server will have.
+	EncryptionKeys [][]byte
+
+	// source is report.Guest's, and proof says how the data was found sound.
+	source, proof string
+}
+
 // checkSnapshot returns an error only for a file that the user gave and that
 // cannot be read.
-func (s *subject) checkSnapshot(ctx context.Context) error {
-	var detail string
-	defer func() { s.result.Looked(report.AreaSnapshot, detail) }()
-
-	in := s.backup.Snapshot
-	if in == nil {
-		if s.snapshotURL == "" {
-			s.add(report.SnapshotNotChecked, s.id, "has no etcd snapshot that could be read; what is inside a volume is out of reach", giveSnapshot)
-			return nil
-		}
-		stored, err := s.backup.source.OpenSnapshot(ctx, s.snapshotURL)
-		if errors.Is(err, catalog.ErrTarballOnly) {
-			err = errors.New("it is not in the tarball")
-		}
-		if err != nil {
-			s.add(report.SnapshotNotChecked, s.id, "its etcd snapshot could not be fetched: "+err.Error(), giveSnapshot)
-			return nil
-		}
-		defer stored.Close()
-		in = stored
-	}
+func (s *subject) checkSnapshot(ctx context.Context) (err error) {
 	keys, keySecret := s.encryptionKeys()
-	contents, err := snapshot.Inspect(in, keys)
+	var data *Data
 	switch {
-	case errors.Is(err, snapshot.ErrDamaged):
-		s.add(report.SnapshotDamaged, s.id, "its etcd snapshot is damaged: "+err.Error(), "if this is a copy, fetch it again; else use another backup")
-	case err != nil && s.backup.Snapshot != nil:
-		return err
-	case err != nil:
-		s.add(report.SnapshotNotChecked, s.id, "its etcd snapshot could not be fetched: "+err.Error(), giveSnapshot)
+	case s.backup.Snapshot != nil:
+		data, err = s.openGiven(keys)
+	case s.snapshotURL != "":
+		data = s.openStored(ctx, keys)
+	case s.bySnapshot():
+		s.add(report.SnapshotNotChecked, s.id, "has no etcd snapshot that could be read", giveSnapshot)
 	default:
-		detail = fmt.Sprintf("hash matches, %s, %d of %s decrypted", report.Plural(contents.Keys, "key"),
-			contents.Decrypted, report.Plural(contents.Secrets()-contents.Plain, "encrypted Secret"))
-		s.judgeSecrets(contents, keySecret)
+		data = s.openNewestMember(ctx, keys)
 	}
+	if data == nil {
+		s.result.Looked(report.AreaSnapshot, "")
+		return err
+	}
+	s.result.Looked(report.AreaSnapshot, fmt.Sprintf("%s, %s, %d of %s decrypted", data.proof, report.Plural(data.Keys, "key"),
+		data.Decrypted, report.Plural(data.Secrets()-data.Plain, "encrypted Secret")))
+	s.judgeSecrets(data.Contents, keySecret)
+	s.checkGuest(data)
+	if s.backup.Keep == nil {
+		data.Close()
+		return nil
+	}
+	data.Cluster, data.EncryptionKeys = s.Cluster, keys
+	s.backup.Keep(data)
 	return nil
 }
 
-// encryptionKeys returns the keys that the restored API server will have, and
-// the object to blame if they fail.
-func (s *subject) encryptionKeys() (keys [][]byte, blame ordering.ID) {
-	blame = s.id
-	for _, blame = range s.EncryptionKeys() {
-		if secret := s.Object(blame); secret != nil {
-			if key, err := base64.StdEncoding.DecodeString(hypershift.String(secret, "data", archived.EncryptionKey)); err == nil {
-				keys = append(keys, key)
-			}
-		}
+// openGiven also takes a member's database, unless a restore needs a snapshot.
+func (s *subject) openGiven(keys [][]byte) (*Data, error) {
+	open := snapshot.OpenMember
+	if s.bySnapshot() {
+		open = snapshot.Open
 	}
-	return keys, blame
+	database, err := notEmpty(open(s.backup.Snapshot, keys))
+	if err != nil {
+		return nil, s.noteDamage(err)
+	}
+	data := &Data{Database: database, source: "file", proof: "hash matches"}
+	if database.SHA256 == "" {
+		data.proof = "a member's database"
+	}
+	if !s.isRecorded(database) {
+		s.add(report.SnapshotNotChecked, s.id, "its etcd snapshot was not read: the file given is another, by its SHA-256", "leave out --snapshot, or give a copy of the backup's own")
+	}
+	return data, nil
 }
 
-func (s *subject) judgeSecrets(contents snapshot.Contents, keySecret ordering.ID) {
-	if contents.Keys == 0 {
-		s.add(report.SnapshotDamaged, s.id, "its etcd snapshot is of an empty etcd", "use another backup")
-		return
+func (s *subject) openStored(ctx context.Context, keys [][]byte) *Data {
+	var database *snapshot.Database
+	file, err := s.fetchSnapshot(ctx)
+	if err == nil {
+		database, err = notEmpty(snapshot.Open(file, keys))
+		// A file is read in place, and the database closes it.
+		if _, inPlace := file.(*os.File); !inPlace {
+			file.Close()
+		}
 	}
-	if contents.Undecryptable > 0 {
-		s.add(report.EncryptionKeyWrong, keySecret,
-			fmt.Sprintf("no AES-CBC key in the backup decrypts %d of the snapshot's %s, such as %s; the API server could not read them",
-				contents.Undecryptable, report.Plural(contents.Secrets(), "Secret"), contents.FirstUndecryptable),
-			"find the key that etcd was encrypted with, or use another backup; with --snapshot, see that the file is this cluster's")
+	if err != nil {
+		if err := s.noteDamage(err); err != nil {
+			s.add(report.SnapshotNotChecked, s.id, "its etcd snapshot could not be read: "+err.Error(), "remove the cause, or "+giveSnapshot)
+		}
+		return nil
 	}
-	method := hypershift.String(s.Cluster.Unstructured, "spec", "secretEncryption", "type")
-	switch {
-	case contents.KMS > 0, method == "kms":
-		s.add(report.EncryptionNotChecked, s.id, "encrypts its Secrets with a KMS, which was not asked", "see that the KMS key exists, and that the restored cluster may use it")
-	case contents.OtherCipher > 0:
-		s.add(report.EncryptionNotChecked, s.id, "its snapshot has "+report.Plural(contents.OtherCipher, "Secret")+" under a cipher that HyperShift does not use",
-			"see that the snapshot is this cluster's")
-	case method == "aescbc" && contents.Decrypted+contents.Undecryptable == 0:
-		s.add(report.EncryptionNotChecked, keySecret, "the snapshot has no encrypted Secret to try this key on", "see that the snapshot is this cluster's")
+	if !s.isRecorded(database) {
+		s.add(report.SnapshotDamaged, s.id, "its etcd snapshot has been replaced: its SHA-256 is not the one that the backup recorded", "use another backup, and find out who writes to the bucket")
+		database.Close()
+		return nil
 	}
+	return &Data{Database: database, source: "snapshot", proof: "hash matches"}
+}
+
+func (s *subject) fetchSnapshot(ctx context.Context) (io.ReadCloser, error) {
+	stored, err := s.backup.source.OpenSnapshot(ctx, s.snapshotURL)
+	if !errors.Is(err, catalog.ErrTarballOnly) {
+		return stored, err
+	}
+	copied, err := s.backup.source.OpenCopiedSnapshot(s.snapshotURL)
+	if errors.Is(err, catalog.ErrTarballOnly) {
+		return nil, errors.New("it is not in the tarball")
+	}
+	return copied, err
+}
+
+// isRecorded is true where the backup recorded no hash.
+func (s *subject) isRecorded(database *snapshot.Database) bool {
+	return s.record == nil || s.record.Snapshot == nil || s.record.Snapshot.SHA256 == database.SHA256
+}
+
+// noteDamage returns any error that is not the data's own fault.
+func (s *subject) noteDamage(err error) error {
+	if !errors.Is(err, snapshot.ErrDamaged) && !errors.Is(err, errEmptyEtcd) {
+		return err
+	}
+	s.add(report.SnapshotDamaged, s.id, "its etcd snapshot is damaged: "+err.Error(), "if this is a copy, fetch it again; else use another backup")
+	return nil
+}
+
+var errEmptyEtcd = errors.New("it is of an empty etcd")
+
+func notEmpty(database *snapshot.Database, err error) (*snapshot.Database, error) {
+	if err == nil && database.Keys == 0 {
+		database.Close()
+		return nil, errEmptyEtcd
+	}
+	return database, err
 }

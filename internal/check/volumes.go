@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -52,7 +53,8 @@ func (s *subject) checkEtcdVolumes(ctx context.Context) (detail string) {
 		volumes = s.backup.volumeRecord(ctx)
 	}
 	var problems []string
-	captured, unknown, method := 0, 0, "CSISnapshot"
+	var captured []catalog.Volume
+	unknown := 0
 	for _, claim := range claims {
 		volume, recorded := volumes.byClaim[types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name}]
 		snapshotted, lost := s.archivedSnapshot(claim)
@@ -65,18 +67,18 @@ func (s *subject) checkEtcdVolumes(ctx context.Context) (detail string) {
 		case recorded && volume.Problem() != "":
 			problems = append(problems, claim.Name+": "+volume.Problem())
 		case recorded:
-			captured, method = captured+1, volume.Method
+			captured = append(captured, volume)
 			if slices.ContainsFunc(volumes.users[volume.Handle()], func(namespace string) bool { return namespace != s.controlPlane }) {
 				s.add(report.EtcdSnapshotShared, claim, "has the same snapshot, "+volume.Handle()+", as another cluster's etcd", anotherBackup)
 			}
 		case snapshotted:
-			captured++
+			captured = append(captured, catalog.Volume{Claim: claim.Name, Method: "CSISnapshot"})
 		default:
 			problems = append(problems, claim.Name+": no snapshot or file-system backup was taken")
 		}
 	}
 
-	members, possible := s.Cluster.EtcdMembers(), captured+unknown
+	members, possible := s.Cluster.EtcdMembers(), len(captured)+unknown
 	if len(claims) < members {
 		problems = append(problems, fmt.Sprintf("the backup has %d of its %s", len(claims), report.Plural(members, "PersistentVolumeClaim")))
 	}
@@ -89,10 +91,33 @@ func (s *subject) checkEtcdVolumes(ctx context.Context) (detail string) {
 		s.add(report.EtcdNotChecked, s.id, "a tarball has etcd's claims, but does not say whether their data was captured", byName)
 	case unknown > 0:
 		s.add(report.EtcdNotChecked, s.id, "Velero's volume info could not be read: "+volumes.err.Error(), "look for etcd's volumes in `velero backup describe --details`")
-	case captured > 0:
-		return fmt.Sprintf("%d of %s captured by %s, in Velero's record", captured, report.Plural(members, "volume"), method)
+	case len(captured) > 0:
+		return fmt.Sprintf("by Velero's record, %d of %s captured by %s", len(captured), report.Plural(members, "volume"), s.checkWhereabouts(captured))
 	}
 	return report.Plural(len(claims), "claim")
+}
+
+// checkWhereabouts says how the volumes were captured, and where their data is.
+func (s *subject) checkWhereabouts(captured []catalog.Volume) string {
+	var ways, local []string
+	for _, volume := range captured {
+		switch mover := volume.ForeignMover(); {
+		case mover != "":
+			ways = append(ways, "data mover "+mover+"; wherever that keeps them")
+		case !volume.InBucket():
+			ways, local = append(ways, volume.Method+"; only in the old cluster's storage"), append(local, volume.Claim)
+		case volume.PodVolume.Handle != "":
+			ways = append(ways, "file-system backup; in the bucket")
+		default:
+			ways = append(ways, "the data mover; in the bucket")
+		}
+	}
+	if len(local) > 0 {
+		s.add(report.EtcdDataNotInBucket, s.id, "has the data of "+report.Some(local)+" not in the bucket, but only as snapshots in the old cluster's storage, and would lose it with that",
+			"unless those snapshots outlive that cluster and the target can read them, back up with the method directSnapshot, or with --snapshot-move-data")
+	}
+	slices.Sort(ways)
+	return strings.Join(slices.Compact(ways), ", and by ")
 }
 
 // archivedSnapshot follows a claim to the CSI snapshot that Velero will fill it

@@ -1,0 +1,173 @@
+package check
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/types"
+
+	etcd "github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/snapshot/snapshottest"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
+)
+
+// secretUnder returns a Secret of the guest, encrypted with the key in a Secret of the backup.
+func (s *saved) secretUnder(keySecret string) etcd.Record {
+	key, err := base64.StdEncoding.DecodeString(hypershift.String(s.Get("Secret", keySecret), "data", "key"))
+	s.must(err)
+	return etcd.Record{Key: etcd.Prefix + "secrets/shop/" + keySecret, Value: etcd.Encrypted(keySecret, key, "k8s\x00")}
+}
+
+// guest returns a member's database that fits the cluster, after the further records.
+func (s *saved) guest(further ...etcd.Record) []byte {
+	records := []etcd.Record{
+		etcd.ClusterVersion(fixture.Version, hypershift.String(s.HostedCluster(), "spec", "clusterID")),
+		etcd.Object("namespaces/shop"), etcd.Object("deployments/shop/web"), s.secretUnder(s.Name + "-etcd-encryption-key"),
+	}
+	for _, machine := range s.All("Machine") {
+		records = append(records, etcd.Node(machine.GetName(), hypershift.String(machine, "spec", "providerID")))
+	}
+	return etcd.Database(s.t, append(records, further...)...)
+}
+
+func (s *saved) deep(data []byte) *report.Report {
+	return s.check(Options{Deep: true, Snapshot: bytes.NewReader(data)})
+}
+
+func TestDeepDescribesTheGuest(t *testing.T) {
+	s := newSaved(t, fixture.Options{})
+	result := s.deep(s.guest())
+	expect(t, result)
+	want := &report.Guest{Source: "file", Revision: 6, EtcdVersion: "3.5.0", Version: fixture.Version, Nodes: 2, Namespaces: 1, Workloads: 1, Secrets: 1}
+	if diff := cmp.Diff(want, result.Clusters[0].Guest); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestDeepHoldsTheNodesAgainstTheMachines(t *testing.T) {
+	s := newSaved(t, fixture.Options{})
+	first := s.All("Machine")[0].GetName()
+	gone, ghost := etcd.Record{Key: etcd.Prefix + "minions/" + first}, etcd.Node("ghost", "aws:///a/i-ghost")
+	expect(t, s.deep(s.guest(gone)), "MachineWithoutNode "+first)
+	expect(t, s.deep(s.guest(ghost)), "NodeWithoutMachine hosted")
+	// The same name on another instance is another Node, but one that has yet to get its ID is not.
+	expect(t, s.deep(s.guest(etcd.Node(first, "aws:///a/i-other"))), "MachineWithoutNode "+first, "NodeWithoutMachine hosted")
+	expect(t, s.deep(s.guest(etcd.Node(first, ""))))
+	expect(t, s.deep(s.guest(gone, etcd.ClusterVersion(fixture.Version, "another"))), "GuestIsAnotherCluster hosted")
+
+	byHand := newSaved(t, fixture.Options{Platform: fixture.None, Pools: []fixture.Pool{}})
+	expect(t, byHand.deep(byHand.guest(ghost)))
+}
+
+func TestDeepTriesTheOldKeyOfARotation(t *testing.T) {
+	s := newSaved(t, fixture.Options{KeyRotation: true})
+	expect(t, s.deep(s.guest(s.secretUnder(fixture.OldKey))))
+	lost := etcd.Record{Key: etcd.Prefix + "secrets/shop/lost", Value: etcd.Encrypted("lost", make([]byte, 32), "k8s\x00")}
+	expect(t, s.deep(s.guest(lost)), "EncryptionKeyWrong hosted-etcd-encryption-key")
+}
+
+func TestDeepOpensTheSnapshotInACopyOfTheFolder(t *testing.T) {
+	s := newSaved(t, fixture.Options{})
+	database := s.guest()
+	good := etcd.Hashed(database)
+	s.record(hypershift.Record{Method: hypershift.DirectSnapshot, SnapshotURL: s.snapshotURL(),
+		Snapshot: &hypershift.Snapshot{Size: int64(len(good)), SHA256: fmt.Sprintf("%x", sha256.Sum256(good))}})
+	_, name, _ := strings.Cut(s.snapshotURL(), "/nightly/")
+	inFolder := func(content []byte) *report.Report {
+		dir := t.TempDir()
+		described, err := json.Marshal(s.backup)
+		s.must(errors.Join(err, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o700)))
+		for name, content := range map[string][]byte{"velero-backup.json": described, "nightly.tar.gz": s.tarball(), name: content} {
+			s.must(os.WriteFile(filepath.Join(dir, name), content, 0o600))
+		}
+		source, err := catalog.Local(dir, nil)
+		s.must(err)
+		result, err := Backup(t.Context(), source, Options{Deep: true, Now: time.Now()})
+		s.must(err)
+		return result
+	}
+	const unasked = "EtcdNotChecked hosted"
+	expect(t, s.check(Options{Deep: true}), unasked, "SnapshotNotChecked hosted")
+	expect(t, inFolder(good), unasked)
+	another := etcd.Hashed(s.guest(etcd.Object("pods/shop/later")))
+	for _, bad := range [][]byte{[]byte("garbage"), database, etcd.Hashed(etcd.Database(t)), another} {
+		expect(t, inFolder(bad), unasked, "SnapshotDamaged hosted")
+	}
+	expect(t, s.deep(database), unasked, "SnapshotDamaged hosted")
+	expect(t, s.deep(another), unasked, "SnapshotNotChecked hosted")
+}
+
+func TestWhereEtcdsVolumesAre(t *testing.T) {
+	const local = "EtcdDataNotInBucket hosted"
+	for where, c := range map[string]struct {
+		change func(*catalog.Volume)
+		want   []string
+	}{
+		"file-system backup; in the bucket": {func(v *catalog.Volume) { v.Method, v.PodVolume.Handle = "PodVolumeBackup", "a" }, nil},
+		"the data mover; in the bucket":     {func(v *catalog.Volume) { v.Moved.Handle, v.Moved.Mover = "a", "velero" }, nil},
+		"data mover acme":                   {func(v *catalog.Volume) { v.Moved.Handle, v.Moved.Mover = "a", "acme" }, nil},
+		"CSISnapshot; only in":              {func(v *catalog.Volume) { v.CSI.Handle = "a" }, []string{local}},
+		"NativeSnapshot; only in":           {func(v *catalog.Volume) { v.Method, v.Native.Handle = "NativeSnapshot", "a" }, []string{local}},
+	} {
+		s := newSaved(t, fixture.Options{})
+		s.volumes[0].Method, s.volumes[0].PodVolume.Handle = "CSISnapshot", ""
+		c.change(&s.volumes[0])
+		result := s.check(Options{})
+		expect(t, result, c.want...)
+		if checks := result.Clusters[0].Checks; !slices.ContainsFunc(checks, func(c report.Check) bool { return strings.Contains(c.Detail, where) }) {
+			t.Errorf("want %q in %+v", where, checks)
+		}
+	}
+}
+
+func TestKeepingDataNeedsOneCluster(t *testing.T) {
+	s := newSaved(t, fixture.Options{})
+	s.add(newSaved(t, fixture.Options{Name: "other"}))
+	source, err := catalog.Local(catalog.Stdin, bytes.NewReader(s.tarball()))
+	s.must(err)
+	if _, err := Backup(t.Context(), source, Options{Deep: true, Keep: (*Data).Close}); err == nil || !strings.Contains(err.Error(), "--hosted-cluster: clusters/hosted, clusters/other") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestDamagedMembersMustLeaveAQuorum(t *testing.T) {
+	for damaged, want := range map[int]report.Code{1: report.EtcdMemberDamaged, 2: report.SnapshotDamaged} {
+		c := newSaved(t, fixture.Options{EtcdMembers: 3})
+		s := &subject{
+			View: &hosted.View{Cluster: hypershift.Cluster{Unstructured: c.HostedCluster()}}, member: &member{controlPlane: c.ControlPlaneNamespace},
+			backup: &backup{volumes: &volumeRecord{byClaim: map[types.NamespacedName]catalog.Volume{}}},
+		}
+		faults := map[ordering.ID]error{}
+		for i, volume := range c.volumes {
+			s.backup.volumes.byClaim[types.NamespacedName{Namespace: volume.Namespace, Name: volume.Claim}] = volume
+			if i < damaged {
+				faults[ordering.ID{Name: volume.Claim}] = errEmptyEtcd
+			}
+		}
+		if s.noteDamagedMembers(faults); len(s.result.Findings) != damaged || s.result.Findings[0].Code != want {
+			t.Errorf("%d of 3 damaged: %+v", damaged, s.result.Findings)
+		}
+	}
+}
+
+func TestAMistypedClusterGetsAHint(t *testing.T) {
+	result := newSaved(t, fixture.Options{}).check(Options{Only: "hotsed"})
+	if len(result.Findings) != 1 || !strings.Contains(result.Findings[0].Remedy, "did you mean clusters/hosted?") {
+		t.Errorf("%+v", result.Findings)
+	}
+}
