@@ -1,0 +1,124 @@
+//go:build e2e
+
+package rehearsal
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/base64"
+	"errors"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/etcdtest"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/guest"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/model"
+)
+
+// The modelled node agent copies nothing and invents its snapshots' IDs. So the
+// test stores the folders of three real members with Velero's own uploader, and
+// puts the real IDs into Velero's record.
+func TestVolumesInARealRepository(t *testing.T) {
+	t.Parallel()
+	hosted := newHosted(t, 3)
+	driver := model.StartSnapshotter(t, cluster.Source(t), hosted.Namespace+".example.com")
+	driver.Adopt(hosted.Objects)
+	cluster.Must(t, hosted.Apply(t.Context(), cluster.Source(t).Client))
+	v := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{Features: []string{"EnableCSI"}, Intercept: driver.Intercept, Flags: []string{model.NoRepositories}})
+	model.StartNodeAgent(t, v)
+	take := func(spec velerov1.BackupSpec) *cluster.Backup {
+		spec.IncludedNamespaces = hosted.Namespaces()
+		return v.Backup(t, &velerov1.Backup{Spec: spec}).Expect(t, velerov1.BackupPhaseCompleted)
+	}
+	local, moved, files := take(velerov1.BackupSpec{}), take(velerov1.BackupSpec{SnapshotMoveData: new(true)}), take(velerov1.BackupSpec{DefaultVolumesToFsBackup: new(true)})
+	bare := newShell(t, "KUBECONFIG="+v.Kubeconfig)
+	sh := bare.with("PATH=" + cluster.KopiaDir(t))
+	deep := func(backup *cluster.Backup) []string { return words("check --deep " + backup.Name) }
+
+	bare.finds(0, words("check "+local.Name), "EtcdDataNotInBucket")
+	sh.says(2, words("rehearse "+local.Name), "nothing to boot", "--snapshot")
+	for _, backup := range []*cluster.Backup{moved, files} {
+		bare.says(0, words("check "+backup.Name), "in the bucket")
+		// There is no repository at all yet, which takes no kopia to see.
+		bare.finds(1, deep(backup), "VolumeDataMissing")
+	}
+
+	junk := t.TempDir()
+	writeFile(t, filepath.Join(junk, "data/member/snap/db"), bytes.Repeat([]byte("junk"), 8192), 0o600)
+	ids := v.UploadVolumes(t, hosted.ControlPlaneNamespace, append(membersOfTwoMoments(t), junk)...)
+	bare.says(0, deep(moved), "SnapshotNotChecked", "kopia is not on PATH", "kopia.io")
+	sh.finds(1, deep(moved), "VolumeDataMissing")
+
+	replaceHandles(t, v, moved, "data-of-data-etcd-0", ids[0], "data-of-data-etcd-1", ids[1], "data-of-data-etcd-2", ids[2])
+	replaceHandles(t, v, files, "files-of-etcd-0", ids[0], "files-of-etcd-1", ids[3], "files-of-etcd-2", ids[2])
+	folder := v.RepositoryFolder(hosted.ControlPlaneNamespace)
+	before := v.Store.List(t, folder)
+	if got := sh.finds(0, deep(moved)).Guest; got.Source == "data-etcd-0" || got.Workloads != 1 || got.Nodes != 2 || got.Version != "4.21.3" || got.EtcdVersion != "3.6.0" {
+		t.Errorf("the guest is %+v", got)
+	}
+	sh.finds(0, deep(files), "EtcdMemberDamaged")
+	sh.says(2, words("rehearse "+moved.Name, etcdFlag(t, etcdtest.V35)), "etcd 3.6 or newer")
+	sh.says(0, words("rehearse "+moved.Name+" "+etcdFlag(t, etcdtest.V36), getting(t, secretPath)...), base64.StdEncoding.EncodeToString([]byte(guest.Password)))
+	if diff := cmp.Diff(before, v.Store.List(t, folder)); diff != "" {
+		t.Errorf("reading changed the repository:\n%s", diff)
+	}
+	t.Run("on Azure", func(t *testing.T) { readFromAzurite(t, v, folder, ids[3]) })
+
+	// The packs whose names start with p hold the files' content.
+	for _, key := range slices.DeleteFunc(before, func(key string) bool { return path.Base(key)[0] != 'p' }) {
+		v.Store.Delete(t, key)
+	}
+	sh.finds(1, deep(moved), "VolumeDataMissing")
+	cluster.Must(t, v.Client.Update(t.Context(), &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Namespace: v.Namespace, Name: "velero-repo-credentials"}, StringData: map[string]string{"repository-password": "another"},
+	}))
+	sh.finds(1, deep(moved), "VolumeRepositoryLocked")
+}
+
+// membersOfTwoMoments returns the volumes of three members. Only the later two
+// have the guest's Deployment.
+func membersOfTwoMoments(t *testing.T) (volumes []string) {
+	const deployment = "/kubernetes.io/deployments/" + guest.Namespace + "/web"
+	etcd := startEtcd(t, newHosted(t, 3), etcdtest.V36)
+	_, err := etcd.Client(t, "etcd-0").Delete(t.Context(), deployment)
+	cluster.Must(t, err)
+	copyOf := func(name string) {
+		// A linearizable read and a snapshot make the member write out all that it has.
+		_, err := etcd.Client(t, name).Get(t.Context(), deployment)
+		cluster.Must(t, err)
+		etcd.Snapshot(t, name)
+		volumes = append(volumes, t.TempDir())
+		// As file-system backup does, this copies the files of a running member.
+		cluster.Must(t, os.CopyFS(filepath.Join(volumes[len(volumes)-1], "data"), os.DirFS(etcd.DataDir(name))))
+	}
+	copyOf("etcd-0")
+	_, err = etcd.Client(t, "etcd-0").Put(t.Context(), deployment, guestData(t)[deployment])
+	cluster.Must(t, err)
+	copyOf("etcd-1")
+	copyOf("etcd-2")
+	return volumes
+}
+
+func replaceHandles(t *testing.T, v *cluster.Velero, backup *cluster.Backup, oldAndNew ...string) {
+	key := backup.Folder() + backup.Name + "-volumeinfo.json.gz"
+	in, err := gzip.NewReader(bytes.NewReader(v.Store.Get(t, key)))
+	cluster.Must(t, err)
+	text, err := io.ReadAll(in)
+	cluster.Must(t, err)
+	var out bytes.Buffer
+	w := gzip.NewWriter(&out)
+	_, err = strings.NewReplacer(oldAndNew...).WriteString(w, string(text))
+	cluster.Must(t, errors.Join(err, w.Close()))
+	v.Store.Put(t, key, out.Bytes())
+}
