@@ -4,7 +4,6 @@ package commands
 
 import (
 	"encoding/base64"
-	"fmt"
 	"net/http"
 	"os"
 	"os/exec"
@@ -18,8 +17,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/snapshot/snapshottest"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/guest"
 )
 
 func TestCheckByName(t *testing.T) {
@@ -123,42 +124,26 @@ func TestCheckOfFilesNeedsNoCluster(t *testing.T) {
 	}
 }
 
-// guest starts what stands for a hosted cluster's own API server: a real
-// kube-apiserver on a real etcd, which encrypts its Secrets with this key.
-func guest(t *testing.T, key string) *cluster.APIServer {
-	config := filepath.Join(t.TempDir(), "encryption.yaml")
-	cluster.Must(t, os.WriteFile(config, fmt.Appendf(nil, `{"apiVersion": "apiserver.config.k8s.io/v1", "kind": "EncryptionConfiguration",
-		"resources": [{"resources": ["secrets"], "providers": [{"aescbc": {"keys": [{"name": "key-1", "secret": %q}]}}, {"identity": {}}]}]}`, key), 0o600))
-	api := cluster.StartAPIServer(t, cluster.APIOptions{NoHyperShift: true, Flags: []string{"--encryption-provider-config=" + config, "--etcd-prefix=kubernetes.io"}})
-	api.CreateNamespace(t, "shop")
-	for i := range 4 {
-		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: fmt.Sprint("db-", i)}, StringData: map[string]string{"password": "hunter2"}}
-		api.Create(t, secret)
-		if i == 0 {
-			cluster.Must(t, api.Client.Delete(t.Context(), secret))
-		}
-	}
-	return api
-}
-
 func TestCheckDeepOnTheSnapshotOfARealEtcd(t *testing.T) {
 	t.Parallel()
 	v := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{})
 	sh := on(t, v.Kubeconfig)
 	hosted := create(t, v.APIServer, fixture.Options{})
 	keySecret := hosted.Get("Secret", hosted.Name+"-etcd-encryption-key")
-	right, _, _ := unstructured.NestedString(keySecret.Object, "data", "key")
-	api := guest(t, right)
+	api := guest.Start(t, hosted)
+	deleted := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: guest.Namespace, Name: "deleted"}}
+	api.Create(t, deleted)
+	cluster.Must(t, api.Client.Delete(t.Context(), deleted))
 	snapshot := api.EtcdSnapshot(t)
 	backup, stored := backUpWithSnapshot(t, v, hosted, snapshot)
 	deep := words("check --deep " + backup.Name)
 
 	sh.finds(0, deep)
-	sh.says(0, deep, "hash matches", "3 of 3 encrypted Secrets decrypted")
+	sh.says(0, deep, "hash matches", "1 of 1 encrypted Secret decrypted", "OpenShift "+fixture.Version+", 2 Nodes")
 	file := filepath.Join(t.TempDir(), "snapshot.db")
 	cluster.Must(t, os.WriteFile(file, snapshot, 0o600))
 	offline := shell{t: t, stdin: backup.Tarball(t)}
-	offline.says(0, words("check - --snapshot "+file), "3 of 3 encrypted Secrets decrypted")
+	offline.says(0, words("check - --snapshot "+file), "1 of 1 encrypted Secret decrypted")
 	offline.finds(0, words("check - --deep"), "BackupNotChecked", "EtcdNotChecked", "SnapshotNotChecked")
 	offline.says(2, words("check "+file), "is an etcd snapshot")
 
@@ -177,7 +162,8 @@ func TestCheckDeepOnTheSnapshotOfARealEtcd(t *testing.T) {
 		}
 		return true
 	})
-	shell{t: t, env: sh.env, stdin: cluster.Source(t).EtcdSnapshot(t)}.finds(0, words("check --snapshot - "+rekeyed.Name), "EncryptionNotChecked")
+	underKMS := snapshottest.Database(t, snapshottest.Record{Key: snapshottest.Prefix + "secrets/shop/a", Value: []byte("k8s:enc:kms:v2:aws:modelled")})
+	shell{t: t, env: sh.env, stdin: snapshottest.Hashed(underKMS)}.finds(0, words("check --snapshot - "+rekeyed.Name), "EncryptionNotChecked", "MachineWithoutNode")
 
 	snapshot[len(snapshot)/2] ^= 1
 	v.Store.Put(t, stored, snapshot)
