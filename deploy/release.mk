@@ -5,6 +5,8 @@ comma := ,
 binaries = $(addprefix dist/velero-plugin-for-hypershift_,$(subst /,_,$(subst $(comma), ,$(or $(PLATFORMS),$(1)))))
 image_binaries = $(call binaries,linux/amd64 linux/arm64)
 release_binaries = $(call binaries,linux/amd64 linux/arm64 darwin/amd64 darwin/arm64)
+# The same files under the name that people type.
+short_binaries = $(subst dist/velero-plugin-for-hypershift_,dist/hcpdr_,$(release_binaries))
 sha256sum = $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
 mkimage = go run -C deploy/mkimage -trimpath . -image='$(IMAGE)' -push='$(or $(PUSH),false)'
 
@@ -14,8 +16,11 @@ image: image-options $(image_binaries) ## Build the image in dist/image; PUSH=1 
 	rm -rf dist/image
 	$(mkimage) -version='$(VERSION)' -license=../../LICENSE -layout=../../dist/image $(addprefix ../../,$(image_binaries))
 
-release: $(release_binaries) ## Build reproducible Linux and macOS binaries, with checksums, in dist/
-	cd dist && $(sha256sum) $(notdir $(release_binaries)) > SHA256SUMS
+release: $(release_binaries) $(short_binaries) ## Build reproducible Linux and macOS binaries, also named hcpdr, with checksums, in dist/
+	cd dist && $(sha256sum) $(notdir $^) > SHA256SUMS
+
+dist/hcpdr_%: dist/velero-plugin-for-hypershift_%
+	cp $< $@
 
 # A typing mistake is reported before the minutes of compiling.
 image-options:

@@ -29,6 +29,10 @@ func TestReleaseIsTheSameFromAnyFolder(t *testing.T) {
 		if got := output(t, command(t, "/", filepath.Join(dir, "dist", name), "version")); got != version+"\n" {
 			t.Errorf("the version is %q", got)
 		}
+		short := filepath.Join(dir, "dist", strings.Replace(name, program, "hcpdr", 1))
+		if help := output(t, command(t, "/", short, "restore", "--help")); !strings.Contains(help, "hcpdr restore --all") {
+			t.Errorf("the help of %s is\n%s", short, help)
+		}
 	}
 	if !bytes.Equal(builds[0], builds[1]) {
 		t.Error("the two builds differ")
@@ -38,18 +42,23 @@ func TestReleaseIsTheSameFromAnyFolder(t *testing.T) {
 func TestReleaseOfAStandInHasFourPlatformsAndTheirChecksums(t *testing.T) {
 	dir := standIn(t)
 	output(t, command(t, dir, "make", "release"))
-	var want string
+	var want, short string
 	for _, platform := range [][2]string{{"linux", "amd64"}, {"linux", "arm64"}, {"darwin", "amd64"}, {"darwin", "arm64"}} {
 		name := program + "_" + platform[0] + "_" + platform[1]
 		want += fmt.Sprintf("%x  %s\n", sha256.Sum256(read(t, dir, "dist", name)), name)
+		twin := strings.Replace(name, program, "hcpdr", 1)
+		short += fmt.Sprintf("%x  %s\n", sha256.Sum256(read(t, dir, "dist", name)), twin)
+		if !bytes.Equal(read(t, dir, "dist", twin), read(t, dir, "dist", name)) {
+			t.Errorf("%s is not %s", twin, name)
+		}
 		info, err := buildinfo.ReadFile(filepath.Join(dir, "dist", name))
 		cluster.Must(t, err)
 		if text := info.String(); !strings.Contains(text, "GOOS="+platform[0]) || !strings.Contains(text, "GOARCH="+platform[1]) {
 			t.Errorf("%s was built as\n%s", name, text)
 		}
 	}
-	if got := string(read(t, dir, "dist", "SHA256SUMS")); got != want {
-		t.Errorf("SHA256SUMS is\n%swant\n%s", got, want)
+	if got := string(read(t, dir, "dist", "SHA256SUMS")); got != want+short {
+		t.Errorf("SHA256SUMS is\n%swant\n%s", got, want+short)
 	}
 }
 
