@@ -98,13 +98,17 @@ func (f *Fence) Pause(ctx context.Context) error {
 	if err := f.Note(ctx, func(*Mark) {}); err != nil {
 		return err
 	}
+	changes := 0
 	return f.until(ctx, func(ctx context.Context) (string, error) {
 		cluster, m, err := f.Read(ctx)
 		if err != nil {
 			return "", err
 		}
 		if changed, err := f.place(ctx, f.pauses(cluster)); changed || err != nil {
-			return "the pause to hold (GitOps must not undo it)", err
+			if changes++; changes > 3 {
+				return "the pause to hold; something, such as GitOps, keeps undoing it", err
+			}
+			return "the pause to hold", err
 		}
 		planes, err := f.Client.All(ctx, hypershift.HostedControlPlanes, cluster.ControlPlane())
 		for _, obj := range append(planes, cluster.Unstructured) {
@@ -127,9 +131,11 @@ func (f *Fence) Stop(ctx context.Context) error {
 		return err
 	}
 	return f.Note(ctx, func(m *Mark) {
-		if ran || m.Stopped.IsZero() {
-			// Rounded up, so that no backup of the running cluster has this time.
-			m.Stopped = now().Add(time.Second)
+		switch at := now(); {
+		case m.Stopped.IsZero(), ran && at.After(m.Stopped):
+			m.Stopped = at
+		case ran: // a changed time is how a move learns that the writers ran again
+			m.Stopped = m.Stopped.Add(time.Second)
 		}
 	})
 }

@@ -102,6 +102,9 @@ func (r *Run) Handle(ctx context.Context, it *Item) error {
 }
 
 func (r *Run) decideOn(ctx context.Context, it *Item) error {
+	if r.keepToListedObjects(it) {
+		return nil
+	}
 	controlPlane, err := r.controlPlaneOf(ctx, it)
 	if err != nil {
 		return err

@@ -1,0 +1,95 @@
+package cli
+
+import (
+	"context"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/recovery"
+)
+
+func init() { commands = append(commands, newRestore, newMove, newFence, newUnfence) }
+
+const recoveryHelp = `It shows its plan and asks. Without a terminal it changes nothing unless you give
+--yes. It can be interrupted at any point, and goes on when run again.
+
+` + kubectlHelp + `
+
+Exit codes: 0 for done, 1 for findings that are errors, 2 for could not run.`
+
+// job is the work of a command that plans, asks and acts.
+type job interface {
+	Plan(context.Context) (*recovery.Result, error)
+	Run(context.Context, *recovery.Result)
+}
+
+// planned holds what restore, move, fence and unfence share.
+type planned struct {
+	connection
+	consent consent
+	output  format
+	timeout time.Duration
+}
+
+func (p *planned) bind(cmd *cobra.Command, timeout time.Duration, formats ...string) {
+	cmd.Flags().DurationVar(&p.timeout, "timeout", timeout, "how long to wait, after the plan")
+	p.consent.bind(cmd)
+	p.output.bind(cmd, formats...)
+	p.connection.bind(cmd, "the HostedCluster's namespace, if only its NAME is given")
+}
+
+func (p *planned) validate(cmd *cobra.Command) error {
+	if p.timeout <= 0 {
+		return usageError(cmd, "--timeout must be more than zero")
+	}
+	return nil
+}
+
+func (p *planned) oneCluster(cmd *cobra.Command, args []string) error {
+	if len(args) != 1 {
+		return usageError(cmd, "give one hosted cluster, as NAMESPACE/NAME")
+	}
+	return p.validate(cmd)
+}
+
+// carryOut shows the plan, asks the question about it, and runs it. A program
+// that reads standard output gets one document: the outcome, or else the plan.
+func (p *planned) carryOut(cmd *cobra.Command, work job, question func(*recovery.Result) string) error {
+	result, err := work.Plan(cmd.Context())
+	if err != nil {
+		return err
+	}
+	if err := drawPage(p.output.planWriter(cmd), result.DrawPlan); err != nil {
+		return err
+	}
+	run := len(result.Pending()) > 0
+	if run {
+		if run, err = p.consent.confirm(cmd, question(result)); err != nil {
+			return err
+		}
+	}
+	if run {
+		ctx, cancel := context.WithTimeout(cmd.Context(), p.timeout)
+		defer cancel()
+		work.Run(ctx, result)
+	}
+	switch {
+	case p.output.name == "yaml":
+		err = result.WriteRestores(cmd.OutOrStdout())
+	case run || p.output.name == "json":
+		err = p.output.show(cmd.OutOrStdout(), result, result.DrawOutcome)
+	}
+	if err == nil && !result.OK {
+		return errFindings
+	}
+	return err
+}
+
+// about asks a question about the one cluster of a plan.
+func about(before, after string) func(*recovery.Result) string {
+	return func(plan *recovery.Result) string {
+		c := plan.Pending()[0]
+		return before + " " + c.Namespace + "/" + c.Name + after + "?"
+	}
+}

@@ -1,0 +1,147 @@
+package recovery
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
+)
+
+const (
+	planPause = "Pause the HostedCluster, its NodePools and Cluster API, and make a deletion hang rather than destroy machines or cloud resources."
+	planStop  = "Stop every workload of the control plane but etcd. The cluster's API goes down; its nodes and their Pods run on."
+	planEtcd  = "Stop etcd. Its volumes stay."
+)
+
+func newFence(c *kube.Client, cluster *Cluster, purpose fence.Purpose, pace Pace) *fence.Fence {
+	return &fence.Fence{Client: c, Cluster: cluster.key(), For: purpose, Poll: pace.Poll, Progress: pace.teller("")}
+}
+
+func names(ids []ordering.ID) []string {
+	all := make([]string, len(ids))
+	for i, id := range ids {
+		all[i] = report.Clean(id.String())
+	}
+	return all
+}
+
+// refuseInRollback keeps a command from starting an etcd that is half replaced.
+func (c *Cluster) refuseInRollback(m *fence.Mark) {
+	if m != nil && m.For == fence.Rollback {
+		c.add(report.OtherWorkUnderWay, "is in the middle of a rollback", "finish it with "+c.command("rollback", "")+", or add --undo")
+	}
+}
+
+// Fencer is the command fence.
+type Fencer struct {
+	Pace
+	Client  *kube.Client
+	Cluster ordering.ID
+	// KeepEtcd leaves etcd running, so that a backup can take its snapshot.
+	KeepEtcd bool
+}
+
+// Plan says what Run would stop.
+func (f *Fencer) Plan(ctx context.Context) (*Result, error) {
+	c := newCluster(f.Cluster)
+	stop := newFence(f.Client, c, fence.Manual, f.Pace)
+	_, mark, err := stop.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	c.refuseInRollback(mark)
+	held, err := hold.Find(ctx, f.Client, c.controlPlane())
+	if err != nil {
+		return nil, err
+	}
+	creating, err := held.Creating(ctx, f.Client, hold.Owner{})
+	if err != nil {
+		return nil, err
+	}
+	if creating != nil {
+		c.add(report.OtherWorkUnderWay, "is still being created by Restore "+creating.Name+", so a fence would miss what comes later", "wait until that Restore has left the phase InProgress")
+	}
+	all, _, err := stop.Objects(ctx)
+	if err != nil {
+		return nil, err
+	}
+	c.Objects, c.Plan = names(all), []string{planPause, planStop}
+	if !f.KeepEtcd {
+		c.Plan = append(c.Plan, planEtcd)
+	}
+	c.Plan = append(c.Plan, fmt.Sprintf("Note the earlier values on the %s, for %s.", report.Plural(len(all), "object"), c.command("unfence", "")))
+	c.Conclude(Planned, Refused)
+	return newResult(nil, c), nil
+}
+
+// Run carries out the plan, and puts the outcome in it.
+func (f *Fencer) Run(ctx context.Context, plan *Result) {
+	for _, c := range plan.Pending() {
+		stop := newFence(f.Client, c, fence.Manual, f.Pace)
+		stage := stop.StopEtcd
+		if f.KeepEtcd {
+			stage = stop.Stop
+		}
+		if err := stage(ctx); err != nil {
+			c.fail(ctx, "being fenced, so it may still run", err)
+		}
+		c.Conclude(Fenced, Failed)
+	}
+	plan.conclude()
+}
+
+// Unfencer is the command unfence.
+type Unfencer struct {
+	Pace
+	Client  *kube.Client
+	Cluster ordering.ID
+	// TargetIsDown vouches that the copy that a move made cannot run.
+	TargetIsDown bool
+}
+
+// Plan says what Run would start.
+func (u *Unfencer) Plan(ctx context.Context) (*Result, error) {
+	c := newCluster(u.Cluster)
+	stop := newFence(u.Client, c, fence.Manual, u.Pace)
+	cluster, mark, err := stop.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	_, marked, err := stop.Objects(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if len(marked) == 0 {
+		c.Conclude(Unfenced, Refused)
+		return newResult(nil, c), nil
+	}
+	c.refuseInRollback(mark)
+	if cluster.GetDeletionTimestamp() != nil {
+		c.add(report.OtherWorkUnderWay, "is being deleted, and only the fence keeps that from destroying its machines",
+			"restore it on another management cluster, and remove this copy as docs/recovery.md describes")
+	}
+	if mark != nil && mark.Move.HandedOver && !u.TargetIsDown {
+		c.add(report.TargetMayRun, "was handed over to "+mark.Move.TargetName+", and two control planes would fight over the nodes",
+			"run "+c.command("fence", "")+" there, and then give --target-is-down here. That loses every write that the target has served; to keep them, move the cluster back")
+	}
+	c.Objects = names(marked)
+	c.Plan = []string{"Start etcd, and then the other workloads, with the replicas that they had.", "Put back the pauses, annotations and finalizers that were there."}
+	c.ManualSteps = []string{"First see that no other copy of this cluster runs, and that DNS leads here.", "Afterwards run " + c.command("verify", "--wait") + "."}
+	c.Conclude(Planned, Refused)
+	return newResult(nil, c), nil
+}
+
+// Run carries out the plan, and puts the outcome in it.
+func (u *Unfencer) Run(ctx context.Context, plan *Result) {
+	for _, c := range plan.Pending() {
+		if err := newFence(u.Client, c, fence.Manual, u.Pace).Lift(ctx); err != nil {
+			c.fail(ctx, "being unfenced", err)
+		}
+		c.Conclude(Unfenced, Failed)
+	}
+	plan.conclude()
+}

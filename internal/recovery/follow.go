@@ -1,0 +1,202 @@
+package recovery
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/autorepair"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+)
+
+var errRestoreDeleted = errors.New("it was deleted")
+
+// Run creates the plan's Restores, follows each on its own, and puts the
+// outcomes in the plan. Velero restores one cluster's objects at a time, but
+// takes the next while the last waits for its volumes or its nodes.
+func (r *Restorer) Run(ctx context.Context, plan *Result) {
+	list := &restoreList{site: r.Site, maxAge: r.interval()}
+	var following sync.WaitGroup
+	for _, c := range plan.Pending() {
+		// The plan's findings have been shown, and were about the backup.
+		c.Checks, c.Findings = nil, nil
+		if !c.takenUp {
+			// Another run may just have created it, under the same name.
+			if err := r.Client.Create(ctx, c.restore); client.IgnoreAlreadyExists(err) != nil {
+				c.fail(ctx, "creating its Restore", err)
+				c.Conclude(Failed, Failed)
+				continue
+			}
+		}
+		f := &follower{Restorer: r, Cluster: c, list: list, tell: r.teller(c.key().String() + ": "), created: time.Now()}
+		following.Go(func() { f.follow(ctx) })
+	}
+	following.Wait()
+	plan.conclude()
+}
+
+// restoreList lets a fleet's followers share one request for each poll.
+type restoreList struct {
+	site   Site
+	maxAge time.Duration
+
+	mu    sync.Mutex
+	read  time.Time
+	items []velerov1.Restore
+}
+
+// get returns a Restore that existed at the given time.
+func (l *restoreList) get(ctx context.Context, key client.ObjectKey, existed time.Time) (*velerov1.Restore, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if asked := time.Now(); asked.Sub(l.read) >= l.maxAge/2 || l.read.Before(existed) {
+		items, err := l.site.listRestores(ctx)
+		if err != nil {
+			return nil, err
+		}
+		l.read, l.items = asked, items
+	}
+	for i := range l.items {
+		if client.ObjectKeyFromObject(&l.items[i]) == key {
+			return &l.items[i], nil
+		}
+	}
+	return nil, errRestoreDeleted
+}
+
+// follower follows one cluster's Restore.
+type follower struct {
+	*Restorer
+	*Cluster
+	list    *restoreList
+	tell    func(string)
+	created time.Time
+	// released says that the cluster was seen with no hold on it.
+	released bool
+}
+
+func (f *follower) follow(ctx context.Context) {
+	err := f.until(ctx, f.tell, f.look)
+	if err != nil {
+		f.fail(ctx, "following Restore "+f.restore.Name, err)
+	}
+	if hasErrors(f.restore) {
+		f.explainFailure(ctx)
+	}
+	switch {
+	case !f.released:
+		if !f.hasErrors() {
+			f.add(report.RestoreFailed, "is missing or still held, although Restore "+f.restore.Name+" is "+string(f.restore.Status.Phase),
+				"see that this Velero has the plugin, and read `velero restore logs "+f.restore.Name+"`")
+		}
+		f.Conclude(Failed, Failed)
+	case f.NoWait:
+		f.Conclude(Released, Failed)
+	default:
+		f.verify(ctx)
+	}
+	f.tell(string(f.Verdict))
+}
+
+func hasErrors(restore *velerov1.Restore) bool {
+	return restore.Status.Errors > 0 || hasEnded(restore) && restore.Status.Phase != velerov1.RestorePhaseCompleted
+}
+
+// look is one poll. It reports whether there is nothing more to wait for.
+func (f *follower) look(ctx context.Context) (bool, error) {
+	restore, err := f.list.get(ctx, client.ObjectKeyFromObject(f.restore), f.created)
+	if err != nil {
+		return errors.Is(err, errRestoreDeleted), err
+	}
+	f.restore = restore
+	switch restore.Status.Phase {
+	case "", velerov1.RestorePhaseNew:
+		f.tell("waiting for Velero to begin")
+		return false, nil
+	case velerov1.RestorePhaseInProgress:
+		f.tell("restoring objects")
+		return false, nil
+	}
+	live, err := f.Client.Find(ctx, f.id())
+	if live == nil {
+		return err == nil && hasEnded(restore), err
+	}
+	cluster := hypershift.Cluster{Unstructured: live}
+	if err := f.lookAtAddresses(ctx, cluster); err != nil {
+		return false, err
+	}
+	if !f.released {
+		held, err := hold.Find(ctx, f.Client, f.controlPlane())
+		if err != nil {
+			return false, err
+		}
+		if f.released = len(held) == 0; f.released {
+			f.tell("objects are in, and released")
+		}
+	}
+	_, filling := live.GetAnnotations()[hypershift.FillAnnotation]
+	switch {
+	// Velero counts a release's errors only after the release.
+	case hasEnded(restore), f.released && f.NoWait:
+		return true, nil
+	case filling:
+		f.tell("objects are in; filling etcd's members")
+	case !f.released:
+		f.tell("objects are in; waiting for the release")
+	default:
+		nodes, err := autorepair.Look(ctx, f.Client, f.controlPlane(), time.Now())
+		if err == nil && !nodes.Done() {
+			f.tell("waiting for nodes: " + nodes.String())
+		}
+		return false, err
+	}
+	return false, nil
+}
+
+// lookAtAddresses tells each DNS record once, as soon as its address exists.
+func (f *follower) lookAtAddresses(ctx context.Context, cluster hypershift.Cluster) error {
+	if f.Pool != "" || f.DNS != nil && !slices.ContainsFunc(f.DNS, func(r DNSRecord) bool { return !r.known() }) {
+		return nil
+	}
+	now, err := readRecords(ctx, f.Client, cluster)
+	if err != nil {
+		return err
+	}
+	for _, record := range now {
+		if record.known() && !slices.Contains(f.DNS, record) {
+			f.teller(f.key().String() + ": ")("set DNS: " + record.String())
+		}
+	}
+	f.DNS = append([]DNSRecord{}, now...)
+	return nil
+}
+
+func (f *follower) explainFailure(ctx context.Context) {
+	ctx, cancel := lastWords(ctx)
+	defer cancel()
+	// Whatever cannot be downloaded, the remedy's command may still show.
+	messages, _ := f.Velero.RestoreErrors(ctx, f.restore)
+	if len(messages) == 0 {
+		messages = []string{"is " + string(f.restore.Status.Phase)}
+	}
+	remedy := "read `velero restore describe " + f.restore.Name + " --details`"
+	if !f.released {
+		remedy += ", fix the cause, and run the same command again. Do not delete the cluster: that can destroy its machines"
+	}
+	for _, message := range messages {
+		f.Findings.Add(report.RestoreFailed, fmt.Sprintf("Restore %s/%s", f.restore.Namespace, f.restore.Name), message, remedy)
+	}
+}
+
+// lastWords returns a context for saying what happened, even after the time is up.
+func lastWords(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), 2*time.Minute)
+}

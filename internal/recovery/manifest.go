@@ -1,0 +1,94 @@
+package recovery
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	"github.com/vmware-tanzu/velero/pkg/label"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+)
+
+// The keys by which the command finds its own Restores again.
+const (
+	// restoreOfLabel is the cluster's control-plane namespace.
+	restoreOfLabel = hypershift.Prefix + "restore-of"
+	// poolAnnotation names the NodePool, if the Restore is for one.
+	poolAnnotation = hypershift.Prefix + "node-pool"
+)
+
+// objectName returns a valid name, short enough for the labels that Velero
+// copies it to, that depends on nothing but its arguments.
+func objectName(readable string, n int, distinct ...string) string {
+	readable = strings.TrimRight(fmt.Sprintf("%.45s", strings.ReplaceAll(readable, ".", "-")), "-")
+	sum := sha256.Sum256([]byte(strings.Join(distinct, "\n")))
+	return fmt.Sprintf("%s-%x-%d", readable, sum[:3], n)
+}
+
+// newRestore returns the Restore of one cluster. Two runs at once choose one
+// name, so only one of them creates it. The name differs between management
+// clusters, which keep their Restores' files in one bucket.
+func (p *planner) newRestore(c *Cluster, backup *velerov1.Backup, namespaces []string) *velerov1.Restore {
+	name := ""
+	for n := 1; name == "" || slices.ContainsFunc(p.restores, func(r velerov1.Restore) bool { return r.Name == name }); n++ {
+		name = objectName(c.Name, n, p.here, c.Namespace, c.Name, backup.Name)
+	}
+	return &velerov1.Restore{
+		TypeMeta: metav1.TypeMeta{APIVersion: velerov1.SchemeGroupVersion.String(), Kind: "Restore"},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: backup.Namespace, Name: name,
+			Labels:      map[string]string{restoreOfLabel: label.GetValidName(c.controlPlane())},
+			Annotations: map[string]string{hypershift.ClustersAnnotation: c.key().String()},
+		},
+		Spec: velerov1.RestoreSpec{BackupName: backup.Name, IncludedNamespaces: namespaces, PreserveNodePorts: new(true)},
+	}
+}
+
+// lastRestore returns the command's newest Restore of a cluster, or of one of
+// its pools, or nil.
+func (p *planner) lastRestore(c *Cluster, pool string) *velerov1.Restore {
+	var last *velerov1.Restore
+	for i := range p.restores {
+		r := &p.restores[i]
+		ours := r.Annotations[hypershift.ClustersAnnotation] == c.key().String() && r.Annotations[poolAnnotation] == pool
+		// Creation times are whole seconds; of two in one second, the later has the higher number.
+		if ours && r.DeletionTimestamp == nil && (last == nil || !r.CreationTimestamp.Before(&last.CreationTimestamp)) {
+			last = r
+		}
+	}
+	return last
+}
+
+func hasEnded(restore *velerov1.Restore) bool {
+	return slices.Contains([]velerov1.RestorePhase{
+		velerov1.RestorePhaseCompleted, velerov1.RestorePhasePartiallyFailed, velerov1.RestorePhaseFailed, velerov1.RestorePhaseFailedValidation,
+	}, restore.Status.Phase)
+}
+
+// WriteRestores writes, as YAML documents, the Restores that Run would create.
+func (r *Result) WriteRestores(out io.Writer) error {
+	for _, c := range r.Pending() {
+		if c.takenUp {
+			continue
+		}
+		// The Restore's own type would print an empty status, over which GitOps and Velero would fight.
+		text, err := yaml.Marshal(struct {
+			metav1.TypeMeta `json:",inline"`
+			Metadata        metav1.ObjectMeta    `json:"metadata"`
+			Spec            velerov1.RestoreSpec `json:"spec"`
+		}{c.restore.TypeMeta, c.restore.ObjectMeta, c.restore.Spec})
+		if err == nil {
+			_, err = fmt.Fprintf(out, "---\n%s", text)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

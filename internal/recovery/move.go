@@ -1,0 +1,232 @@
+package recovery
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
+)
+
+// Side is one of the two management clusters of a move.
+type Side string
+
+// The sides.
+const (
+	Source Side = "source"
+	Target Side = "target"
+)
+
+// Moved is how far a move has come.
+type Moved struct {
+	// MayRun is the only side on which the control plane may be started.
+	MayRun Side `json:"mayRun"`
+	// WayBack is set unless the move has ended well.
+	WayBack []string `json:"wayBack,omitempty"`
+	// DowntimeSeconds runs from the fence until the target's control plane was
+	// available. The nodes rejoin once DNS has followed.
+	DowntimeSeconds int64 `json:"downtimeSeconds,omitempty"`
+}
+
+// Mover is the command move.
+type Mover struct {
+	Pace
+	Source, Target Site
+	// TargetName is what the user calls the target.
+	TargetName string
+	Cluster    ordering.ID
+	// Method and Location are the final backup's. Plan chooses those that are unset.
+	Method   hypershift.Method
+	Location string
+
+	cluster  hypershift.Cluster
+	targetID string
+	location *velerov1.BackupStorageLocation
+	// targetVelero is the namespace of the Velero that sees location.
+	targetVelero string
+}
+
+// errRefused ends a stage that has put its reasons in the findings.
+var errRefused = errors.New("refused")
+
+// Plan checks both sides, and says what Run would do. It changes nothing.
+func (m *Mover) Plan(ctx context.Context) (*Result, error) {
+	c := newCluster(m.Cluster)
+	cluster, mark, err := newFence(m.Source.Client, c, fence.Move, m.Pace).Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	m.cluster = cluster
+	if err := m.check(ctx, c, mark); err != nil {
+		return nil, err
+	}
+	c.Conclude(Planned, Refused)
+	if c.Verdict == Refused {
+		if mark != nil {
+			c.Move = m.standing(c, mark.Move.HandedOver)
+		}
+		return newResult(nil, c), nil
+	}
+	const restore = "Keep the source's copy fenced. Restore the final backup on %s, keep auto-repair off until the nodes are back, and verify."
+	c.Plan = []string{fmt.Sprintf(restore, m.TargetName)}
+	if mark == nil || !mark.Move.HandedOver {
+		backUp := fmt.Sprintf("Take a final backup to storage location %s/%s, with the etcd method %s, and check it.", m.location.Namespace, m.location.Name, m.Method)
+		c.Plan = append([]string{planPause, planStop, backUp, planEtcd}, c.Plan...)
+	}
+	c.ManualSteps = append(manualSteps(cluster, true),
+		"Give the cluster a Schedule on the target, and take it out of the source's.",
+		"Remove the fenced copy from the source as docs/recovery.md describes. A plain delete can destroy the machines that the target now uses.")
+	return newResult(nil, c), nil
+}
+
+// Run carries out the plan, and puts the outcome in it.
+func (m *Mover) Run(ctx context.Context, plan *Result) {
+	for _, c := range plan.Pending() {
+		c.Checks, c.Findings = nil, nil
+		run := &moveRun{Mover: m, c: c, fence: newFence(m.Source.Client, c, fence.Move, m.Pace), tell: m.teller("")}
+		run.all(ctx)
+	}
+	plan.conclude()
+}
+
+// moveRun is one go at a move. The source's mark says which stages are done.
+type moveRun struct {
+	*Mover
+	c     *Cluster
+	fence *fence.Fence
+	tell  func(string)
+	mark  *fence.Mark
+}
+
+func (r *moveRun) all(ctx context.Context) {
+	restorer := &Restorer{Site: r.Target, Pace: r.Pace, Names: []string{r.c.key().String()}, SourceIsDown: true}
+	var restore *Result
+	for _, stage := range []struct {
+		name string
+		run  func(context.Context) error
+	}{
+		{"fencing the source", r.stopWriters},
+		{"taking the final backup", r.backUp},
+		{"stopping the source's etcd", r.fence.StopEtcd},
+		{"waiting for the target to find the final backup", r.awaitSync},
+		{"checking the final backup on the target", func(ctx context.Context) (err error) {
+			restorer.Backup = r.mark.Move.Backup
+			restore, err = r.planRestore(ctx, restorer)
+			return err
+		}},
+		{"handing the cluster over", r.handOver},
+	} {
+		r.tell(stage.name)
+		if err := stage.run(ctx); err != nil {
+			if !errors.Is(err, errRefused) {
+				r.c.fail(ctx, stage.name, err)
+			}
+			r.c.Conclude(Failed, Failed)
+			r.c.Move = r.standing(r.c, r.mayBeHandedOver(ctx))
+			return
+		}
+	}
+	restorer.Run(ctx, restore)
+	outcome := restore.Clusters[0]
+	r.c.Cluster, r.c.Restore, r.c.DNS = outcome.Cluster, outcome.Restore, outcome.DNS
+	r.c.Move = r.standing(r.c, true)
+	if r.c.Verdict == report.Healthy {
+		r.c.Move.WayBack = nil
+	}
+	r.c.Move.DowntimeSeconds = r.downtime(ctx)
+}
+
+// note changes the source's mark, and reads it back.
+func (r *moveRun) note(ctx context.Context, change func(*fence.Mark)) error {
+	return r.fence.Note(ctx, func(m *fence.Mark) {
+		change(m)
+		r.mark = m
+	})
+}
+
+func (r *moveRun) stopWriters(ctx context.Context) error {
+	err := r.note(ctx, func(m *fence.Mark) {
+		m.For, m.Move.Target, m.Move.TargetName = fence.Move, r.targetID, r.TargetName
+	})
+	if err == nil {
+		err = r.fence.Stop(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	return r.note(ctx, func(*fence.Mark) {})
+}
+
+func (r *moveRun) planRestore(ctx context.Context, restorer *Restorer) (*Result, error) {
+	plan, err := restorer.Plan(ctx)
+	if err != nil || plan.OK && len(plan.Pending()) == 1 {
+		return plan, err
+	}
+	r.c.Findings = append(r.c.Findings, plan.Findings...)
+	for _, c := range plan.Clusters {
+		r.c.Findings = append(r.c.Findings, c.Findings...)
+	}
+	return nil, errRefused
+}
+
+// handOver is the last look at the source. From its note on, unfence asks for
+// the word that the target is down.
+func (r *moveRun) handOver(ctx context.Context) error {
+	stopped := r.mark.Stopped
+	if err := r.fence.StopEtcd(ctx); err != nil {
+		return err
+	}
+	var startedAgain error
+	err := r.note(ctx, func(m *fence.Mark) {
+		if m.Move.HandedOver = m.Move.HandedOver || m.Stopped.Equal(stopped); !m.Move.HandedOver {
+			startedAgain = errors.New("something started the source's control plane after the final backup; keep GitOps off the cluster")
+		}
+	})
+	return errors.Join(startedAgain, err)
+}
+
+// mayBeHandedOver asks the source, as a write whose answer was lost may have
+// taken effect. A source that does not answer leaves what was last seen.
+func (r *moveRun) mayBeHandedOver(ctx context.Context) bool {
+	ctx, cancel := lastWords(ctx)
+	defer cancel()
+	if _, mark, err := r.fence.Read(ctx); err == nil {
+		return mark != nil && mark.Move.HandedOver
+	}
+	return r.mark != nil && r.mark.Move.HandedOver
+}
+
+func (m *Mover) standing(c *Cluster, handedOver bool) *Moved {
+	if !handedOver {
+		return &Moved{MayRun: Source, WayBack: []string{"On the source, run " + c.command("unfence", "") + ". Nothing was restored on the target, and no write is lost."}}
+	}
+	return &Moved{MayRun: Target, WayBack: []string{
+		"On the target, run " + c.command("fence", "") + ", and remove that copy as docs/recovery.md describes.",
+		"On the source, run " + c.command("unfence", "--target-is-down") + ", and point DNS back. That loses every write that the target has served.",
+	}}
+}
+
+// downtime returns 0 if the target's control plane is not available.
+func (r *moveRun) downtime(ctx context.Context) int64 {
+	ctx, cancel := lastWords(ctx)
+	defer cancel()
+	cluster, _ := r.Target.Client.Find(ctx, r.Cluster) // the verdict stands without this figure
+	if cluster == nil {
+		return 0
+	}
+	available := hypershift.ConditionOf(cluster, "Available")
+	if !available.True() {
+		return 0
+	}
+	end, _ := time.Parse(time.RFC3339, available.LastTransitionTime)
+	if end.Before(r.mark.Stopped) { // the two clocks differ
+		end = time.Now()
+	}
+	return max(1, int64(end.Sub(r.mark.Since).Seconds()))
+}

@@ -1,0 +1,145 @@
+package recovery
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/check"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+)
+
+// backUp ends with a final backup that check passes, named in the mark. The name
+// follows from the moment at which the writers stopped, so a backup from before
+// they last ran is never taken for the final one.
+func (r *moveRun) backUp(ctx context.Context) error {
+	if r.mark.Move.HandedOver {
+		return nil
+	}
+	backup := &velerov1.Backup{}
+	for n := 1; ; n++ {
+		key := client.ObjectKey{Namespace: r.location.Namespace,
+			Name: objectName(r.c.Name+"-move", n, string(r.cluster.GetUID()), r.mark.Stopped.Format(time.RFC3339), string(r.Method), r.location.Name)}
+		err := r.Source.Client.Get(ctx, key, backup)
+		if apierrors.IsNotFound(err) {
+			return r.takeBackup(ctx, key)
+		}
+		if err != nil {
+			return err
+		}
+		if key.Name == r.mark.Move.Backup {
+			return nil
+		}
+		// An earlier run's is taken up, unless it has turned out to be of no use.
+		if !backupHasEnded(backup) {
+			return r.awaitBackup(ctx, backup)
+		}
+		if findings, err := r.checkBackup(ctx, backup); err != nil {
+			return err
+		} else if len(findings) == 0 {
+			return r.accept(ctx, backup)
+		}
+	}
+}
+
+func backupHasEnded(backup *velerov1.Backup) bool {
+	return slices.Contains([]velerov1.BackupPhase{velerov1.BackupPhaseCompleted, velerov1.BackupPhasePartiallyFailed,
+		velerov1.BackupPhaseFailed, velerov1.BackupPhaseFailedValidation, velerov1.BackupPhaseDeleting}, backup.Status.Phase)
+}
+
+func (r *moveRun) takeBackup(ctx context.Context, key client.ObjectKey) error {
+	if err := r.awaitEtcd(ctx); err != nil {
+		return err
+	}
+	backup := &velerov1.Backup{
+		ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, Annotations: map[string]string{hypershift.MethodAnnotation: string(r.Method)}},
+		Spec: velerov1.BackupSpec{
+			IncludedNamespaces: []string{r.c.Namespace, r.c.controlPlane()}, StorageLocation: r.location.Name,
+			// A snapshot that stays in the source's storage is out of the target's reach.
+			SnapshotMoveData: new(r.Method == hypershift.VolumeSnapshot),
+		},
+	}
+	if err := r.Source.Client.Create(ctx, backup); client.IgnoreAlreadyExists(err) != nil {
+		return fmt.Errorf("creating Backup %s: %w", key, err)
+	}
+	return r.awaitBackup(ctx, backup)
+}
+
+// awaitEtcd starts an etcd that the command fence, or an earlier run, has stopped.
+func (r *moveRun) awaitEtcd(ctx context.Context) error {
+	if !r.cluster.EtcdManaged() {
+		return nil
+	}
+	if err := r.fence.StartEtcd(ctx); err != nil {
+		return err
+	}
+	return r.until(ctx, r.tell, func(ctx context.Context) (bool, error) {
+		pods, err := r.Source.Client.All(ctx, hypershift.Pods, r.c.controlPlane())
+		if hasQuorum(r.cluster, pods) {
+			return true, nil
+		}
+		r.tell("waiting for the source's etcd, to back it up")
+		return false, err
+	})
+}
+
+func (r *moveRun) awaitBackup(ctx context.Context, backup *velerov1.Backup) error {
+	r.tell("waiting for Backup " + backup.Name)
+	err := r.until(ctx, r.tell, func(ctx context.Context) (bool, error) {
+		err := r.Source.Client.Get(ctx, client.ObjectKeyFromObject(backup), backup)
+		return apierrors.IsNotFound(err) || err == nil && backupHasEnded(backup), err
+	})
+	if err != nil {
+		return err
+	}
+	findings, err := r.checkBackup(ctx, backup)
+	if err != nil {
+		return err
+	}
+	if len(findings) > 0 {
+		r.c.Findings = append(r.c.Findings, findings...)
+		return errRefused
+	}
+	return r.accept(ctx, backup)
+}
+
+// checkBackup returns why a backup will not do as the final one.
+func (r *moveRun) checkBackup(ctx context.Context, backup *velerov1.Backup) (findings report.Findings, err error) {
+	const remedy = "fix the cause, and run the move again: it takes another"
+	source := r.Source.Velero.Source(backup)
+	if backup.Status.Phase != velerov1.BackupPhaseCompleted {
+		findings.Add(report.FinalBackupUnsound, source.String(), "is "+string(backup.Status.Phase), "read `velero backup describe "+backup.Name+" --details`, "+remedy)
+		return findings, nil
+	}
+	r.tell("checking Backup " + backup.Name)
+	result, err := check.Backup(ctx, source, check.Options{Now: time.Now(), Only: r.c.key().String()})
+	if err != nil || result.OK {
+		return nil, err
+	}
+	findings = result.Findings.Errors()
+	for _, cluster := range result.Clusters {
+		findings = append(findings, cluster.Findings.Errors()...)
+	}
+	findings.Add(report.FinalBackupUnsound, source.String(), "would not restore", remedy)
+	return findings, nil
+}
+
+func (r *moveRun) accept(ctx context.Context, backup *velerov1.Backup) error {
+	return r.note(ctx, func(m *fence.Mark) { m.Move.Backup = backup.Name })
+}
+
+// awaitSync waits for the target's Velero, which looks at the bucket once a minute.
+func (r *moveRun) awaitSync(ctx context.Context) error {
+	return r.until(ctx, r.tell, func(ctx context.Context) (bool, error) {
+		backups, err := r.Target.Velero.List(ctx)
+		return slices.ContainsFunc(backups, func(b velerov1.Backup) bool { return b.Name == r.mark.Move.Backup }), err
+	})
+}

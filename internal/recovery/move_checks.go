@@ -1,0 +1,131 @@
+package recovery
+
+import (
+	"context"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/check"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/live"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+)
+
+// check finds what speaks against a move, while that costs no downtime.
+func (m *Mover) check(ctx context.Context, c *Cluster, mark *fence.Mark) error {
+	sourceID, err := m.Source.identity(ctx)
+	if err != nil {
+		return err
+	}
+	if m.targetID, err = m.Target.identity(ctx); err != nil {
+		return fmt.Errorf("the target: %w", err)
+	}
+	handedOver := mark != nil && mark.Move.HandedOver
+	switch {
+	case m.targetID == sourceID:
+		c.add(report.TargetIsSource, "is on "+m.TargetName+" already: both sides have one kube-system namespace", "check --context and --to-context")
+		return nil
+	case handedOver && mark.Move.Target != m.targetID:
+		c.add(report.OtherWorkUnderWay, "was handed over to "+mark.Move.TargetName+", and this copy may be out of date", "finish that move, and then move it on from there")
+		return nil
+	case handedOver:
+		// The restore's own plan judges what is left to do.
+		return nil
+	}
+	c.refuseInRollback(mark)
+	source, err := live.Read(ctx, m.Source.Client, m.Cluster)
+	if err != nil {
+		return err
+	}
+	pods, err := m.Source.Client.All(ctx, hypershift.Pods, c.controlPlane())
+	if err != nil {
+		return err
+	}
+	c.checkSource(source.View, pods)
+	if err := m.checkStorage(ctx, c); err != nil {
+		return err
+	}
+	there, err := m.Target.Client.Find(ctx, m.Cluster)
+	if there != nil {
+		c.add(report.ClusterExists, "exists on "+m.TargetName+" too", "if that is a copy left by an earlier move, remove it as docs/recovery.md describes; a plain delete can destroy the machines")
+		return nil
+	}
+	if err != nil {
+		return fmt.Errorf("the target: %w", err)
+	}
+	needs, err := check.Needs(ctx, m.Target.Client, m.targetVelero, source.View)
+	if err != nil {
+		return fmt.Errorf("the target: %w", err)
+	}
+	c.Findings = append(c.Findings, needs...)
+	return nil
+}
+
+func (c *Cluster) checkSource(v *hosted.View, pods []*unstructured.Unstructured) {
+	switch {
+	case !v.Exists() || isDeleting(v.Cluster.Unstructured):
+		c.add(report.ClusterCannotMove, "is being deleted, so no backup would hold it", "run "+c.command("fence", "")+" to save what is left of its machines, and restore it from an earlier backup")
+		return
+	case v.Held:
+		c.add(report.ClusterCannotMove, "is held by a restore", "finish that first: see "+c.command("verify", ""))
+		return
+	}
+	c.Findings = append(c.Findings, v.Whole().Errors()...)
+	if hosted.RunsNodeVMs(v.Cluster) {
+		c.add(report.ClusterCannotMove, "has KubeVirt nodes that are VMs on the source itself, so they and the guest's disks cannot follow", "make a new cluster on the target, and move the applications")
+	}
+	for _, address := range v.Addresses() {
+		c.add(report.ClusterCannotMove, address.Message, "if you can make that address lead to the target, move it by hand: "+c.command("fence", "--keep-etcd")+", back it up, and restore it there")
+	}
+	for _, pool := range v.Pools {
+		if how := v.Rollout(pool); how != "" {
+			c.Findings.On(report.ClusterCannotMove, v.PoolID(pool.GetName()), "is in mid-rollout ("+how+"), and nodes that are joining would lose their control plane", "wait until the rollout has ended")
+		}
+	}
+	// A fence may have stopped etcd, which the move then starts for the backup.
+	if !v.Fenced && v.Cluster.EtcdManaged() && !hasQuorum(v.Cluster, pods) {
+		c.add(report.ClusterCannotMove, "has no etcd quorum, so a final backup would not be sound", "repair etcd, or run "+c.command("fence", "")+" and restore an earlier backup on the target")
+	}
+}
+
+func hasQuorum(cluster hypershift.Cluster, pods []*unstructured.Unstructured) bool {
+	return hypershift.ReadyEtcdPods(pods) >= cluster.EtcdQuorum()
+}
+
+// checkStorage also chooses the final backup's location and method.
+func (m *Mover) checkStorage(ctx context.Context, c *Cluster) error {
+	source, err := m.Source.readStorage(ctx)
+	if err != nil {
+		return err
+	}
+	target, err := m.Target.readStorage(ctx)
+	if err != nil {
+		return fmt.Errorf("the target: %w", err)
+	}
+	var findings report.Findings
+	if m.location, findings = sharedLocation(source, target, m.Location); m.location == nil {
+		c.Findings = append(c.Findings, findings...)
+		return nil
+	}
+	for _, location := range target.locations {
+		if folderOf(&location) == folderOf(m.location) {
+			m.targetVelero = location.Namespace
+		}
+	}
+	provider := providerOf(m.location)
+	takesSnapshots := !m.cluster.EtcdSharded() && (provider == "aws" || provider == "azure")
+	switch {
+	case !m.cluster.EtcdManaged():
+		m.Method = hypershift.NoEtcd
+	case m.Method == "" && takesSnapshots:
+		m.Method = hypershift.DirectSnapshot
+	case m.Method == "":
+		m.Method = hypershift.VolumeSnapshot
+	case m.Method.TakesSnapshot() && !takesSnapshots:
+		c.add(report.ClusterCannotMove, fmt.Sprintf("cannot be backed up by %s, which needs S3 or Azure Blob and an etcd without shards", m.Method), "leave out --etcd-backup-method")
+	}
+	return nil
+}

@@ -1,0 +1,256 @@
+package recovery
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"testing"
+	"time"
+
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
+)
+
+// move is two sites that share a bucket. It plays what answers the command's
+// writes: Pods follow their workloads, a Backup completes, and a Restore fails.
+type move struct {
+	*Mover
+	t              *testing.T
+	hosted         *fixture.Cluster
+	source, target *site
+	// writesLeft is how many more writes succeed, if it is not negative.
+	writesLeft int
+	// lost names objects that the next backup lacks.
+	lost              []string
+	backups, restores []string
+}
+
+func newMove(t *testing.T, options fixture.Options) *move {
+	m := &move{t: t, hosted: fixture.New(options), writesLeft: -1}
+	unstructured.RemoveNestedField(m.hosted.HostedCluster().Object, "status", "conditions")
+	m.source, m.target = newSite(t, "east", m.hosted, true), newSite(t, "west", m.hosted, false)
+	m.Mover = &Mover{Source: m.source.Site, Target: m.target.Site, TargetName: "west", Cluster: idOf(m.hosted), Method: hypershift.VolumeSnapshot, Pace: Pace{Poll: time.Millisecond}}
+	for _, side := range []*Site{&m.Source, &m.Target} {
+		m.source.must(side.Client.Create(t.Context(), &velerov1.BackupStorageLocation{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "velero", Name: "default"},
+			Spec:       velerov1.BackupStorageLocationSpec{Provider: "aws", StorageType: velerov1.StorageType{ObjectStorage: &velerov1.ObjectStorageLocation{Bucket: "backups"}}},
+			Status:     velerov1.BackupStorageLocationStatus{Phase: velerov1.BackupStorageLocationPhaseAvailable},
+		}))
+		side.Client = &kube.Client{Client: writer{side.Client.Client, m}, Discovery: side.Client.Discovery}
+	}
+	return m
+}
+
+type writer struct {
+	client.Client
+	*move
+}
+
+var errKilled = errors.New("killed")
+
+func (w writer) Patch(ctx context.Context, obj client.Object, patch client.Patch, opts ...client.PatchOption) error {
+	if w.writesLeft == 0 {
+		return errKilled
+	}
+	w.writesLeft--
+	if err := w.Client.Patch(ctx, obj, patch, opts...); err != nil {
+		return err
+	}
+	replicas, scaled, _ := unstructured.NestedInt64(obj.(*unstructured.Unstructured).Object, "spec", "replicas")
+	for _, pod := range w.hosted.All("Pod") {
+		switch exists := w.source.api.Live(pod) != nil; {
+		case !scaled || pod.GetLabels()["app"] != obj.GetName():
+		case replicas == 0 && exists:
+			w.source.api.Drop(pod)
+		case replicas > 0 && !exists:
+			w.source.must(w.source.api.Create(ctx, pod.DeepCopy()))
+		}
+	}
+	return nil
+}
+
+func (w writer) Create(ctx context.Context, obj client.Object, opts ...client.CreateOption) error {
+	if w.writesLeft == 0 {
+		return errKilled
+	}
+	w.writesLeft--
+	etcd, others := w.running()
+	if restore, ok := obj.(*velerov1.Restore); ok {
+		if len(etcd)+len(others) > 0 || !w.mark().Move.HandedOver {
+			w.t.Errorf("a Restore is created while %v and %v run, with the mark %+v", etcd, others, w.mark())
+		}
+		w.restores, restore.Status = append(w.restores, restore.Spec.BackupName), velerov1.RestoreStatus{Phase: velerov1.RestorePhaseFailed, FailureReason: "no Velero"}
+		return w.Client.Create(ctx, obj, opts...)
+	}
+	if len(etcd) == 0 || len(others) > 0 {
+		w.t.Errorf("a Backup is created while %v and %v run", etcd, others)
+	}
+	w.backups = append(w.backups, obj.GetName())
+	mark := w.source.api.Live(w.hosted.HostedCluster()).GetAnnotations()[fence.Annotation]
+	for _, side := range []*site{w.source, w.target} {
+		side.backUp(w.hosted, saved{name: obj.GetName(), source: "east", fence: mark, without: w.lost})
+	}
+	return nil
+}
+
+func (m *move) running() (etcd, others []string) {
+	pods, err := m.source.api.All(m.t.Context(), hypershift.Pods, m.hosted.ControlPlaneNamespace)
+	m.source.must(err)
+	return fence.Running(pods)
+}
+
+func (m *move) mark() *fence.Mark {
+	mark, err := fence.Of(m.source.api.Live(m.hosted.HostedCluster()))
+	m.source.must(err)
+	return mark
+}
+
+// do plans and runs a command.
+func (m *move) do(work interface {
+	Plan(context.Context) (*Result, error)
+	Run(context.Context, *Result)
+}) *Cluster {
+	m.t.Helper()
+	result, err := work.Plan(m.t.Context())
+	m.source.must(err)
+	work.Run(m.t.Context(), result)
+	return result.Clusters[0]
+}
+
+func (m *move) unfencer() *Unfencer { return &Unfencer{Client: m.Source.Client, Cluster: m.Cluster} }
+
+func (m *move) changeLocation(s *site, change func(*velerov1.BackupStorageLocation)) {
+	location := &velerov1.BackupStorageLocation{}
+	s.must(s.api.Get(m.t.Context(), client.ObjectKey{Namespace: "velero", Name: "default"}, location))
+	change(location)
+	s.must(s.api.Update(m.t.Context(), location))
+}
+
+func TestAMoveIsRefusedBeforeAnythingStops(t *testing.T) {
+	onTarget := func(change func(*velerov1.BackupStorageLocation)) func(*move) {
+		return func(m *move) { m.changeLocation(m.target, change) }
+	}
+	otherAddress := func(l *velerov1.BackupStorageLocation) {
+		l.Spec.Config = map[string]string{"s3Url": "https://other.example.com"}
+	}
+	for name, test := range map[string]struct {
+		options fixture.Options
+		change  func(*move)
+		want    report.Code
+	}{
+		"nothing against it":       {},
+		"the target is the source": {change: func(m *move) { m.Target = m.Source }, want: report.TargetIsSource},
+		"another prefix":           {change: onTarget(func(l *velerov1.BackupStorageLocation) { l.Spec.ObjectStorage.Prefix = "west" }), want: report.BucketNotShared},
+		"an unavailable location":  {change: onTarget(func(l *velerov1.BackupStorageLocation) { l.Status.Phase = "Unavailable" }), want: report.BucketNotShared},
+		"no sync":                  {change: onTarget(func(l *velerov1.BackupStorageLocation) { l.Spec.BackupSyncPeriod = &metav1.Duration{} }), want: report.BucketNotShared},
+		"another store":            {change: onTarget(otherAddress), want: report.BucketNotShared},
+		"one store at two addresses": {change: func(m *move) {
+			m.changeLocation(m.target, otherAddress)
+			for _, side := range []*site{m.source, m.target} {
+				side.bucket.Add(&velerov1.Backup{ObjectMeta: metav1.ObjectMeta{Namespace: "velero", Name: "seen"},
+					Spec: velerov1.BackupSpec{StorageLocation: "default"}, Status: velerov1.BackupStatus{StartTimestamp: &metav1.Time{Time: time.Unix(1e9, 0)}}})
+			}
+		}},
+		"a copy on the target": {change: func(m *move) { m.target.must(m.target.api.Create(m.t.Context(), m.hosted.HostedCluster().DeepCopy())) }, want: report.ClusterExists},
+		"no quorum":            {change: func(m *move) { m.source.api.Drop(m.hosted.Get("Pod", "etcd-0")) }, want: report.ClusterCannotMove},
+		"VMs on the source":    {options: fixture.Options{Platform: fixture.KubeVirt}, want: report.ClusterCannotMove},
+		"a rollout":            {options: fixture.Options{Pools: []fixture.Pool{{Replicas: 2, Rollout: fixture.ImageRollout}}}, want: report.ClusterCannotMove},
+		"an address that would change": {change: func(m *move) {
+			m.source.api.Change(m.hosted.HostedCluster(), func(cluster *unstructured.Unstructured) {
+				unstructured.RemoveNestedField(hypershift.Objects(cluster, "spec", "services")[0].Object, "servicePublishingStrategy", "route")
+			})
+		}, want: report.ClusterCannotMove},
+		"no operator on the target": {change: func(m *move) { m.target.api.Drop(installed()...) }, want: report.OperatorMissing},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := newMove(t, test.options)
+			if test.change != nil {
+				test.change(m)
+			}
+			if test.want == "" {
+				plan, err := m.Plan(t.Context())
+				m.source.must(err)
+				expect(t, plan.Clusters[0], Planned)
+			} else {
+				expect(t, m.do(m.Mover), Refused, test.want)
+			}
+			if m.writesLeft != -1 {
+				t.Error("something was written")
+			}
+		})
+	}
+}
+
+func TestAMoveKilledAfterEveryWrite(t *testing.T) {
+	m := newMove(t, fixture.Options{})
+	for runs := 0; len(m.restores) == 0; runs++ {
+		m.writesLeft = 1
+		c := m.do(m.Mover)
+		if handedOver := m.mark().Move.HandedOver; (c.Move.MayRun == Target) != handedOver || len(c.Move.WayBack) == 0 || c.Verdict != Failed || runs > 100 {
+			t.Fatalf("run %d: handed over is %t, and the outcome %s, %+v, %v", runs, handedOver, c.Verdict, c.Move, c.Findings)
+		}
+	}
+	if len(m.backups) != 1 || !slices.Equal(m.backups, m.restores) {
+		t.Errorf("took %v, and restored %v", m.backups, m.restores)
+	}
+
+	m.writesLeft = -1
+	unfence := m.unfencer()
+	expect(t, m.do(unfence), Refused, report.TargetMayRun)
+	elsewhere := *m.Mover
+	elsewhere.Target = newSite(t, "north", m.hosted, false).Site
+	expect(t, m.do(&elsewhere), Refused, report.OtherWorkUnderWay)
+	unfence.TargetIsDown = true
+	if expect(t, m.do(unfence), Unfenced); m.mark() != nil {
+		t.Error("the source is still fenced")
+	}
+}
+
+func TestAnUnsoundFinalBackupIsNeverRestored(t *testing.T) {
+	m := newMove(t, fixture.Options{})
+	m.lost = []string{"root-ca"}
+	if c := m.do(m.Mover); c.Verdict != Failed || !has(c, report.FinalBackupUnsound) || c.Move.MayRun != Source || len(m.restores) > 0 {
+		t.Fatalf("%s, %v, %+v", c.Verdict, c.Findings, c.Move)
+	}
+	m.lost = nil
+	if m.do(m.Mover); len(m.backups) != 2 || !slices.Equal(m.backups[1:], m.restores) {
+		t.Errorf("took %v, and restored %v", m.backups, m.restores)
+	}
+}
+
+func TestWritersThatRanAgainNeedANewFinalBackup(t *testing.T) {
+	m, once := newMove(t, fixture.Options{}), true
+	m.Progress = func(status string) {
+		if status == "handing the cluster over" && once {
+			once = false
+			server := m.source.api.Live(m.hosted.Get("Deployment", "kube-apiserver"))
+			m.source.must(m.Source.Client.Edit(t.Context(), server, func(obj *unstructured.Unstructured) {
+				_ = unstructured.SetNestedField(obj.Object, int64(1), "spec", "replicas")
+			}))
+		}
+	}
+	if c := m.do(m.Mover); !has(c, report.StageFailed) || c.Move.MayRun != Source || len(m.restores) > 0 {
+		t.Fatalf("%v, %+v", c.Findings, c.Move)
+	}
+	if m.do(m.Mover); len(m.backups) != 2 || !slices.Equal(m.backups[1:], m.restores) {
+		t.Errorf("took %v, and restored %v", m.backups, m.restores)
+	}
+}
+
+func TestARollbacksFenceIsLeftToIt(t *testing.T) {
+	m := newMove(t, fixture.Options{})
+	m.source.api.Change(m.hosted.HostedCluster(), func(obj *unstructured.Unstructured) {
+		kube.Annotate(obj, fence.Annotation, stoppedBy(fence.Rollback, 1, ""))
+	})
+	expect(t, m.do(m.Mover), Refused, report.OtherWorkUnderWay)
+	expect(t, m.do(m.unfencer()), Refused, report.OtherWorkUnderWay)
+	expect(t, m.do(&Fencer{Client: m.Source.Client, Cluster: m.Cluster}), Refused, report.OtherWorkUnderWay)
+}

@@ -1,0 +1,106 @@
+package recovery
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
+)
+
+// backupOfPool returns the newest backup of this very cluster that has the pool
+// and its configuration, or nil. It need not hold etcd's data, which stays as it is.
+func (p *planner) backupOfPool(ctx context.Context, c *Cluster, id ordering.ID) (*velerov1.Backup, objects, error) {
+	if p.Backup != "" {
+		if _, err := p.Velero.Find(ctx, p.Backup); err != nil {
+			return nil, nil, err
+		}
+	}
+	read := map[*velerov1.Backup]objects{}
+	newest, err := p.newestSighting(c.id(), sighting{}, func(backup *velerov1.Backup) (*unstructured.Unstructured, error) {
+		if !p.allows(backup.Name, catalog.Started(backup)) {
+			return nil, nil
+		}
+		saved, err := p.readObjects(ctx, backup, func(member ordering.ID) bool {
+			return member.Namespace == c.Namespace || member.Namespace == c.controlPlane() || member.GroupResource == hypershift.NetworkAttachments
+		})
+		cluster, pool := saved[c.id()], hypershift.Pool{Unstructured: saved[id]}
+		if err != nil || cluster == nil || pool.Unstructured == nil || pool.ClusterName() != c.Name || hosted.IdentityOf(cluster).Differs(hosted.IdentityOf(p.live[c.id()])) {
+			return nil, err
+		}
+		for _, edge := range ordering.Edges(id, pool.Unstructured) {
+			if edge.From == id && edge.To.Namespace == c.Namespace && !edge.Optional && saved[edge.To] == nil {
+				c.Findings.Add(report.BackupNotRestorable, "backup "+backup.Name, "lacks "+edge.To.String()+", which the pool needs", "run `"+report.Program()+" check "+backup.Name+"`")
+				return nil, nil
+			}
+		}
+		read[backup] = saved
+		return cluster, nil
+	})
+	return newest.backup, read[newest.backup], err
+}
+
+// partsOfPool lists what a pool needs from a backup, given its live Machines.
+// Without Machines that leaves out Cluster API's objects: HyperShift makes new ones.
+func partsOfPool(pool hypershift.Pool, saved objects, machines []*unstructured.Unstructured) []ordering.ID {
+	id := ordering.IDOf(pool.Unstructured)
+	parts := map[ordering.ID]bool{id: true}
+	for _, edge := range ordering.Edges(id, pool.Unstructured) {
+		if edge.From == id && saved[edge.To] != nil && (edge.To.Group != hypershift.ClusterAPIGroup || len(machines) > 0) {
+			parts[edge.To] = true
+		}
+	}
+	for member, obj := range saved {
+		owner, _ := hypershift.PoolOfSecret(obj)
+		token := member.GroupResource == hypershift.Secrets && owner == id.Namespace+"/"+id.Name
+		tuning := member.GroupResource == hypershift.ConfigMaps && member.Namespace == pool.ControlPlane() && obj.GetLabels()[hypershift.NodePoolAnnotation] == id.Name
+		template := strings.HasSuffix(member.Resource, "machinetemplates") && obj.GetAnnotations()[hypershift.NodePoolAnnotation] == id.Namespace+"/"+id.Name
+		set := member.GroupResource == hypershift.MachineSets && slices.ContainsFunc(machines, func(m *unstructured.Unstructured) bool { return selects(obj, m) })
+		if token || tuning || set || template && len(machines) > 0 {
+			parts[member] = true
+		}
+	}
+	return slices.SortedFunc(maps.Keys(parts), ordering.ID.Compare)
+}
+
+// selects reports whether a MachineSet would adopt a Machine.
+func selects(set, machine *unstructured.Unstructured) bool {
+	selector, _, _ := unstructured.NestedStringMap(set.Object, "spec", "selector", "matchLabels")
+	return len(selector) > 0 && labels.SelectorFromSet(selector).Matches(labels.Set(machine.GetLabels()))
+}
+
+// nodeChanges says what a pool's return does to its nodes.
+func nodeChanges(pool hypershift.Pool, saved objects, machines []*unstructured.Unstructured) (findings report.Findings) {
+	id := ordering.IDOf(pool.Unstructured)
+	scaler, hasMachines := pool.Scaler()
+	if !hasMachines {
+		return nil
+	}
+	size := hypershift.Int(pool.Unstructured, "spec", "replicas")
+	if obj := saved[ordering.NewID(scaler, pool.ControlPlane(), id.Name)]; size == 0 && obj != nil {
+		size = hypershift.Int(obj, "spec", "replicas")
+	}
+	outdated := func(machine *unstructured.Unstructured) bool {
+		return scaler == hypershift.MachineDeployments && hypershift.String(machine, "spec", "bootstrap", "dataSecretName") != pool.UserDataName()
+	}
+	const remedy = "if that is not wanted, choose a newer backup with --backup"
+	switch {
+	case len(machines) == 0 && size > 0:
+		findings.On(report.PoolNodesChange, id, "has no Machine left, so it gets new nodes", "if its old instances still run, remove them yourself: nothing manages them")
+	case int64(len(machines)) > size:
+		findings.On(report.PoolNodesChange, id, fmt.Sprintf("has %d Machines, and had %d in the backup; its return can terminate the others", len(machines), size), remedy)
+	case slices.ContainsFunc(machines, outdated):
+		findings.On(report.PoolNodesChange, id, "has Machines with another configuration than the backup's; its return replaces them", remedy)
+	}
+	return findings
+}

@@ -1,0 +1,167 @@
+// Package recovery is the work of the commands restore, move, fence and
+// unfence. Velero does each backup and restore; this package chooses, checks,
+// creates and follows them. Each command has a Plan, which only reads, and a
+// Run. All state is on the objects, so a Plan finds what an interrupted Run left.
+package recovery
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
+)
+
+// Site is a management cluster.
+type Site struct {
+	Client *kube.Client
+	Velero *catalog.Velero
+}
+
+// Pace says how a command waits.
+type Pace struct {
+	// Progress is told of each new stage. It must be safe for concurrent use.
+	Progress func(string)
+	// Poll is the time between two looks. The default is a second.
+	Poll time.Duration
+}
+
+func (p Pace) interval() time.Duration { return cmp.Or(p.Poll, time.Second) }
+
+// teller returns a function that passes on each status that differs from the last.
+func (p Pace) teller(prefix string) func(string) {
+	last := ""
+	return func(status string) {
+		if status != last && p.Progress != nil {
+			p.Progress(prefix + status)
+		}
+		last = status
+	}
+}
+
+// until calls look until it is done. A request that fails is made again, unless
+// it was refused: an API server may well restart during a recovery.
+func (p Pace) until(ctx context.Context, tell func(string), look func(context.Context) (bool, error)) error {
+	return wait.PollUntilContextCancel(ctx, p.interval(), true, func(ctx context.Context) (bool, error) {
+		done, err := look(ctx)
+		if err == nil || done || ctx.Err() != nil || apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
+			return done, err
+		}
+		tell("will try again: " + err.Error())
+		return false, nil
+	})
+}
+
+// The verdicts that these commands add to those of verify.
+const (
+	Planned  report.Verdict = "planned"
+	Refused  report.Verdict = "refused"
+	Skipped  report.Verdict = "skipped"
+	Released report.Verdict = "released"
+	Failed   report.Verdict = "failed"
+	Fenced   report.Verdict = "fenced"
+	Unfenced report.Verdict = "unfenced"
+)
+
+// Result is a command's plan, and after its Run the outcome. As JSON it has
+// the names of a report.Report, and more.
+type Result struct {
+	OK   bool      `json:"ok"`
+	Time time.Time `json:"time"`
+	// Findings are those that belong to no one cluster.
+	Findings report.Findings `json:"findings"`
+	Clusters []*Cluster      `json:"clusters"`
+}
+
+// Cluster is the plan or the outcome for one hosted cluster.
+type Cluster struct {
+	report.Cluster
+	// Plan says what the command does, and ManualSteps what it leaves to a person.
+	Plan        []string `json:"plan,omitempty"`
+	ManualSteps []string `json:"manualSteps,omitempty"`
+	// Restore names Velero's Restore.
+	Restore string      `json:"restore,omitempty"`
+	DNS     []DNSRecord `json:"dns,omitempty"`
+	// Objects are those that fence or unfence changes.
+	Objects []string `json:"objects,omitempty"`
+	Move    *Moved   `json:"move,omitempty"`
+
+	restore *velerov1.Restore
+	// takenUp says that restore exists already.
+	takenUp bool
+}
+
+func newCluster(id ordering.ID) *Cluster {
+	return &Cluster{Cluster: report.Cluster{Namespace: id.Namespace, Name: id.Name}}
+}
+
+func (c *Cluster) id() ordering.ID {
+	return ordering.NewID(hypershift.HostedClusters, c.Namespace, c.Name)
+}
+
+func (c *Cluster) key() types.NamespacedName {
+	return types.NamespacedName{Namespace: c.Namespace, Name: c.Name}
+}
+
+func (c *Cluster) controlPlane() string { return hypershift.ControlPlaneNamespace(c.Namespace, c.Name) }
+
+func (c *Cluster) add(code report.Code, message, remedy string) {
+	c.Findings.On(code, c.id(), message, remedy)
+}
+
+func (c *Cluster) hasErrors() bool { return c.Findings.Count(report.Error) > 0 }
+
+// command spells a command on this cluster, for a remedy.
+func (c *Cluster) command(verb, flags string) string {
+	if flags != "" {
+		flags = " " + flags
+	}
+	return "`" + report.Program() + " " + verb + " " + c.key().String() + flags + "`"
+}
+
+// fail records why a stage did not end.
+func (c *Cluster) fail(ctx context.Context, stage string, err error) {
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		c.add(report.TimedOut, fmt.Sprintf("ran out of time while %s: %v", stage, err), "run the same command again: it goes on from here")
+		return
+	}
+	c.add(report.StageFailed, fmt.Sprintf("failed while %s: %v", stage, err), "fix that and run the same command again: it goes on from here")
+}
+
+func newResult(general report.Findings, clusters ...*Cluster) *Result {
+	r := &Result{Findings: general, Clusters: append([]*Cluster{}, clusters...)}
+	r.conclude()
+	return r
+}
+
+func (r *Result) conclude() {
+	r.Time, r.Findings = time.Now().UTC().Truncate(time.Second), r.Findings.Sorted()
+	slices.SortFunc(r.Clusters, func(a, b *Cluster) int { return a.id().Compare(b.id()) })
+	r.OK = r.Findings.Count(report.Error) == 0 && !slices.ContainsFunc(r.Clusters, (*Cluster).hasErrors)
+}
+
+// Pending returns the clusters for which Run has something to do.
+func (r *Result) Pending() []*Cluster {
+	return slices.DeleteFunc(slices.Clone(r.Clusters), func(c *Cluster) bool { return c.Verdict != Planned })
+}
+
+// identity returns the UID of kube-system, which tells management clusters apart.
+func (s Site) identity(ctx context.Context) (string, error) {
+	namespace, err := s.Client.Find(ctx, ordering.NewID(hypershift.Namespaces, "", "kube-system"))
+	if namespace == nil {
+		return "", cmp.Or(err, errors.New("the management cluster has no namespace kube-system; check --context"))
+	}
+	return string(namespace.GetUID()), nil
+}

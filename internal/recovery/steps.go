@@ -1,0 +1,47 @@
+package recovery
+
+import (
+	"strings"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+)
+
+// manualSteps lists what a restore of a cluster leaves to a person. elsewhere
+// says that it last ran on another management cluster.
+func manualSteps(cluster hypershift.Cluster, elsewhere bool) []string {
+	var steps, names []string
+	for _, record := range records(cluster, nil, nil) {
+		names = append(names, record.Name)
+	}
+	if len(names) > 0 {
+		step := "Point " + report.Some(names) + " at the new addresses, which are printed as soon as they exist. The nodes rejoin only then."
+		if elsewhere {
+			step += " If external-dns keeps these records, first remove the old one's TXT owner records."
+		}
+		steps = append(steps, step)
+	}
+	switch platform := cluster.Platform(); platform {
+	case "AWS":
+		steps = append(steps, "If the OIDC documents or the IAM provider are gone, run `hypershift fix dr-oidc-iam`.")
+		if elsewhere {
+			steps = append(steps, "Once the API server answers, restart OVN in the guest: `kubectl delete pods --all -n openshift-ovn-kubernetes`.")
+		}
+		if usesPrivateLink(cluster) {
+			steps = append(steps, "See that the AWSEndpointServices in "+cluster.ControlPlane()+" become available: private nodes reach the control plane through them.")
+		}
+	case "Agent":
+		if elsewhere {
+			steps = append(steps, "The Assisted Installer's database is not in the backup. Download a new discovery image before you add hosts.")
+		}
+	case "Azure", "KubeVirt":
+		if elsewhere {
+			steps = append(steps, "HyperShift documents "+platform+" for restores to the same management cluster only. See that this one has the same access to the infrastructure.")
+		}
+	}
+	return steps
+}
+
+func usesPrivateLink(cluster hypershift.Cluster) bool {
+	return strings.Contains(hypershift.String(cluster.Unstructured, "spec", "platform", "aws", "endpointAccess"), "Private")
+}
