@@ -52,15 +52,10 @@ func (s *subject) immutableConflicts(id ordering.ID, live *unstructured.Unstruct
 		fields = append(fields, "type")
 	}
 	if id.Group == "" && field(live, "immutable") == true {
-		// Every archived object that is immutable is kept whole.
-		if saved == nil || field(saved, "immutable") != true {
+		if !s.Facts(id).Immutable {
 			return append(fields, "immutable")
 		}
-		for _, path := range []string{"data", "binaryData"} {
-			if !reflect.DeepEqual(field(saved, path), field(live, path)) {
-				fields = append(fields, path)
-			}
-		}
+		fields = append(fields, s.Facts(id).ChangedFields(live)...)
 	}
 	if saved == nil {
 		return fields

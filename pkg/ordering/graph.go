@@ -1,36 +1,55 @@
 package ordering
 
 import (
-	"maps"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 // Graph holds objects, by ID, and their edges. No result depends on the order
 // in which they were added. The zero Graph is empty and ready; it is not safe
 // for concurrent writes.
 type Graph struct {
-	objects     map[ID]bool
-	inNamespace map[string][]ID
-	from        map[ID][]Edge
+	// names is by namespace and resource. A set of IDs would take three times
+	// the memory, and a backup can have a million objects.
+	names map[string]map[schema.GroupResource]map[string]struct{}
+	from  map[ID][]Edge
 }
 
 // Add records that an object exists, with the edges that it declares.
 func (g *Graph) Add(id ID, edges ...Edge) {
-	if g.objects == nil {
-		g.objects, g.inNamespace, g.from = map[ID]bool{}, map[string][]ID{}, map[ID][]Edge{}
+	if g.names == nil {
+		g.names, g.from = map[string]map[schema.GroupResource]map[string]struct{}{}, map[ID][]Edge{}
 	}
-	if !g.objects[id] {
-		g.objects[id] = true
-		g.inNamespace[id.Namespace] = append(g.inNamespace[id.Namespace], id)
+	if g.names[id.Namespace] == nil {
+		g.names[id.Namespace] = map[schema.GroupResource]map[string]struct{}{}
 	}
+	resources := g.names[id.Namespace]
+	if resources[id.GroupResource] == nil {
+		resources[id.GroupResource] = map[string]struct{}{}
+	}
+	resources[id.GroupResource][id.Name] = struct{}{}
 	for _, edge := range edges {
 		g.from[edge.From] = append(g.from[edge.From], edge)
 	}
 }
 
 // Has reports whether the object was added.
-func (g *Graph) Has(id ID) bool { return g.objects[id] }
+func (g *Graph) Has(id ID) bool {
+	_, ok := g.names[id.Namespace][id.GroupResource][id.Name]
+	return ok
+}
+
+// appendNamespace appends the objects of a namespace, in no order.
+func (g *Graph) appendNamespace(ids []ID, namespace string) []ID {
+	for resource, names := range g.names[namespace] {
+		for name := range names {
+			ids = append(ids, NewID(resource, namespace, name))
+		}
+	}
+	return ids
+}
 
 // From returns the edges that start at id, sorted.
 func (g *Graph) From(id ID) []Edge {
@@ -48,17 +67,17 @@ func (g *Graph) Closure(root ID) (objects []ID, dangling []Edge) {
 			continue
 		}
 		seen[id] = true
-		if g.objects[id] {
+		if g.Has(id) {
 			objects = append(objects, id)
 		}
 		for _, edge := range g.From(id) {
-			if !g.objects[edge.To] {
+			if !g.Has(edge.To) {
 				dangling = append(dangling, edge)
 			}
 			// An archive can hold a namespace's objects without the Namespace.
 			if edge.Relation == Contains {
-				queue = append(append(queue, edge.To), g.inNamespace[edge.To.Name]...)
-			} else if g.objects[edge.To] {
+				queue = g.appendNamespace(append(queue, edge.To), edge.To.Name)
+			} else if g.Has(edge.To) {
 				queue = append(queue, edge.To)
 			}
 		}
@@ -82,7 +101,7 @@ func (g *Graph) Order() ([]ID, error) {
 		if start, ok := open[id]; ok {
 			return &CycleError{Path: slices.Clone(trail[start:])}
 		}
-		if done[id] || !g.objects[id] {
+		if done[id] || !g.Has(id) {
 			return nil
 		}
 		open[id] = len(trail)
@@ -101,7 +120,12 @@ func (g *Graph) Order() ([]ID, error) {
 		order = append(order, id)
 		return nil
 	}
-	for _, id := range slices.SortedFunc(maps.Keys(g.objects), ID.Compare) {
+	var all []ID
+	for namespace := range g.names {
+		all = g.appendNamespace(all, namespace)
+	}
+	slices.SortFunc(all, ID.Compare)
+	for _, id := range all {
 		if err := visit(id); err != nil {
 			return nil, err
 		}

@@ -3,9 +3,11 @@ package archived
 import (
 	"encoding/base64"
 	"hash/maphash"
+	"strconv"
 	"strings"
 
 	"github.com/tidwall/gjson"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
@@ -24,11 +26,12 @@ type Credential struct {
 	pki.State
 }
 
-// data reads a Secret or ConfigMap. It keeps the object whole if it is
-// immutable, which a preview must compare, or if it could be an AES-CBC key.
+// data reads a Secret or ConfigMap. Whose it is shows only at the archive's end,
+// so it keeps no value but one that could be an AES-CBC key.
 func (l *loader) data(id ordering.ID, json string) *Facts {
 	var facts Facts
-	keep := false
+	var data, binaryData gjson.Result
+	immutable := false
 	gjson.Parse(json).ForEach(func(field, content gjson.Result) bool {
 		switch field.Str {
 		case "type":
@@ -36,44 +39,60 @@ func (l *loader) data(id ordering.ID, json string) *Facts {
 				facts.SecretType = strings.Clone(content.Str)
 			}
 		case "immutable":
-			keep = keep || content.Bool()
+			immutable = content.Bool()
 		case "data":
-			content.ForEach(func(key, value gjson.Result) bool {
-				switch key.Str {
-				case EncryptionKey:
-					keep = keep || len(value.Str) <= base64.StdEncoding.EncodedLen(32)
-				case "ca.key", "service-account.key":
-					facts.Signer = value.Str != ""
-				}
-				// An empty certificate is a slot that an operator has yet to fill.
-				if kind := pki.KindOf(id.Name, key.Str); kind != pki.None && value.Str != "" {
-					facts.Credentials = append(facts.Credentials, Credential{strings.Clone(key.Str), kind, l.inspect(id, kind, value.Str)})
-				}
-				return true
-			})
+			data = content
+		case "binaryData":
+			binaryData = content
 		}
 		return true
 	})
-	if keep {
-		facts.json = withoutManagedFields(json)
+	data.ForEach(func(key, value gjson.Result) bool {
+		switch key.Str {
+		case EncryptionKey:
+			if id.GroupResource == hypershift.Secrets && len(value.Str) <= base64.StdEncoding.EncodedLen(32) {
+				facts.json = `{"data":{"` + EncryptionKey + `":` + strconv.Quote(value.Str) + `}}`
+			}
+		case "ca.key", "service-account.key":
+			facts.Signer = value.Str != ""
+		}
+		// An empty certificate is a slot that an operator has yet to fill.
+		if kind := pki.KindOf(id.Name, key.Str); kind != pki.None && value.Str != "" {
+			facts.Credentials = append(facts.Credentials, Credential{strings.Clone(key.Str), kind, l.inspect(id, kind, value.Str)})
+		}
+		return true
+	})
+	if facts.json != "" || facts.Signer || l.Contents && (immutable || id.GroupResource == hypershift.ConfigMaps) {
+		facts.digest = digest(data)
 	}
-	if keep || facts.Signer {
-		facts.digest = digest(json)
+	if facts.Immutable = immutable && l.Contents; facts.Immutable {
+		facts.binaryDigest = digest(binaryData)
 	}
-	if !keep && !facts.Signer && facts.SecretType == "" && facts.Credentials == nil {
+	if facts.digest == "" && facts.SecretType == "" && facts.Credentials == nil {
 		return nil
 	}
-	kept := facts
-	return &kept
+	return new(facts)
 }
 
-func digest(json string) string {
+func digest(values gjson.Result) string {
 	data := map[string]string{}
-	gjson.Get(json, "data").ForEach(func(key, value gjson.Result) bool {
+	values.ForEach(func(key, value gjson.Result) bool {
 		data[key.Str] = value.Str
 		return true
 	})
 	return hosted.Digest(data)
+}
+
+// ChangedFields returns those of data and binaryData in which a live object
+// differs from an Immutable one.
+func (f Facts) ChangedFields(live *unstructured.Unstructured) (fields []string) {
+	if hosted.DigestOf(live) != f.digest {
+		fields = append(fields, "data")
+	}
+	if binaryData, _, _ := unstructured.NestedStringMap(live.Object, "binaryData"); hosted.Digest(binaryData) != f.binaryDigest {
+		fields = append(fields, "binaryData")
+	}
+	return fields
 }
 
 func (l *loader) inspect(id ordering.ID, kind pki.Kind, value string) pki.State {

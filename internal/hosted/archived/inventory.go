@@ -37,10 +37,16 @@ type Facts struct {
 	// Signer says that a Secret holds a private key of a CA, or the one that
 	// signs service account tokens.
 	Signer bool
+	// Immutable is known of a Secret or ConfigMap if contents were asked for.
+	Immutable bool
 
-	digest string // of the data of a key, or of a ConfigMap if contents were asked for
-	json   string // the whole object but for managedFields, if it is kept
-	edges  []ordering.Edge
+	// digest is of the data of a key and, if contents were asked for, of a
+	// ConfigMap or an immutable Secret.
+	digest, binaryDigest string
+	// json is the object but for managedFields, or the part that is kept of a
+	// Secret or ConfigMap.
+	json  string
+	edges []ordering.Edge
 }
 
 // Inventory is a backup that was read to its end.
@@ -60,7 +66,7 @@ type Inventory struct {
 type Options struct {
 	// Only, unless nil, lists the namespaces of interest.
 	Only []string
-	// Contents makes ConfigMaps comparable, at the cost of parsing each.
+	// Contents makes ConfigMaps and immutable Secrets comparable, at the cost of parsing each.
 	Contents bool
 }
 

@@ -2,7 +2,6 @@ package archived
 
 import (
 	"bytes"
-	"cmp"
 	"hash/maphash"
 	"slices"
 	"strings"
@@ -152,15 +151,14 @@ func edgesOf(id ordering.ID, obj *unstructured.Unstructured) []ordering.Edge {
 
 func (l *loader) configMap(id ordering.ID, json []byte) *Facts {
 	if l.Contents {
-		facts := cmp.Or(l.data(id, string(json)), &Facts{})
-		facts.digest = digest(string(json))
-		if labels := gjson.GetBytes(json, "metadata.labels").Raw; facts.json == "" && strings.Contains(labels, hypershift.Group) {
+		facts := l.data(id, string(json))
+		if labels := gjson.GetBytes(json, "metadata.labels").Raw; strings.Contains(labels, hypershift.Group) {
 			facts.json = `{"metadata":{"labels":` + labels + `}}`
 		}
 		return facts
 	}
-	// Most ConfigMaps have neither, which shows without parsing them.
-	if !bytes.Contains(json, []byte(`.crt"`)) && !bytes.Contains(json, []byte(`.pem"`)) && !bytes.Contains(json, []byte(`"immutable"`)) {
+	// Most ConfigMaps have no certificate, which shows without parsing them.
+	if !bytes.Contains(json, []byte(`.crt"`)) && !bytes.Contains(json, []byte(`.pem"`)) {
 		return nil
 	}
 	return l.data(id, string(json))
