@@ -109,16 +109,18 @@ func (s *surveyed) expectTarballs(want ...string) {
 }
 
 func TestSurveyTellsAClusterFromOneWithALongerName(t *testing.T) {
-	for name, live := range map[string][]*fixture.Cluster{"live": {called("prod"), called("prod-eu")}, "lost": nil} {
-		t.Run(name, func(t *testing.T) {
-			s := newSurveyed(t, live...)
-			s.Parallel = 4
-			s.backUp("eu", 1, called("prod-eu"))
-			s.backUp("both", 2, called("prod"), called("prod-eu"))
-			s.backUp("older", 3, called("prod"), called("prod-eu"))
-			s.expectRows("prod both", "prod-eu eu")
-			s.expectTarballs("both", "eu")
-		})
+	for _, parallel := range []int{1, 4} {
+		for name, live := range map[string][]*fixture.Cluster{"live": {called("prod"), called("prod-eu")}, "lost": nil} {
+			t.Run(fmt.Sprint(name, parallel), func(t *testing.T) {
+				s := newSurveyed(t, live...)
+				s.Parallel = parallel
+				s.backUp("eu", 1, called("prod-eu"))
+				s.backUp("both", 2, called("prod"), called("prod-eu"))
+				s.backUp("older", 3, called("prod"), called("prod-eu"))
+				s.expectRows("prod both", "prod-eu eu")
+				s.expectTarballs("both", "eu")
+			})
+		}
 	}
 }
 
@@ -247,4 +249,25 @@ func TestSurveyWithACacheReadsEachBackupOnce(t *testing.T) {
 	s.Now = s.Now.Add(trustVerdictFor)
 	s.expectRows(rows...)
 	s.expectTarballs("both", "cut", "new")
+}
+
+func TestSurveyPrefersABackupOfAnEtcdWithAQuorum(t *testing.T) {
+	down := func(name string) *fixture.Cluster {
+		hosted := called(name)
+		hosted.Get("StatefulSet", hypershift.EtcdName).Object["status"] = map[string]any{"readyReplicas": int64(0)}
+		for _, pod := range hosted.All("Pod") {
+			pod.Object["status"] = map[string]any{"phase": "Pending"}
+		}
+		return hosted
+	}
+	s := newSurveyed(t, called("a"), called("b"), called("c"))
+	s.backUp("a-down", 1, down("a"))
+	s.backUp("a-sound", 2, called("a"))
+	s.backUp("b-down", 1, down("b"))
+	s.backUp("b-down-earlier", 2, down("b"))
+	s.backUp("b-broken", 3, withoutPullSecret(called("b")))
+	// A fence stops etcd last, so that its volumes have every write.
+	s.backUp("c-stopped", 1, s.fenced(down("c"), 2))
+	s.backUp("c-sound", 3, called("c"))
+	s.expectRows("a a-sound BackupPassedOver", "b b-down TakenWithoutQuorum", "c c-stopped TakenWithoutQuorum")
 }

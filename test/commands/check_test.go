@@ -191,7 +191,6 @@ func TestCheckTarget(t *testing.T) {
 	})
 	on(t, cluster.WriteKubeconfig(t, limited)).says(0, preview, "TargetNotChecked", "persistentvolumeclaims: you may not read these")
 
-	// The neighbour also brings the StorageClass, which the backup may hold.
 	create(t, target.APIServer, fixture.Options{Namespace: hosted.Namespace, Name: "neighbour", PullSecret: hosted.PullSecret})
 	sh.says(0, preview, "NeighbourLeftAlone", hosted.Namespace+"/neighbour: is a neighbour", "shared-pull-secret: exists, and")
 
@@ -201,7 +200,7 @@ func TestCheckTarget(t *testing.T) {
 	cluster.Must(t, earlier.Apply(t.Context(), target.Client))
 	cluster.Must(t, target.Client.Delete(t.Context(), earlier.Get("Namespace", hosted.ControlPlaneNamespace).DeepCopy()))
 	writesNothing(t, target.APIServer, hosted, func() {
-		sh.finds(1, preview, "ImmutableConflict", "EtcdVolumeLeftover", "NamespaceTerminating", "ObjectExists", "NeighbourLeftAlone")
-		sh.says(1, preview, "spec.infraID", "restoreSnapshotURL", "cannot be changed: immutable", "data-etcd-0")
+		sh.says(1, preview, "ERROR OtherCluster", "ERROR ImmutableConflict", "ERROR EtcdVolumeLeftover", "ERROR NamespaceTerminating", "warning ObjectExists",
+			"spec.infraID", "cannot be changed: immutable", "data-etcd-0")
 	})
 }

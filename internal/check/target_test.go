@@ -1,0 +1,132 @@
+package check
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fakeapi"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
+)
+
+// previewed is a backup, and a target that has all that the cluster needs and nothing of it.
+type previewed struct {
+	*saved
+	api             *fakeapi.API
+	operator, class *unstructured.Unstructured
+}
+
+func newPreviewed(t *testing.T, options fixture.Options) *previewed {
+	p := &previewed{saved: newSaved(t, options)}
+	p.operator = p.parse(`{apiVersion: apps/v1, kind: Deployment, metadata: {namespace: hypershift, name: operator}, spec: {replicas: 1}}`)
+	p.class = p.Get("StorageClass", fixture.StorageClass)
+	p.api = fakeapi.New(t, append(slices.Clone(p.Objects), p.operator)...)
+	p.Objects = slices.DeleteFunc(p.Objects, func(obj *unstructured.Unstructured) bool { return obj == p.class })
+	p.api.Drop(p.Objects...)
+	return p
+}
+
+func (p *previewed) parse(text string) *unstructured.Unstructured {
+	obj := &unstructured.Unstructured{}
+	p.must(yaml.Unmarshal([]byte(text), obj))
+	return obj
+}
+
+func (p *previewed) create(objects ...*unstructured.Unstructured) {
+	for _, obj := range objects {
+		p.must(p.api.Create(p.t.Context(), obj.DeepCopy()))
+	}
+}
+
+// runs puts the backup's cluster on the target, and changes one object of it there.
+func (p *previewed) runs(obj *unstructured.Unstructured, path string, value any) {
+	p.create(p.Objects...)
+	p.api.Change(obj, func(live *unstructured.Unstructured) { p.set(live, path, value) })
+}
+
+func (p *previewed) mapClassTo(name string) {
+	p.create(p.parse(`{apiVersion: v1, kind: ConfigMap, data: {` + fixture.StorageClass + `: ` + name + `}, metadata: {namespace: velero, name: classes,
+		labels: {velero.io/plugin-config: "", velero.io/change-storage-class: RestoreItemAction}}}`))
+}
+
+func (p *previewed) immutableSecret() *unstructured.Unstructured {
+	secret := p.Get("Secret", p.PullSecret)
+	secret.Object["immutable"] = true
+	return secret
+}
+
+func TestTarget(t *testing.T) {
+	const live = "EtcdNotTakenBack"
+	for name, tc := range map[string]struct {
+		change func(*previewed)
+		want   string
+	}{
+		"ready":       {func(*previewed) {}, ""},
+		"no operator": {func(p *previewed) { p.api.Drop(p.operator) }, "OperatorMissing"},
+		"a stopped operator": {func(p *previewed) {
+			p.api.Change(p.operator, func(o *unstructured.Unstructured) { p.set(o, "spec.replicas", int64(0)) })
+		}, "OperatorMissing"},
+		"no class":                  {func(p *previewed) { p.api.Drop(p.class) }, "StorageClassMissing"},
+		"a class in the backup":     {func(p *previewed) { p.api.Drop(p.class); p.Objects = append(p.Objects, p.class) }, ""},
+		"mapped to a missing class": {func(p *previewed) { p.mapClassTo("fast") }, "StorageClassMissing"},
+		"mapped to one that exists": {func(p *previewed) {
+			p.api.Drop(p.class)
+			p.mapClassTo("fast")
+			p.create(p.parse(`{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: fast}}`))
+		}, ""},
+		"a node port is taken": {func(p *previewed) {
+			taker := p.Get("Service", hypershift.APIServerName).DeepCopy()
+			taker.SetNamespace("shop")
+			p.create(taker)
+		}, "NodePortTaken"},
+		"the same cluster runs": {func(p *previewed) { p.create(p.Objects...) }, live},
+		"another cluster runs":  {func(p *previewed) { p.runs(p.HostedCluster(), "spec.infraID", "another") }, "ImmutableConflict OtherCluster"},
+		"a pool's config has changed": {func(p *previewed) {
+			p.runs(p.Get("ConfigMap", p.Pools[0].Name+"-config"), "data.config", "newer")
+		}, live + " UpdateReplacesNodes"},
+		"an immutable Secret is the same": {func(p *previewed) { p.create(p.immutableSecret()) }, ""},
+		"an immutable Secret differs":     {func(p *previewed) { p.runs(p.immutableSecret(), "data.more", "eA==") }, live + " ImmutableConflict"},
+		"a Secret has become immutable":   {func(p *previewed) { p.runs(p.Get("Secret", p.PullSecret), "immutable", true) }, live + " ImmutableConflict"},
+		"half restored": {func(p *previewed) {
+			held := p.HostedCluster().DeepCopy()
+			hold.Place(held, hold.Options{ControlPlane: p.ControlPlaneNamespace, Now: time.Now(), Length: time.Hour})
+			p.create(held)
+		}, "HalfRestored"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newPreviewed(t, fixture.Options{Publishing: fixture.NodePort, Pools: []fixture.Pool{{Replicas: 1}}})
+			own := p.check(Options{}).Clusters[0].Findings
+			tc.change(p)
+			findings := p.check(Options{Target: p.api.Client}).Clusters[0].Findings
+			got := []string{}
+			for _, finding := range findings {
+				if finding.Code != report.ObjectExists && !slices.Contains(own, finding) {
+					got = append(got, string(finding.Code))
+				}
+			}
+			slices.Sort(got)
+			if diff := cmp.Diff(strings.Fields(tc.want), slices.Compact(got)); diff != "" {
+				t.Errorf("(-want +got):\n%s\n%v", diff, findings)
+			}
+		})
+	}
+}
+
+func TestTargetsCommandIncludesTheHostsNamespace(t *testing.T) {
+	p := newPreviewed(t, fixture.Options{Platform: fixture.Agent, AgentNamespace: "hosts"})
+	p.create(called("neighbour").HostedCluster())
+	findings := p.check(Options{Target: p.api.Client}).Clusters[0].Findings
+	if !slices.ContainsFunc(findings, func(f report.Finding) bool {
+		return strings.Contains(f.Remedy, "`--include-namespaces clusters,clusters-hosted,hosts`")
+	}) {
+		t.Errorf("%+v", findings)
+	}
+}
