@@ -56,8 +56,11 @@ func newRoot() *cobra.Command {
 		Short: "Back up and restore HyperShift hosted clusters with Velero",
 		Long: `A Velero plugin that backs up and restores HyperShift hosted clusters.
 
-Velero runs this binary as a plugin. Run by hand, it tells whether a backup will
-restore (check), and whether a restore has worked (verify).
+Velero runs this binary as a plugin. Run by hand, it has these commands:
+
+  Before a disaster    check, rehearse, monitor
+  After one            restore, rollback, verify
+  For a planned move   move, fence, unfence
 
 Exit codes: 0 for good, 1 for findings that are errors, 2 for could not run.`,
 		Version:       version.String(),
