@@ -3,7 +3,6 @@ package check
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -45,10 +44,8 @@ func (s *subject) checkEtcd(ctx context.Context) {
 
 // checkEtcdSnapshot asks what the restore asks, of the same function.
 func (s *subject) checkEtcdSnapshot(ctx context.Context) (detail string) {
-	facts := fill.Facts{
-		Cluster: s.Cluster, Record: s.record, Sharers: s.sharers(),
-		HasTemplate: slices.ContainsFunc(fill.TemplateIDs(s.controlPlane), s.Graph.Has),
-	}
+	facts := fill.Facts{Cluster: s.Cluster, Record: s.record}
+	facts.ReadArchive(s.backup.inv)
 	if backup := s.backup.source.Backup; backup != nil {
 		facts.Owner = scope.OfBackup(backup).FirstControlPlane()
 	}
@@ -84,16 +81,4 @@ func (s *subject) lookUpSnapshot(ctx context.Context) (stored *fill.Stored, err 
 		return err
 	})
 	return stored, err
-}
-
-// sharers finds what upstream's plugin does to a backup of several clusters: it
-// takes one snapshot, and records it on all.
-func (s *subject) sharers() []string {
-	var others []string
-	for _, other := range s.backup.members {
-		if other != s.member && !other.neighbour && other.bySnapshot() && other.record.SnapshotURL == s.record.SnapshotURL {
-			others = append(others, other.id.Namespace+"/"+other.id.Name)
-		}
-	}
-	return others
 }

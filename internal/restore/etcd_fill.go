@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"time"
 
@@ -12,16 +13,18 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/fill"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/archived"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/archive"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/operation"
 )
 
 // etcdState is what a restore has read for its clusters' etcd.
 type etcdState struct {
-	archive kube.Once[*archivedEtcd]
+	archive kube.Once[*archived.Inventory]
 	classes kube.Once[map[string]string]
 }
 
@@ -29,38 +32,54 @@ type etcdState struct {
 type snapshotUse struct {
 	fill.Decision
 	stored *fill.Stored
-	// template is set if it was needed, and the backup has one.
+	// template is nil if the backup has none.
 	template *fill.Template
 }
 
-// decide gathers what fill.Decide asks for, and fails if it refuses. mustFill
-// says that a URL is out of the question.
-func (r *Run) decide(ctx context.Context, it *Item, record *hypershift.Record, mustFill bool) (use snapshotUse, err error) {
-	cluster := hypershift.Cluster{Unstructured: it.Archived}
-	facts := fill.Facts{Cluster: cluster, Record: record, HasTemplate: true}
+// decide gathers what fill.Decide asks for, and fails if it refuses.
+func (r *Run) decide(ctx context.Context, it *Item, record *hypershift.Record) (use snapshotUse, err error) {
+	facts := fill.Facts{Cluster: hypershift.Cluster{Unstructured: it.Archived}, Record: record}
 	if facts.Owner, err = r.upstreamSubject(ctx); err != nil {
 		return use, err
 	}
 	if record.SnapshotURL != "" {
-		if facts.Stored, err = r.lookUp(ctx, record); err != nil {
+		var backup *archived.Inventory
+		if facts.Stored, err = r.lookUp(ctx, record); err == nil {
+			backup, err = r.wholeBackup(ctx)
+		}
+		if err != nil {
 			return use, fmt.Errorf("%w; fix that and restore again, or use another backup", err)
 		}
-	}
-	// Most of the archive is of no use here, so it is read only where it can matter.
-	if first := fill.Decide(facts); first.Refusal == nil && (first.Fills() || mustFill || record.Upstream && facts.Owner == "") {
-		archived, err := r.etcd.archive.Get(func() (*archivedEtcd, error) { return r.readArchivedEtcd(ctx) })
-		if err != nil {
-			return use, err
-		}
-		if use.template, err = archived.templateOf(cluster); err != nil {
-			return use, err
-		}
-		facts.HasTemplate, facts.Sharers = use.template != nil, archived.sharers(cluster, record.SnapshotURL)
+		use.template = facts.ReadArchive(backup)
 	}
 	if use.Decision, use.stored = fill.Decide(facts), facts.Stored; use.Refusal != nil {
 		return use, use.Refusal
 	}
 	return use, nil
+}
+
+// wholeBackup cannot wait for Velero to show etcd's StatefulSet, which comes
+// after the HostedCluster. Where the URL that Velero gave for the backup could
+// not be reached, the store that has the snapshot can.
+func (r *Run) wholeBackup(ctx context.Context) (*archived.Inventory, error) {
+	if r.contents != nil {
+		return r.contents.Inventory, nil
+	}
+	return r.etcd.archive.Get(func() (*archived.Inventory, error) {
+		location, err := r.openLocation(ctx)
+		if err != nil {
+			return nil, err
+		}
+		name := r.restore.Spec.BackupName
+		tarball, err := location.Get(ctx, path.Join(location.BackupFolder(name), name+".tar.gz"))
+		if err != nil {
+			return nil, err
+		}
+		defer tarball.Close()
+		return archived.Load(func(visit archive.Visitor) (archive.Summary, error) {
+			return archive.Read(tarball, archive.DefaultLimits(), visit)
+		}, archived.Options{})
+	})
 }
 
 func (r *Run) lookUp(ctx context.Context, record *hypershift.Record) (*fill.Stored, error) {
@@ -78,7 +97,7 @@ func (r *Run) lookUp(ctx context.Context, record *hypershift.Record) (*fill.Stor
 // useSnapshot serves a cluster that this restore creates.
 func (r *Run) useSnapshot(ctx context.Context, it *Item, record *hypershift.Record) error {
 	cluster := hypershift.Cluster{Unstructured: it.Archived}
-	use, err := r.decide(ctx, it, record, false)
+	use, err := r.decide(ctx, it, record)
 	if err != nil {
 		return fmt.Errorf("it would start with an empty etcd: %w", err)
 	}
@@ -97,7 +116,7 @@ func (r *Run) useSnapshot(ctx context.Context, it *Item, record *hypershift.Reco
 // fillAgain serves a cluster that an earlier restore left unfilled. No etcd has
 // run, so this may be another backup's snapshot.
 func (r *Run) fillAgain(ctx context.Context, it *Item, live *unstructured.Unstructured, record *hypershift.Record) error {
-	use, err := r.decide(ctx, it, record, true)
+	use, err := r.decide(ctx, it, record)
 	if err == nil && use.template == nil {
 		err = errors.New("this backup has neither etcd's StatefulSet nor its Pods, by which to fill them; use another backup")
 	}

@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
 // dataVolume is HyperShift's name for the volume, and so begins each claim's.
@@ -25,18 +24,7 @@ type Template struct {
 	Claim corev1.PersistentVolumeClaimSpec `json:"claim"`
 }
 
-// TemplateIDs lists the objects that a Template can be read from, the best first.
-// The Backups that HyperShift's CLI writes for snapshots have no StatefulSets.
-func TemplateIDs(controlPlane string) []ordering.ID {
-	return []ordering.ID{
-		ordering.NewID(hypershift.StatefulSets, controlPlane, hypershift.EtcdName),
-		ordering.NewID(hypershift.Pods, controlPlane, MemberName(0)),
-		ordering.NewID(hypershift.Pods, controlPlane, MemberName(1)),
-		ordering.NewID(hypershift.Pods, controlPlane, MemberName(2)),
-	}
-}
-
-// TemplateOf reads one of TemplateIDs.
+// TemplateOf reads etcd's StatefulSet, or one of its Pods.
 func TemplateOf(cluster hypershift.Cluster, obj *unstructured.Unstructured) (*Template, error) {
 	claim, err := claimOf(cluster)
 	if err != nil {
