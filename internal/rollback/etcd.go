@@ -1,0 +1,194 @@
+package rollback
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/fill"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
+)
+
+// stragglerTime is how long a quorum that serves waits for the last member,
+// while the guest's API is down.
+const stragglerTime = 3 * time.Minute
+
+// Etcd asks the members of a control plane's etcd, by their Pods' names.
+type Etcd interface {
+	// Revision is a member's own, which needs no quorum.
+	Revision(ctx context.Context, controlPlane, pod string) (int64, error)
+	Compare(ctx context.Context, controlPlane string, pods []string) etcd.Comparison
+}
+
+// PortForward is the Etcd that goes through the API server.
+type PortForward struct{ Client *kube.Client }
+
+// Revision implements Etcd.
+func (p PortForward) Revision(ctx context.Context, controlPlane, pod string) (int64, error) {
+	dialer, err := etcd.NewDialer(ctx, p.Client, controlPlane)
+	if err != nil {
+		return 0, err
+	}
+	member, err := dialer.Dial(ctx, pod)
+	if err != nil {
+		return 0, err
+	}
+	defer member.Close()
+	status, err := member.Status(ctx)
+	return status.Revision, err
+}
+
+// Compare implements Etcd.
+func (p PortForward) Compare(ctx context.Context, controlPlane string, pods []string) etcd.Comparison {
+	dialer, err := etcd.NewDialer(ctx, p.Client, controlPlane)
+	if err != nil {
+		return etcd.Comparison{Unknown: err}
+	}
+	return dialer.Compare(ctx, pods)
+}
+
+func (r *Rollback) members() fill.Members {
+	return fill.Members{Client: r.Client, Namespace: r.cluster.ControlPlane(), Sign: func(ctx context.Context, key string) (fill.Access, error) {
+		return r.Backups.Sign(ctx, r.record.Backup, key)
+	}}
+}
+
+// chooseBump runs once the writers have stopped, so no client has seen a later
+// revision. An etcd that is too damaged to answer is passed by the backup's age.
+func (r *Rollback) chooseBump(ctx context.Context) error {
+	job := &r.record.Job
+	job.Bump = fill.Bump(time.Since(r.record.Backup.Started))
+	for i := range job.Members {
+		live, err := r.Etcd.Revision(ctx, r.cluster.ControlPlane(), fill.MemberName(i))
+		if err != nil {
+			r.tell("going on without a revision: " + err.Error())
+			continue
+		}
+		job.Bump = max(job.Bump, live-r.record.Revision+fill.MinBump)
+	}
+	r.record.Touched = true
+	return ctx.Err()
+}
+
+// refusedError is a member's final word on a job.
+type refusedError struct{ error }
+
+// runJob has every member do one action. watch may end the wait with an error.
+func (r *Rollback) runJob(ctx context.Context, action fill.Action, watch func() error) error {
+	job := r.record.Job
+	job.Action = action
+	if err := r.members().Start(ctx, job, nil); err != nil {
+		return err
+	}
+	return r.until(ctx, func() (string, error) {
+		state, err := r.members().Poll(ctx)
+		switch {
+		case err != nil:
+			return "", err
+		case state.Failure != "":
+			return "", refusedError{errors.New(state.Failure)}
+		case state.Done && state.Filled != job.Members:
+			return "", fmt.Errorf("Secret %s/%s was deleted in mid-rollback", r.cluster.ControlPlane(), fill.Name)
+		case state.Done:
+			return "", nil
+		case watch != nil:
+			err = watch()
+		}
+		return "the members: " + state.Note, err
+	})
+}
+
+func (r *Rollback) replaceData(ctx context.Context) error {
+	err := r.runJob(ctx, fill.Replace, nil)
+	r.record.Replaced = err == nil
+	return err
+}
+
+// expectOldData keeps an undo from giving some members the old data and not others.
+func (r *Rollback) expectOldData(ctx context.Context) error {
+	err := r.runJob(ctx, fill.ExpectKept, nil)
+	if refused, ok := errors.AsType[refusedError](err); ok {
+		r.record.CannotUndo = refused.Error()
+		return nil
+	}
+	return err
+}
+
+func (r *Rollback) putBackData(ctx context.Context) error {
+	if r.record.CannotUndo != "" {
+		return nil
+	}
+	return r.runJob(ctx, fill.PutBack, nil)
+}
+
+func (r *Rollback) startEtcd(ctx context.Context) error {
+	err := r.until(ctx, func() (string, error) {
+		if done, err := r.members().Finish(ctx); done || err != nil {
+			return "", err
+		}
+		return "our Pods to make way for etcd's", nil
+	})
+	if err != nil {
+		return err
+	}
+	if err := r.members().Forget(ctx); err != nil {
+		return err
+	}
+	return r.fence().StartEtcd(ctx)
+}
+
+func (r *Rollback) proveEtcd(ctx context.Context) error {
+	members, controlPlane := r.record.Job.Members, r.cluster.ControlPlane()
+	var quorumSince time.Time
+	return r.until(ctx, func() (string, error) {
+		pods, err := r.Client.All(ctx, hypershift.Pods, controlPlane, client.MatchingLabels{"app": hypershift.EtcdName})
+		if err != nil {
+			return "", err
+		}
+		ready, others := splitByReadiness(pods, members)
+		if len(ready) <= members/2 {
+			quorumSince = time.Time{}
+		} else if quorumSince.IsZero() {
+			quorumSince = time.Now()
+		}
+		if len(others) > 0 && (quorumSince.IsZero() || time.Since(quorumSince) < stragglerTime) {
+			return report.Some(others) + " to be ready", nil
+		}
+		switch found := r.Etcd.Compare(ctx, controlPlane, ready); {
+		case found.Split != "" || found.Differ != "":
+			return "", found.Err()
+		case apierrors.IsForbidden(found.Unknown):
+			r.record.Findings.On(report.EtcdHashNotChecked, r.id(), "its etcd members are ready, and were not compared: "+found.Unknown.Error(), "run `"+report.Program()+" verify` as a user who may port-forward")
+		case found.Err() != nil:
+			return "etcd's members to answer: " + found.Err().Error(), nil
+		}
+		for _, name := range others {
+			r.record.Findings.On(report.RollbackMemberStuck, ordering.NewID(hypershift.Pods, controlPlane, name), "does not serve, although the other members do",
+				"delete this Pod and its PersistentVolumeClaim, which destroys this member's data; it then copies the others'")
+		}
+		return "", nil
+	})
+}
+
+func splitByReadiness(pods []*unstructured.Unstructured, members int) (ready, others []string) {
+	for i := range members {
+		name := fill.MemberName(i)
+		own := slices.DeleteFunc(slices.Clone(pods), func(pod *unstructured.Unstructured) bool { return pod.GetName() != name })
+		if hypershift.ReadyEtcdPods(own) > 0 {
+			ready = append(ready, name)
+		} else {
+			others = append(others, name)
+		}
+	}
+	return ready, others
+}

@@ -1,0 +1,107 @@
+package rollback
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/fill"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+)
+
+const (
+	// recordName is the ConfigMap, in the control-plane namespace, that holds the
+	// last rollback. It stays afterwards, as the way back.
+	recordName    = "etcd-rollback"
+	recordKey     = "rollback.json"
+	recordVersion = 1
+)
+
+// record is all that a later run needs to finish a rollback or to undo it.
+type record struct {
+	Version int `json:"v"`
+	// Cluster is the HostedCluster's UID. A record that a restore has brought to
+	// another copy of the cluster does not count there.
+	Cluster types.UID     `json:"cluster"`
+	Backup  report.Backup `json:"backup"`
+	Method  Method        `json:"method"`
+	Job     fill.Job      `json:"job"`
+	// Revision is the snapshot's, and DataTime the moment whose data the backup has.
+	Revision int64     `json:"revision,omitempty"`
+	DataTime time.Time `json:"dataTime"`
+	// Began and Minors are the time and the releases of the old data.
+	Began  time.Time `json:"began"`
+	Minors []string  `json:"minors,omitempty"`
+
+	// Next is the step to run next, and "" once there is none.
+	Next string `json:"next,omitempty"`
+	Undo bool   `json:"undo,omitempty"`
+	// Touched is set before the first member's data is moved, and Replaced once
+	// every member has the backup's.
+	Touched  bool `json:"touched,omitempty"`
+	Replaced bool `json:"replaced,omitempty"`
+	// CannotUndo says why an undo is starting the cluster again as it found it.
+	CannotUndo string `json:"cannotUndo,omitempty"`
+	// Serving is when the API server was back, after which a Node's status counts.
+	Serving  time.Time       `json:"serving,omitzero"`
+	Findings report.Findings `json:"findings,omitempty"`
+
+	// Old holds etcd's claims as they were, by member, for the volume method.
+	Old []oldClaim `json:"old,omitempty"`
+	// FailedRestores makes each try's Restore a new one.
+	FailedRestores int `json:"failedRestores,omitempty"`
+	// Undone names the PersistentVolumes that an undo has set aside.
+	Undone []string `json:"undone,omitempty"`
+}
+
+// load reads the last rollback's record. It leaves r.record nil if there is none.
+func (r *Rollback) load(ctx context.Context) error {
+	r.record, r.stored = nil, &corev1.ConfigMap{}
+	key := client.ObjectKey{Namespace: r.cluster.ControlPlane(), Name: recordName}
+	err := r.Client.Get(ctx, key, r.stored)
+	if apierrors.IsNotFound(err) {
+		r.stored.Namespace, r.stored.Name = key.Namespace, key.Name
+		return nil
+	}
+	if err != nil {
+		return fmt.Errorf("reading ConfigMap %s: %w", key, err)
+	}
+	var last record
+	if err := json.Unmarshal([]byte(r.stored.Data[recordKey]), &last); err != nil {
+		return fmt.Errorf("ConfigMap %s is damaged (%w); deleting it allows a new rollback, and forgets how to undo the last", key, err)
+	}
+	if last.Version > recordVersion {
+		return fmt.Errorf("ConfigMap %s has format %d, and this build reads up to %d; use a newer one", key, last.Version, recordVersion)
+	}
+	if last.Cluster == r.cluster.GetUID() {
+		r.record = &last
+	}
+	return nil
+}
+
+// save fails if another run has written since this one read.
+func (r *Rollback) save(ctx context.Context) error {
+	r.record.Version = recordVersion
+	text, err := json.Marshal(r.record)
+	if err != nil {
+		return err
+	}
+	r.stored.Data = map[string]string{recordKey: string(text)}
+	if r.stored.ResourceVersion == "" {
+		err = r.Client.Create(ctx, r.stored)
+	} else {
+		err = r.Client.Update(ctx, r.stored)
+	}
+	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
+		return fmt.Errorf("someone else is rolling %s back too: %w", r.Cluster, err)
+	} else if err != nil {
+		return fmt.Errorf("writing ConfigMap %s/%s: %w", r.stored.Namespace, recordName, err)
+	}
+	return nil
+}

@@ -1,0 +1,116 @@
+package rollback
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	"github.com/vmware-tanzu/velero/pkg/label"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/fill"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+)
+
+// newRestore returns the Restore of etcd's claims, and of nothing else.
+func (r *Rollback) newRestore() *velerov1.Restore {
+	rec := r.record
+	return &velerov1.Restore{
+		ObjectMeta: metav1.ObjectMeta{Namespace: rec.Backup.Namespace, Name: fmt.Sprintf("rollback-%s-%d", rec.Job.ID, rec.FailedRestores)},
+		Spec: velerov1.RestoreSpec{
+			BackupName: rec.Backup.Name, IncludedNamespaces: []string{r.cluster.ControlPlane()}, RestorePVs: new(true),
+			IncludedResources: []string{
+				hypershift.PersistentVolumeClaims.String(), hypershift.PersistentVolumes.String(),
+				hypershift.VolumeSnapshots.String(), hypershift.VolumeSnapshotContents.String(),
+			},
+			LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": hypershift.EtcdName}},
+		},
+	}
+}
+
+func (r *Rollback) restoreVolumes(ctx context.Context) error {
+	restore := r.newRestore()
+	name := "Restore " + restore.Namespace + "/" + restore.Name
+	if err := r.Client.Create(ctx, restore); client.IgnoreAlreadyExists(err) != nil {
+		return fmt.Errorf("creating %s: %w", name, err)
+	}
+	giveUp := func(why string) error {
+		r.record.FailedRestores++
+		return errors.Join(fmt.Errorf("%s %s; see `velero restore describe %s`", name, why, restore.Name), r.save(ctx))
+	}
+	watch := func() error {
+		if err := r.Client.Get(ctx, client.ObjectKeyFromObject(restore), restore); err != nil {
+			return fmt.Errorf("reading %s: %w", name, err)
+		}
+		if slices.Contains(failedPhases, restore.Status.Phase) {
+			return giveUp("ended " + string(restore.Status.Phase))
+		}
+		return nil
+	}
+
+	// A Pod without its claim would be given an empty one.
+	err := r.until(ctx, func() (string, error) {
+		if err := watch(); err != nil {
+			return "", err
+		}
+		for i := range r.record.Job.Members {
+			if claim, err := r.claim(ctx, i); err != nil {
+				return "", err
+			} else if claim == nil && restore.Status.Phase == velerov1.RestorePhaseCompleted {
+				return "", giveUp("did not restore PersistentVolumeClaim " + fill.ClaimName(i))
+			} else if claim == nil {
+				return name + " to create " + fill.ClaimName(i), nil
+			} else if claim.Labels[velerov1.BackupNameLabel] != label.GetValidName(r.record.Backup.Name) {
+				return "", fmt.Errorf("PersistentVolumeClaim %s/%s was made in mid-rollback, and not from the backup", claim.Namespace, claim.Name)
+			}
+		}
+		return "", nil
+	})
+	if err != nil {
+		return err
+	}
+	// Many volumes are made only once a Pod wants them. These Pods also let all
+	// members start together: two that elect a leader early can strand the third.
+	if err := r.runJob(ctx, fill.ExpectData, watch); err != nil {
+		return err
+	}
+	err = r.until(ctx, func() (string, error) {
+		if err := watch(); err != nil || restore.Status.Phase == velerov1.RestorePhaseCompleted {
+			return "", err
+		}
+		return name + " to complete", nil
+	})
+	r.record.Replaced = err == nil
+	return err
+}
+
+var failedPhases = []velerov1.RestorePhase{
+	velerov1.RestorePhaseFailedValidation, velerov1.RestorePhaseFailed, velerov1.RestorePhasePartiallyFailed,
+	velerov1.RestorePhaseWaitingForPluginOperationsPartiallyFailed,
+}
+
+// awaitRestoreItems keeps an undo from racing Velero for a claim's name. A
+// Restore that Velero has not begun is deleted instead.
+func (r *Rollback) awaitRestoreItems(ctx context.Context) error {
+	return r.until(ctx, func() (string, error) {
+		restore := r.newRestore()
+		if err := r.Client.Get(ctx, client.ObjectKeyFromObject(restore), restore); err != nil {
+			return "", client.IgnoreNotFound(err)
+		}
+		switch restore.Status.Phase {
+		case "", velerov1.RestorePhaseNew:
+			err := r.Client.Delete(ctx, restore, client.Preconditions{ResourceVersion: &restore.ResourceVersion})
+			if !apierrors.IsConflict(err) {
+				return "", client.IgnoreNotFound(err)
+			}
+		case velerov1.RestorePhaseInProgress:
+		default:
+			return "", nil
+		}
+		return "Restore " + restore.Name + " to stop creating claims", nil
+	})
+}
