@@ -147,20 +147,21 @@ func TestBackupsOfARestoredCluster(t *testing.T) {
 	t.Parallel()
 	gate := cluster.NewGate(inRelease)
 	home := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{Race: true})
-	away := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Race: true, Prefix: home.Prefix, Intercept: gate.Intercept})
+	away := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Race: true, Prefix: home.Prefix})
+	restorer := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Race: true, Prefix: home.Prefix, Intercept: gate.Intercept})
 	fleet := newGrownFleet(1, fixture.Options{})
 	hosted := fleet[0]
 	pauseAsUser(t, hosted, time.Now().Add(time.Hour), time.Now().Add(-time.Hour))
 	fleet.apply(t, home.APIServer)
 	first := home.Backup(t, fleet.objectsBackup()).Expect(t, velerov1.BackupPhaseCompleted)
 
-	restore := away.StartRestore(t, restoreOf(first.Name))
+	restore := restorer.StartRestore(t, restoreOf(first.Name))
 	gate.Await(t)
 	during := away.Backup(t, fleet.objectsBackup()).Expect(t, velerov1.BackupPhaseCompleted)
 	expect.Held(t, away.APIServer, hosted)
 	expect.Message(t, during.Warnings(t), "is being restored")
 	gate.Open()
-	away.WaitRestore(t, restore).Expect(t, velerov1.RestorePhaseCompleted)
+	restorer.WaitRestore(t, restore).Expect(t, velerov1.RestorePhaseCompleted)
 	after := away.Backup(t, fleet.objectsBackup()).Expect(t, velerov1.BackupPhaseCompleted)
 
 	for name, backup := range map[string]*cluster.Backup{"taken in mid-restore": during, "taken afterwards": after} {

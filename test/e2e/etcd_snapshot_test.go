@@ -209,7 +209,7 @@ func TestEtcdSnapshotThatCannotBeUsedCostsThatClusterAlone(t *testing.T) {
 	errors := target.Restore(t, restoreOf(backup.Name)).Expect(t, velerov1.RestorePhasePartiallyFailed).Errors(t)
 	for name, why := range map[string]string{
 		"failed": "and that failed", "no-url": "and that failed", "elsewhere": "no such object",
-		"emptied": "is empty", "outside": "is outside the prefix", "swapped": "is not in this cluster's folder", "claim": "data-etcd-0 is left from before",
+		"emptied": "is empty", "outside": "is outside the prefix", "swapped": "is not in this cluster's folder", "claim": "data-etcd-0 is in the way",
 	} {
 		fleet.wantRefused(t, target.APIServer, errors, name, why)
 	}

@@ -51,10 +51,11 @@ func TestGoldenWrite(t *testing.T) {
 
 	gate := cluster.NewGate(inRelease)
 	source := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{Prefix: name})
-	target := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Namespace: "velero", Prefix: source.Prefix, Intercept: gate.Intercept})
+	target := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Namespace: "velero", Prefix: source.Prefix})
+	restorer := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Prefix: source.Prefix, Intercept: gate.Intercept})
 	fleet[:1].apply(t, target.APIServer)
 	earlier := source.Backup(t, fleet[1:].apply(t, source.APIServer).objectsBackup()).Expect(t, velerov1.BackupPhaseCompleted)
-	target.StartRestore(t, restoreOf(earlier.Name))
+	restorer.StartRestore(t, restoreOf(earlier.Name))
 	gate.Await(t)
 
 	frontWithTLS(t, target.Store, target)

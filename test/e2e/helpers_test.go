@@ -54,7 +54,8 @@ func textAt(obj *unstructured.Unstructured, path ...string) string {
 // NodePool and Secrets are in, and no machine is.
 var inMidRestore = cluster.Creating("machinedeployments")
 
-// inRelease matches a request that only a release makes, before it writes.
+// inRelease matches a request that a restore to an empty cluster makes only in
+// its release, before that writes.
 func inRelease(r *http.Request) bool {
-	return cluster.ByPlugin(r) && strings.HasSuffix(r.URL.Path, "/clusters") && r.URL.Query().Has("labelSelector")
+	return cluster.ByPlugin(r) && r.Method == http.MethodGet && strings.HasSuffix(r.URL.Path, "/machinesets")
 }

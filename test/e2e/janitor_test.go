@@ -24,7 +24,7 @@ func restoreUnderJanitor(t *testing.T, pluginAtBackup, pluginAtRestore bool) (*f
 	target := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{NoPlugin: !pluginAtRestore, Prefix: source.Prefix})
 	pools := fixture.Pools(janitorPools, fixture.Pool{Replicas: 3, Autoscaled: true, AutoRepair: true})
 	pools[0].InPlace = true
-	hosted := fixture.New(fixture.Options{Namespace: cluster.Name("clusters"), Pools: pools})
+	hosted := fixture.New(fixture.Options{Namespace: cluster.Name("clusters"), Pools: pools}).RetainVolumes()
 	// HyperShift's documented backup omits these, and leaves them to the operator.
 	for _, pool := range hosted.Pools {
 		hosted.Remove("MachineHealthCheck", pool.Name)

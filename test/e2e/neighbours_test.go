@@ -18,9 +18,9 @@ import (
 // secret, and their hosts' namespace and InfraEnv.
 func neighbourPair() (a, b *fixture.Cluster) {
 	options := fixture.Options{Namespace: cluster.Name("clusters"), Name: "a", Platform: fixture.Agent, PullSecret: "shared"}
-	a = fixture.New(options)
+	a = fixture.New(options).RetainVolumes()
 	options.Name = "b"
-	return a, fixture.New(options)
+	return a, fixture.New(options).RetainVolumes()
 }
 
 func TestRestoreWithPolicyUpdateWritesNothingOfALiveNeighbour(t *testing.T) {

@@ -131,7 +131,7 @@ func TestModelledClusterStaysHeldUntilItsMachineDeploymentsAreBack(t *testing.T)
 	partial := restoreFrom(backup, "", c.Namespaces()...)
 	partial.Spec.ExcludedResources = []string{"machinedeployments.cluster.x-k8s.io"}
 	failed := target.Restore(t, partial).Expect(t, velerov1.RestorePhasePartiallyFailed)
-	expect.Message(t, failed.Errors(t), "stays held", "a-pool-0 had 3 nodes", "Restore again")
+	expect.Message(t, failed.Errors(t), "stays held", "machinedeployments.cluster.x-k8s.io "+c.ControlPlaneNamespace+"/a-pool-0 is missing", "Restore again")
 	operator.Settle(t)
 	for _, obj := range []*unstructured.Unstructured{c.HostedCluster(), c.All("NodePool")[0]} {
 		if end, err := time.Parse(time.RFC3339, expect.PauseOf(target.Live(t, obj))); err != nil || time.Until(end) < 23*time.Hour {

@@ -211,7 +211,7 @@ func TestSnapshotsWithNothingBehindThemAreNotRestored(t *testing.T) {
 
 	// Where no claim needs them, that is no failure.
 	spec := restoreOf(backup.Name)
-	spec.Spec.ExcludedResources = []string{"persistentvolumeclaims", "persistentvolumes"}
+	spec.Spec.ExcludedResources = []string{"persistentvolumeclaims", "persistentvolumes", "hostedclusters", "hostedcontrolplanes"}
 	log := strings.Split(target.Restore(t, spec).Expect(t, velerov1.RestorePhaseCompleted).Log(t), "\n")
 	for _, name := range fleet.names() {
 		if skipped := len(snapshotsIn(t, target.APIServer, fleet.plane(name))) == 0; skipped != slices.Contains(lost, name) {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/google/go-cmp/cmp"
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
@@ -89,7 +90,8 @@ func RestoredCopy(t cluster.T, api *cluster.APIServer, want *unstructured.Unstru
 	}
 	for _, keys := range []map[string]string{got.GetAnnotations(), got.GetLabels()} {
 		for key := range keys {
-			if privateKeys.MatchString(key) {
+			// Velero's own CSI action leaves this one on a PVC.
+			if privateKeys.MatchString(key) && (got.GetKind() != "PersistentVolumeClaim" || key != velerov1.MustIncludeAdditionalItemAnnotation) {
 				t.Errorf("%s still has %s", cluster.KeyOf(want), key)
 			}
 		}

@@ -3,6 +3,7 @@ package model
 import (
 	"context"
 	"fmt"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -78,8 +79,11 @@ func (o *Operator) joinNodes(ctx context.Context, namespace string) error {
 		return err
 	}
 	for _, machine := range machines {
-		status := map[string]any{"phase": "Running", "nodeRef": map[string]any{"name": machine.GetName()}}
-		if err := o.setStatus(ctx, &machine, status, fixture.Condition("Ready", true), fixture.Condition("NodeHealthy", true)); err != nil {
+		if fixture.Holds(&machine, "NodeHealthy") {
+			continue
+		}
+		fixture.ReportNode(&machine, "True", time.Now())
+		if err := o.client.Status().Update(ctx, &machine); err != nil {
 			return err
 		}
 	}

@@ -1,0 +1,182 @@
+//go:build e2e
+
+package whole
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/expect"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/model"
+)
+
+// interrupted restores a backup, and calls meanwhile when Velero is about to
+// create the first object of a resource.
+func (m *move) interrupted(t *testing.T, backup *cluster.Backup, plural string, settings map[string]string, meanwhile func()) *cluster.Restore {
+	t.Helper()
+	gate := cluster.NewGate(cluster.Creating(plural))
+	m.startTarget(t, cluster.VeleroOptions{Intercept: gate.Intercept}, model.Options{})
+	m.target.Create(t, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: m.target.Namespace, Name: "hypershift-oadp-plugin-config"}, Data: settings})
+	name := m.target.StartRestore(t, restoreOf(backup))
+	gate.Await(t)
+	meanwhile()
+	gate.Open()
+	return m.target.WaitRestore(t, name)
+}
+
+func TestAHoldThatLapsesTooSoonFailsTheRestore(t *testing.T) {
+	t.Parallel()
+	m := newMove(t, startSource(t), fixture.Options{})
+	restore := m.interrupted(t, m.backUp(t), "machines", map[string]string{"holdDuration": "1s"}, func() {
+		end, err := time.Parse(time.RFC3339, expect.PauseOf(m.target.Live(t, m.HostedCluster())))
+		cluster.Must(t, err)
+		time.Sleep(time.Until(end.Add(time.Second)))
+		m.manager.Operator.Settle(t)
+	})
+	expect.Message(t, restore.Expect(t, velerov1.RestorePhasePartiallyFailed).Failures(t), "hold", m.key())
+}
+
+func TestAHoldThatGitOpsReplacesFailsTheRestore(t *testing.T) {
+	t.Parallel()
+	m := newMove(t, startSource(t), fixture.Options{})
+	backup := m.backUp(t)
+	restore := m.interrupted(t, backup, "machines", nil, func() {
+		cluster.Must(t, retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+			manifest, live := m.HostedCluster().DeepCopy(), m.target.Live(t, m.HostedCluster())
+			manifest.SetUID(live.GetUID())
+			manifest.SetResourceVersion(live.GetResourceVersion())
+			return m.target.Client.Update(t.Context(), manifest)
+		}))
+		m.manager.Operator.Settle(t)
+	})
+	expect.Message(t, restore.Expect(t, velerov1.RestorePhasePartiallyFailed).Failures(t), "hold", m.key())
+	// The pool's own hold has kept Cluster API off the Machines.
+	m.restore(t, backup)
+	m.wantIntact(t)
+}
+
+func TestAHoldThatLostAMarkIsStillFound(t *testing.T) {
+	t.Parallel()
+	source := startSource(t)
+	for mark, key := range map[string]string{"labels": expect.HeldLabel, "annotations": expect.HoldKey} {
+		t.Run(mark, func(t *testing.T) {
+			t.Parallel()
+			m := newMove(t, source, fixture.Options{})
+			m.interrupted(t, m.backUp(t), "machines", nil, func() {
+				for _, held := range []*unstructured.Unstructured{m.HostedCluster(), m.All("NodePool")[0], m.Get("Secret", m.Pools[0].Token)} {
+					m.target.Patch(t, held, fmt.Sprintf(`{"metadata":{%q:{%q:null}}}`, mark, key))
+				}
+			}).Expect(t, velerov1.RestorePhaseCompleted)
+			m.settle(t)
+			m.wantIntact(t)
+		})
+	}
+}
+
+// HyperShift copies the hold to the HostedControlPlane and the Cluster. For a
+// HostedCluster that is blocked, it never takes that back.
+func TestReleaseLeavesNoPauseForABlockedOperatorToLift(t *testing.T) {
+	t.Parallel()
+	m := newMove(t, startSource(t), fixture.Options{})
+	backup := m.backUp(t)
+	m.startTarget(t, cluster.VeleroOptions{}, model.Options{Blocked: true})
+	first := restoreOf(backup)
+	first.Spec.ExcludedResources = []string{"machines.cluster.x-k8s.io"}
+	m.wantRefused(t, m.target.Restore(t, first))
+	if expect.PauseOf(m.target.Live(t, m.Get("HostedControlPlane", m.Name))) == "" {
+		t.Fatal("the HostedControlPlane of a held cluster is not paused")
+	}
+	m.restore(t, backup)
+	m.wantIntact(t)
+}
+
+// HyperShift pauses a held pool's MachineDeployment, and lets an empty pool go
+// at once. Left paused, the MachineDeployment could never be deleted.
+func TestReleaseUnpausesTheMachineDeploymentOfAPoolThatIsGone(t *testing.T) {
+	t.Parallel()
+	m := newMove(t, startSource(t), fixture.Options{Finalizers: true, Pools: []fixture.Pool{{Name: "stays", Replicas: 1}, {Name: "goes"}}})
+	m.runOnSource(t)
+	pool, deployment := m.Get("NodePool", "goes"), m.Get("MachineDeployment", "goes")
+	gone := func(object *unstructured.Unstructured) {
+		cluster.Eventually(t, func() error {
+			if live := m.target.Live(t, object); live != nil {
+				return fmt.Errorf("%s is still there, with %v", cluster.KeyOf(object), live.GetAnnotations())
+			}
+			return nil
+		})
+	}
+	m.interrupted(t, m.backUp(t), "clusters", nil, func() {
+		m.manager.Operator.Settle(t)
+		m.target.Delete(t, pool)
+		gone(pool)
+		if live := m.target.Live(t, deployment); live == nil || expect.PauseOf(live) == "" {
+			t.Fatalf("the MachineDeployment is not left paused: %v", live)
+		}
+	}).Expect(t, velerov1.RestorePhaseCompleted)
+	gone(deployment)
+	m.settle(t)
+	m.nodes.ExpectUntouched(t)
+}
+
+// Velero would wait for four hours on an operation that only said "not yet".
+func TestAReleaseThatIsForbiddenFailsSoon(t *testing.T) {
+	t.Parallel()
+	m := newMove(t, startSource(t), fixture.Options{})
+	backup := m.backUp(t)
+	var allowed atomic.Bool
+	forbid := func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if allowed.Load() || !cluster.ByPlugin(r) || r.Method == http.MethodGet {
+				next.ServeHTTP(w, r)
+				return
+			}
+			status := apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("the test's role may only read")).Status()
+			status.APIVersion, status.Kind = "v1", "Status"
+			w.Header().Set("Content-Type", "application/json")
+			w.WriteHeader(http.StatusForbidden)
+			_ = json.NewEncoder(w).Encode(status)
+		})
+	}
+	m.startTarget(t, cluster.VeleroOptions{Intercept: forbid}, model.Options{})
+	m.wantRefused(t, m.target.Restore(t, restoreOf(backup)), "the test's role may only read")
+	allowed.Store(true)
+	m.restore(t, backup)
+	m.wantIntact(t)
+}
+
+// An object's annotations may hold 256 KiB, and this status is twice that.
+func TestNoNodePoolStatusIsTooLarge(t *testing.T) {
+	t.Parallel()
+	m := newMove(t, startSource(t), fixture.Options{}, func(c *fixture.Cluster) {
+		pool := c.All("NodePool")[0]
+		conditions, _, _ := unstructured.NestedSlice(pool.Object, "status", "conditions")
+		for i := range 17 {
+			condition := fixture.Condition(fmt.Sprint("Verbose", i), false)
+			condition["message"] = strings.Repeat("Machine is not ready. ", 1400)
+			conditions = slices.Insert(conditions, 0, any(condition))
+		}
+		cluster.Must(t, unstructured.SetNestedSlice(pool.Object, conditions, "status", "conditions"))
+	})
+	backup := m.backUp(t)
+	m.startTarget(t, cluster.VeleroOptions{}, model.Options{})
+	m.restore(t, backup)
+	// Without status.version the modelled operator would have rolled the pool out.
+	m.wantIntact(t)
+}
