@@ -23,6 +23,7 @@ var (
 	NodesNotChecked         = define("NodesNotChecked", NotChecked, AreaNodes)
 
 	ObjectPaused                 = define("ObjectPaused", Error, AreaHolds)
+	ReleasedNotWhole             = define("ReleasedNotWhole", Warning, AreaHolds)
 	HoldLost                     = define("HoldLost", Warning, AreaHolds)
 	ClusterUnreadable            = define("ClusterUnreadable", Error, AreaControlPlane)
 	AutoRepairHeld               = define("AutoRepairHeld", Error, AreaAutoRepair)

@@ -47,7 +47,7 @@ func (v *Verifier) fix(ctx context.Context, s *state) (*state, error) {
 			return nil, err
 		}
 	}
-	s.reportRefusals(plan)
+	s.reportPlan(plan)
 	return s, nil
 }
 
@@ -107,13 +107,16 @@ func (v *Verifier) record(id ordering.ID, change string) {
 	}
 }
 
-func (s *state) reportRefusals(plan release.Plan) {
+func (s *state) reportPlan(plan release.Plan) {
 	if plan.Refusal != "" {
 		s.add(report.FixRefused, s.ID, "stays held, whatever is allowed", plan.Refusal)
 	}
 	for _, missing := range plan.Missing {
 		s.add(report.FixRefused, s.ID, "stays held, since it is not whole: "+missing.String(),
 			"run the restore again; "+s.command("--fix --allow-new-nodes")+" releases it as it is, which can replace its nodes and lose etcd's data")
+	}
+	for _, waived := range plan.Waived {
+		s.add(report.ReleasedNotWhole, s.ID, "is released by --allow-new-nodes although "+waived.String(), "expect HyperShift and Cluster API to make that anew")
 	}
 	for _, orphan := range plan.Orphans {
 		s.add(report.FixRefused, s.ID, orphan+", or HyperShift would delete the Secrets", "run the restore again")

@@ -43,7 +43,7 @@ func TestFixReleasesWhatIsNotWholeOnlyIfAllowed(t *testing.T) {
 	s.hold(velerov1.RestorePhaseFailed)
 	s.drop(s.first("Machine"), s.first("AWSMachine"))
 	s.finds(fix, report.FixRefused, report.MachinesMissing, report.HoldLeft, report.ShieldLeft, report.TooFewMachines, report.MachinesReplaced)
-	s.finds(force, report.TooFewMachines, report.MachinesReplaced)
+	s.finds(force, report.ReleasedNotWhole, report.TooFewMachines, report.MachinesReplaced)
 }
 
 func TestFixWaitsForNodesIfTheDeadRestoreWasTo(t *testing.T) {

@@ -238,8 +238,7 @@ func TestVerifyFixKeepsAHoldThatProtectsNodes(t *testing.T) {
 	target.WaitRestore(t, restore).Expect(t, velerov1.RestorePhaseFailed)
 	sh, fix := on(t, target.Kubeconfig), words("verify --fix "+key(hosted))
 	writesNothing(t, target.APIServer, hosted, func() { sh.says(1, fix, "FixRefused", "not whole", "--allow-new-nodes") })
-	sh.finds(1, append(fix, "--allow-new-nodes"), "EtcdNoQuorum", "ControlPlaneUnavailable", "MachinesReplaced", "HealthCheckMissing",
-		"TooFewMachines")
+	sh.says(1, append(fix, "--allow-new-nodes"), "ReleasedNotWhole", "MachinesReplaced", "TooFewMachines", "none left")
 }
 
 func TestVerifyFixUnshieldsAnUnlabelledSecretOnlyIfItsPoolExists(t *testing.T) {

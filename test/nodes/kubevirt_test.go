@@ -24,14 +24,16 @@ func kubeVirt() *fixture.Cluster {
 	return fixture.New(fixture.Options{Namespace: cluster.Name("clusters"), Platform: fixture.KubeVirt})
 }
 
-// startWithCSI is startRecovery for a cluster whose volumes can be snapshotted.
-func startWithCSI(t *testing.T, hosted *fixture.Cluster) *recovery {
+// startWithCSI is startRecovery for a KubeVirt cluster whose volumes can be snapshotted.
+func startWithCSI(t *testing.T, onSource cluster.VeleroOptions) *recovery {
 	t.Helper()
+	hosted := kubeVirt()
 	driver := model.StartSnapshotter(t, cluster.Source(t), hosted.Namespace+".example.com")
 	model.StartSnapshotter(t, cluster.Target(t), driver.Driver, hosted.ControlPlaneNamespace)
 	driver.Adopt(hosted.Objects)
 	features := []string{"EnableCSI"}
-	source := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{Features: features, Intercept: driver.Intercept})
+	onSource.Features, onSource.Intercept = features, driver.Intercept
+	source := cluster.Source(t).StartVelero(t, onSource)
 	return startRecovery(t, source, cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Features: features, Prefix: source.Prefix}), hosted)
 }
 
@@ -69,7 +71,7 @@ func (r *recovery) wantSameNodes(t *testing.T, backup *cluster.Backup) {
 
 func TestKubeVirtNodesAreReplacedByDefault(t *testing.T) {
 	t.Parallel()
-	r := startWithCSI(t, kubeVirt())
+	r := startWithCSI(t, cluster.VeleroOptions{})
 	expect.Message(t, r.backUp(t).Warnings(t), "although they are left out", "--include-resources hostedclusters.hypershift.openshift.io")
 
 	// The warning's remedy, of which one root disk without the label is the test.
@@ -88,8 +90,7 @@ func TestKubeVirtNodesAreReplacedByDefault(t *testing.T) {
 // Earlier releases and upstream's plugin archived the VMs without their disks.
 func TestVMsWithoutTheirDisksDoNotComeBack(t *testing.T) {
 	t.Parallel()
-	source := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{NoPlugin: true})
-	r := startRecovery(t, source, cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Prefix: source.Prefix}), kubeVirt())
+	r := startWithCSI(t, cluster.VeleroOptions{NoPlugin: true})
 	backup := r.backUp(t)
 	backup.Rewrite(t, func(_ string, obj *unstructured.Unstructured) bool { return obj.GetLabels()[fixture.BootImageKey] == "" })
 	if vms := backup.Archive(t).Keys("virtualmachines."); len(vms) != 2 {
@@ -100,7 +101,7 @@ func TestVMsWithoutTheirDisksDoNotComeBack(t *testing.T) {
 
 func TestKubeVirtNodesAreKeptWithTheSetting(t *testing.T) {
 	t.Parallel()
-	r := startWithCSI(t, kubeVirt())
+	r := startWithCSI(t, cluster.VeleroOptions{})
 	r.source.Create(t, &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Namespace: r.source.Namespace, Name: "hypershift-oadp-plugin-config"},
 		Data:       map[string]string{"keepKubeVirtNodes": "true"},
