@@ -198,6 +198,7 @@ func (b *backup) judge(ctx context.Context, m *member, preview *target) (report.
 		return s.result, nil
 	}
 	s.checkObjects()
+	s.checkNodeDisks(ctx)
 	s.checkEtcd(ctx)
 	s.checkContent()
 	s.checkRisks()

@@ -5,4 +5,5 @@ var (
 	AutoRepairRisk        = define("AutoRepairRisk", Warning, AreaTarget)
 	KubeVirtNodesReplaced = define("KubeVirtNodesReplaced", Warning, AreaRisks)
 	NodeDiskMissing       = define("NodeDiskMissing", Error, AreaObjects)
+	NodeDisksNotChecked   = define("NodeDisksNotChecked", NotChecked, AreaObjects)
 )
