@@ -3,7 +3,6 @@ package autorepair
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -26,14 +25,14 @@ func Awaited(covered []Machine, now time.Time) []Machine {
 	unconfirmed := false
 	for _, machine := range covered {
 		switch node := machine.Node; node.State {
-		case hypershift.NodeReady:
+		case NodeReady:
 			if node.ReadySince.After(lastBack) {
 				lastBack = node.ReadySince
 			}
-		case hypershift.NodeNotReady, hypershift.NodeUnconfirmed:
+		case NodeNotReady, NodeUnconfirmed:
 			awaited = append(awaited, machine)
-			unconfirmed = unconfirmed || node.State == hypershift.NodeUnconfirmed
-		case hypershift.NodeNotProvisioned, hypershift.NodeGone, hypershift.NodeDeleting: // no instance to lose
+			unconfirmed = unconfirmed || node.State == NodeUnconfirmed
+		case NodeNotProvisioned, NodeGone, NodeDeleting: // no instance to lose
 		}
 	}
 	if !unconfirmed && !lastBack.IsZero() && now.Sub(lastBack) >= StragglerTime {
@@ -79,7 +78,7 @@ func (p Progress) String() string {
 
 // LiftReady is one poll of a wait. It lifts each of owner's holds whose nodes are
 // back, and holds a MachineHealthCheck that has appeared while its nodes are
-// away. since is as for hypershift.NodeOf.
+// away. since is as for NodeOf.
 func LiftReady(ctx context.Context, c *kube.Client, controlPlane string, owner Owner, since, now time.Time) (Progress, error) {
 	p, err := survey(ctx, c, controlPlane, since, now, func(check *unstructured.Unstructured, awaits bool) (bool, error) {
 		switch state := Of(check); {
@@ -142,16 +141,16 @@ func survey(ctx context.Context, c *kube.Client, controlPlane string, since, now
 	}
 	for _, machine := range machines {
 		state := machine.Node.State
-		if !covered[machine.GetName()] || state == hypershift.NodeDeleting {
+		if !covered[machine.GetName()] || state == NodeDeleting {
 			continue
 		}
 		p.Total++
 		switch {
-		case state == hypershift.NodeReady:
+		case state == NodeReady:
 			p.Ready++
 		case awaited[machine.GetName()]:
 			p.Awaited = append(p.Awaited, machine)
-		case slices.Contains([]hypershift.NodeState{hypershift.NodeGone, hypershift.NodeNotReady}, state):
+		case state == NodeGone || state == NodeNotReady:
 			p.Lost = append(p.Lost, machine)
 		}
 	}

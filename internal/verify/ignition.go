@@ -70,7 +70,7 @@ func (s *state) canMarkIgnited(pool hypershift.Pool) bool {
 		return false
 	}
 	return len(s.Machines(pool.GetName())) > 0 && !slices.ContainsFunc(s.machines, func(m autorepair.Machine) bool {
-		return hosted.PoolOf(m.Unstructured) == pool.GetName() && m.Node.State != hypershift.NodeReady
+		return hosted.PoolOf(m.Unstructured) == pool.GetName() && m.Node.State != autorepair.NodeReady
 	})
 }
 

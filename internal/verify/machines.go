@@ -40,7 +40,7 @@ func (s *state) readMachines(ctx context.Context, c *kube.Client) error {
 		}
 	}
 	for _, obj := range s.All(hypershift.Machines) {
-		node := hypershift.NodeOf(obj, s.infra[autorepair.InfrastructureOf(obj)], time.Time{}, s.now)
+		node := autorepair.NodeOf(obj, s.infra[autorepair.InfrastructureOf(obj)], time.Time{}, s.now)
 		s.machines = append(s.machines, autorepair.Machine{Unstructured: obj, Node: node})
 	}
 	return nil
@@ -51,7 +51,7 @@ func (s *state) readMachines(ctx context.Context, c *kube.Client) error {
 func (s *state) checkMachines() string {
 	healthy, total := 0, 0
 	for _, machine := range s.machines {
-		if machine.Node.State != hypershift.NodeDeleting {
+		if machine.Node.State != autorepair.NodeDeleting {
 			total++
 			if s.checkNode(ordering.IDOf(machine.Unstructured), machine.Node) {
 				healthy++
@@ -71,25 +71,25 @@ func (s *state) checkMachines() string {
 	return fmt.Sprintf("%d of %s healthy", healthy, report.Plural(total, "node"))
 }
 
-func (s *state) checkNode(id ordering.ID, node hypershift.Node) bool {
+func (s *state) checkNode(id ordering.ID, node autorepair.Node) bool {
 	switch node.State {
-	case hypershift.NodeGone:
+	case autorepair.NodeGone:
 		s.add(report.InstanceMissing, id, "has no instance: "+node.Why,
 			"auto-repair replaces it; without that, delete the Machine, which terminates whatever is left of its instance and makes a new one")
-	case hypershift.NodeNotProvisioned:
+	case autorepair.NodeNotProvisioned:
 		s.add(report.InstanceMissing, id, "has no instance yet: "+node.Why,
 			"wait, with "+s.command("--wait")+", or read `kubectl -n "+s.ControlPlane+" logs deploy/capi-provider`")
-	case hypershift.NodeUnconfirmed:
+	case autorepair.NodeUnconfirmed:
 		s.add(report.NodeNotConfirmed, id, "is not known to have a Ready Node: "+node.Why, "wait, with "+s.command("--wait"))
-	case hypershift.NodeNotReady:
+	case autorepair.NodeNotReady:
 		s.add(report.NodeNotReady, id, "has no Ready Node: "+node.Why,
 			"see that the hostnames in spec.services lead to this control plane, and that the node can reach them; then wait, with "+s.command("--wait"))
-	case hypershift.NodeReady:
+	case autorepair.NodeReady:
 		if node.Why == "" {
 			return true
 		}
 		s.add(report.NodeNotReady, id, "has a Node that is Ready but not healthy: "+node.Why, "look at that Node in the hosted cluster")
-	case hypershift.NodeDeleting:
+	case autorepair.NodeDeleting:
 	}
 	return false
 }

@@ -52,12 +52,6 @@ func TestVerifyWaitsThroughARestoreWithAModelledOperator(t *testing.T) {
 	target.Restore(t, restoreOf(backup)).Expect(t, velerov1.RestorePhaseCompleted)
 	sh.finds(1, verify, "EtcdNoQuorum", "ControlPlaneUnavailable", "NodeNotReady", "NewerInstancesLeft")
 	model.Start(t, target.APIServer, model.Options{Namespaces: hosted.Namespaces(), ControlPlane: true})
-	// The test plays Cluster API; test/nodes has the real one.
-	for _, machine := range hosted.All("Machine") {
-		restored := target.Live(t, machine)
-		fixture.ReportNode(restored, "True", time.Now())
-		cluster.Must(t, target.Client.Status().Update(t.Context(), restored))
-	}
 	rest, _ := io.ReadAll(progress)
 	if err := waiting.Wait(); err != nil || !strings.Contains(stdout.String(), "3 of the backup's 3 Machines kept") {
 		t.Fatalf("%v\n%s%s", err, rest, &stdout)

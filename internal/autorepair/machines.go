@@ -18,7 +18,7 @@ import (
 // Machine is a live Machine, and what is known of its node.
 type Machine struct {
 	*unstructured.Unstructured
-	Node hypershift.Node
+	Node Node
 }
 
 // InfrastructureOf names a Machine's infrastructure machine. The ID is zero if
@@ -33,7 +33,7 @@ func InfrastructureOf(machine *unstructured.Unstructured) ordering.ID {
 }
 
 // readMachines costs one List for the Machines, and one for their kind of
-// infrastructure machine. since is as for hypershift.NodeOf.
+// infrastructure machine. since is as for NodeOf.
 func readMachines(ctx context.Context, c *kube.Client, controlPlane string, since, now time.Time) ([]Machine, error) {
 	objects, err := c.All(ctx, hypershift.Machines, controlPlane)
 	if err != nil {
@@ -53,7 +53,7 @@ func readMachines(ctx context.Context, c *kube.Client, controlPlane string, sinc
 				infra[ordering.IDOf(one)] = one
 			}
 		}
-		machines = append(machines, Machine{obj, hypershift.NodeOf(obj, infra[id], since, now)})
+		machines = append(machines, Machine{obj, NodeOf(obj, infra[id], since, now)})
 	}
 	return machines, nil
 }

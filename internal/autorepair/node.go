@@ -1,4 +1,4 @@
-package hypershift
+package autorepair
 
 import (
 	"cmp"
@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 )
 
 // NodeSettleTime is how long a Node must stay Ready if its kubelet has not been
@@ -54,13 +56,13 @@ func NodeOf(machine, infra *unstructured.Unstructured, since, now time.Time) Nod
 	case machine.GetDeletionTimestamp() != nil:
 		return Node{State: NodeDeleting, Why: "it is being deleted"}
 	case infra == nil:
-		ref := func(field string) string { return String(machine, "spec", "infrastructureRef", field) }
+		ref := func(field string) string { return hypershift.String(machine, "spec", "infrastructureRef", field) }
 		return Node{State: NodeGone, Why: fmt.Sprintf("its %s %s does not exist", ref("kind"), ref("name"))}
 	case lostInstance(infra) != "":
 		return Node{State: NodeGone, Why: fmt.Sprintf("its %s says: %.200s", infra.GetKind(), lostInstance(infra))}
 	case either.Reason == "NodeDeleted" || either.Reason == "NodeNotFound":
 		return Node{State: NodeGone, Why: "its Node was deleted, as a cloud controller does when the instance is gone"}
-	case String(machine, "spec", "providerID") == "" && String(infra, "spec", "providerID") == "":
+	case hypershift.String(machine, "spec", "providerID") == "" && hypershift.String(infra, "spec", "providerID") == "":
 		return Node{State: NodeNotProvisioned, Why: "its " + infra.GetKind() + " has no provider ID"}
 	case either.Status == "":
 		return Node{State: NodeNotReady, Why: "Cluster API has not reported on it"}
@@ -75,10 +77,10 @@ func NodeOf(machine, infra *unstructured.Unstructured, since, now time.Time) Nod
 }
 
 // confirm decides whether to believe a Machine that calls its Node Ready.
-func confirm(machine *unstructured.Unstructured, ready, healthy Condition, since, now time.Time) Node {
+func confirm(machine *unstructured.Unstructured, ready, healthy hypershift.Condition, since, now time.Time) Node {
 	if created := machine.GetCreationTimestamp().Time; machine.GetLabels()["velero.io/restore-name"] != "" {
-		if !slices.ContainsFunc(Objects(machine, "status", "conditions"), func(c *unstructured.Unstructured) bool {
-			return !parseTime(String(c, "lastTransitionTime")).Before(created)
+		if !slices.ContainsFunc(hypershift.Objects(machine, "status", "conditions"), func(c *unstructured.Unstructured) bool {
+			return !parseTime(hypershift.String(c, "lastTransitionTime")).Before(created)
 		}) {
 			return Node{State: NodeUnconfirmed, Why: "its status came from the backup, and Cluster API has not written it since"}
 		}
@@ -99,14 +101,14 @@ func confirm(machine *unstructured.Unstructured, ready, healthy Condition, since
 
 // lostInstance returns the provider's word that an instance is gone, or "".
 func lostInstance(infra *unstructured.Unstructured) string {
-	if reason := String(infra, "status", "failureReason"); reason != "" {
-		return cmp.Or(String(infra, "status", "failureMessage"), reason)
+	if reason := hypershift.String(infra, "status", "failureReason"); reason != "" {
+		return cmp.Or(hypershift.String(infra, "status", "failureMessage"), reason)
 	}
-	for _, c := range Objects(infra, "status", "conditions") {
-		reason, message := String(c, "reason"), String(c, "message")
+	for _, c := range hypershift.Objects(infra, "status", "conditions") {
+		reason, message := hypershift.String(c, "reason"), hypershift.String(c, "message")
 		// The AWS provider gives this reason, with Unknown, for any failed
 		// lookup: broken credentials are common in a recovery, and prove nothing.
-		notFound := reason == "InstanceNotFound" && (String(c, "status") == "False" || strings.Contains(message, "failed to find instance by id"))
+		notFound := reason == "InstanceNotFound" && (hypershift.String(c, "status") == "False" || strings.Contains(message, "failed to find instance by id"))
 		if notFound || reason == "InstanceTerminated" || reason == "InstanceDeleted" {
 			return cmp.Or(message, reason)
 		}
@@ -115,12 +117,12 @@ func lostInstance(infra *unstructured.Unstructured) string {
 }
 
 // machineCondition prefers the newer conditions, which v1beta1 keeps aside.
-func machineCondition(machine *unstructured.Unstructured, conditionType string) Condition {
+func machineCondition(machine *unstructured.Unstructured, conditionType string) hypershift.Condition {
 	newer, _, _ := unstructured.NestedFieldNoCopy(machine.Object, "status", "v1beta2")
-	return cmp.Or(ConditionOf(&unstructured.Unstructured{Object: map[string]any{"status": newer}}, conditionType), ConditionOf(machine, conditionType))
+	return cmp.Or(hypershift.ConditionOf(&unstructured.Unstructured{Object: map[string]any{"status": newer}}, conditionType), hypershift.ConditionOf(machine, conditionType))
 }
 
-func explain(c Condition) string {
+func explain(c hypershift.Condition) string {
 	return fmt.Sprintf("%.200s", cmp.Or(strings.Join(strings.Fields(strings.ReplaceAll(c.Message, "* ", "")), " "), c.Reason, "its Node is not Ready"))
 }
 
@@ -135,12 +137,4 @@ func later(a, b time.Time) time.Time {
 		return a
 	}
 	return b
-}
-
-// AutoRepairs reports whether HyperShift gives the pool a MachineHealthCheck,
-// named as the pool, once it has ignited.
-func (p Pool) AutoRepairs() bool {
-	asked, _, _ := unstructured.NestedBool(p.Object, "spec", "management", "autoRepair")
-	_, scaled := p.Scaler()
-	return asked && scaled
 }
