@@ -56,6 +56,10 @@ func (r *Run) hostedCluster(ctx context.Context, it *Item) error {
 		return err
 	}
 	plan, err := r.live.Plan(ctx, cluster, filter, &record)
+	if err == nil && len(plan.Archive.MissingObjects().Errors()) > 0 {
+		// What clusters share was listed for the first of them, perhaps hours ago.
+		plan, err = live.NewLive(r.client).Plan(ctx, cluster, filter, &record)
+	}
 	if err != nil {
 		return err
 	}

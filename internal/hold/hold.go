@@ -76,12 +76,12 @@ func (h Hold) Backup() *hypershift.Record {
 }
 
 // Digests maps "<resource>/<namespace>/<name>" to the digest of that Secret's or
-// ConfigMap's data in the backup.
+// ConfigMap's data in the backup, or to "" for an object that need only be there.
 type Digests map[string]string
 
 // Add notes one object.
 func (d Digests) Add(id ordering.ID, digest string) {
-	d[path.Join(id.Resource, id.Namespace, id.Name)] = digest
+	d[path.Join(id.GroupResource.String(), id.Namespace, id.Name)] = digest
 }
 
 // ByID returns the digests by object.
@@ -89,7 +89,7 @@ func (d Digests) ByID() map[ordering.ID]string {
 	byID := map[ordering.ID]string{}
 	for key, digest := range d {
 		if parts := strings.Split(key, "/"); len(parts) == 3 {
-			byID[ordering.NewID(schema.GroupResource{Resource: parts[0]}, parts[1], parts[2])] = digest
+			byID[ordering.NewID(schema.ParseGroupResource(parts[0]), parts[1], parts[2])] = digest
 		}
 	}
 	return byID

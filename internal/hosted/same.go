@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
@@ -63,6 +64,8 @@ func (v *View) Keys() []ordering.ID {
 // replaceIt is the remedy for a cluster that is in the way of a restore.
 const replaceIt = "restore onto another management cluster; or delete the one that is here first, which destroys its machines and its etcd data"
 
+const stopIt = "stop what made it, such as GitOps; then " + replaceIt
+
 // SameCluster compares a live cluster with the one in a backup.
 func SameCluster(was, is *View) report.Findings {
 	f := OtherCluster(was, is)
@@ -93,13 +96,23 @@ func OtherCluster(was, is *View) report.Findings {
 		f.On(report.OtherCluster, is.ID, fmt.Sprintf("is another cluster than the backup's: its clusterID is %q, not %q", b.ClusterID, a.ClusterID), replaceIt)
 	case len(keys) > 1:
 		f.On(report.OtherCluster, is.ID, fmt.Sprintf("was made again, with new keys (%s and %s), so the backup's nodes do not trust it", keys[0].Name, keys[1].Name),
-			"stop what made it, such as GitOps; then "+replaceIt)
+			stopIt)
+	case awaitsKeys(was, is, signers):
+		f.On(report.OtherCluster, is.ID, "was made again, and is not paused, so HyperShift would make new keys and machines while the backup's come in", stopIt)
 	}
 	return f
 }
 
+// awaitsKeys reports whether something other than a restore has made a cluster
+// again, which has yet to start. One from Git waits so for its pull secret.
+func awaitsKeys(was, is *View, signers []ordering.ID) bool {
+	return was.Exists() && is.Exists() && differ(string(was.Cluster.GetUID()), string(is.Cluster.GetUID())) &&
+		is.Cluster.GetLabels()[velerov1.RestoreNameLabel] == "" && hypershift.PausedUntil(is.Cluster.Unstructured) == "" &&
+		slices.ContainsFunc(signers, was.Has) && !slices.ContainsFunc(signers, is.Has) && !is.Cluster.Started()
+}
+
 func changed(was, is *View, ids []ordering.ID) []ordering.ID {
-	return slices.DeleteFunc(ids, func(id ordering.ID) bool { return !differ(was.Content(id).Digest, is.Content(id).Digest) })
+	return slices.DeleteFunc(slices.Clone(ids), func(id ordering.ID) bool { return !differ(was.Content(id).Digest, is.Content(id).Digest) })
 }
 
 // Refusals returns why nothing at all of a backup's cluster may be written to a

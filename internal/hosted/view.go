@@ -40,8 +40,8 @@ type View struct {
 
 	// Record is what the backup noted, or nil.
 	Record *hypershift.Record
-	// Expected holds the digests that some objects had in the backup, in a view
-	// of a cluster that is being restored.
+	// Expected is the backup's Expectations, in a view of a cluster that is
+	// being restored.
 	Expected map[ordering.ID]string
 	// Empty names the PVCs that it has restored without their files.
 	Empty []string

@@ -15,6 +15,12 @@ import (
 // Retake is the remedy for an object that a backup lacks.
 const Retake = "use another backup, or take a new one with this plugin and no filter that excludes it"
 
+const (
+	overwrite        = "restore with --existing-resource-policy update, which overwrites it unless a live neighbour uses it"
+	missingService   = "is missing; nodes dial it, and a new one could get another address or port"
+	missingHashInput = "is missing, but fed the pools' config hash; with another hash their nodes are replaced"
+)
+
 // Whole returns what the cluster needs and had, but lacks. A backup logs these
 // findings and check prints them; a restore keeps the cluster held while one is
 // an error, and so does verify --fix.
@@ -48,7 +54,8 @@ func (v *View) MissingObjects() report.Findings {
 	}
 	v.missingSets(&f)
 	v.missingHashInputs(&f)
-	v.otherContent(&f)
+	v.missingExpected(&f)
+	v.unboundAgents(&f)
 	f = append(f, v.kubeVirt()...)
 	return f
 }
@@ -72,6 +79,24 @@ func (v *View) missingReference(f *report.Findings, edge ordering.Edge) {
 		f.On(report.HashInputMissing, edge.To, wanted+", and the pools' config hash depends on it", Retake)
 	default:
 		f.On(report.ReferenceMissing, edge.To, wanted, "create it by hand, as it was, before the restore; else "+Retake)
+	}
+}
+
+// unboundAgents finds a node's Agent that was there already, as a spare host or
+// another cluster's. The provider also unbinds that of a Machine that is being deleted.
+func (v *View) unboundAgents(f *report.Findings) {
+	if !v.Held || v.Cluster.AgentNamespace() == "" {
+		return
+	}
+	for _, machine := range v.AllMachines() {
+		if machine.Deleting || machine.ProviderID == "" {
+			continue
+		}
+		for _, edge := range v.Graph.From(v.InPlane(hypershift.AgentMachines, machine.Infrastructure)) {
+			if agent := v.Object(edge.To); edge.To.GroupResource == hypershift.Agents && agent != nil && hypershift.BoundTo(agent) != v.ControlPlane {
+				f.On(report.AgentMissing, edge.To, "is not bound to this cluster, so "+edge.From.String()+" would take any spare host", overwrite)
+			}
+		}
 	}
 }
 
@@ -99,7 +124,7 @@ func (v *View) missingControlPlane(f *report.Findings) {
 	}
 	for _, names := range v.dialledServices() {
 		if !slices.ContainsFunc(names, func(name string) bool { return v.Has(v.InPlane(hypershift.Services, name)) }) {
-			f.On(report.ServiceMissing, v.InPlane(hypershift.Services, names[0]), "is missing; nodes dial it, and a new one could get another address or port", Retake)
+			f.On(report.ServiceMissing, v.InPlane(hypershift.Services, names[0]), missingService, Retake)
 		}
 	}
 }
@@ -162,38 +187,13 @@ func (v *View) missingHashInputs(f *report.Findings) {
 		// Before the record counted only what was there at the start, it could name
 		// the config of a pool that came too late for the archive.
 		byPool := id.GroupResource == hypershift.ConfigMaps && id.Namespace != v.ControlPlane
-		if !v.Has(id) && !byPool && !slices.ContainsFunc(*f, func(found report.Finding) bool { return found.ID == id }) {
-			f.On(report.HashInputMissing, id, "is missing, but fed the pools' config hash; with another hash their nodes are replaced", Retake)
+		if !v.Has(id) && !byPool && !isFound(*f, id) {
+			f.On(report.HashInputMissing, id, missingHashInput, Retake)
 		}
 	}
 }
 
-// Exact returns the objects whose content must be the backup's: the keys, and
-// the ConfigMaps in a config hash.
-func (v *View) Exact() []ordering.ID {
-	exact := v.Keys()
-	for _, pool := range v.Pools {
-		if v.hadNodes(pool.GetName()) {
-			exact = append(exact, v.hashedConfigMaps(pool)...)
-		}
-	}
-	slices.SortFunc(exact, ordering.ID.Compare)
-	return slices.Compact(exact)
-}
-
-// otherContent finds what Velero kept because it was there already.
-func (v *View) otherContent(f *report.Findings) {
-	if len(v.Expected) == 0 {
-		return
-	}
-	for _, id := range v.Exact() {
-		if want, is := v.Expected[id], v.Content(id).Digest; want != "" && is != "" && want != is {
-			harm := "the cluster needs the key that it had"
-			if id.GroupResource == hypershift.ConfigMaps {
-				harm = "with another config hash its nodes are replaced"
-			}
-			f.On(report.ContentDiffers, id, "was there already, with other content than the backup's; "+harm,
-				"restore with --existing-resource-policy update, which overwrites it unless a live neighbour uses it")
-		}
-	}
+// isFound reports whether an object has a finding already.
+func isFound(f report.Findings, id ordering.ID) bool {
+	return slices.ContainsFunc(f, func(found report.Finding) bool { return found.ID == id })
 }

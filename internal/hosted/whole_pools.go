@@ -30,6 +30,11 @@ func (v *View) poolNames() []string {
 	if had := v.had(); had != nil {
 		names = append(names, had.Pools...)
 	}
+	for id := range v.Expected {
+		if id.GroupResource == hypershift.NodePools {
+			names = append(names, id.Name)
+		}
+	}
 	slices.Sort(names)
 	return slices.Compact(names)
 }
@@ -61,6 +66,9 @@ func (v *View) WasDeleted(name string) bool {
 			return true
 		}
 	}
+	if _, archived := v.Expected[v.PoolID(name)]; archived {
+		return false
+	}
 	if had := v.had(); had != nil {
 		return !slices.Contains(had.Pools, name)
 	}
@@ -85,6 +93,7 @@ func (v *View) PoolWhole(name string) report.Findings {
 		if !v.isNeedless(edge) && v.poolOfEdge(edge) == name {
 			// Only an emptied MachineSet outlives its template, and a scaler is never one.
 			edge.Optional = edge.Optional && edge.From != v.InPlane(hypershift.MachineSets, name)
+			edge.Optional = edge.Optional || exists && edge.From == v.PoolID(name) && v.neverHadConfig(pool)
 			v.missingReference(&f, edge)
 		}
 	}
@@ -92,6 +101,15 @@ func (v *View) PoolWhole(name string) report.Findings {
 		v.missingMachines(&f, name)
 	}
 	return f
+}
+
+// neverHadConfig reports whether a pool was still waiting for its config when it
+// was backed up, as after a typing error. That must not cost the cluster its backups.
+func (v *View) neverHadConfig(pool hypershift.Pool) bool {
+	invalid := func(condition string) bool {
+		return hypershift.ConditionOf(pool.Unstructured, condition).Status == "False"
+	}
+	return !v.hadNodes(pool.GetName()) && (invalid("ValidMachineConfig") || invalid("ValidTuningConfig"))
 }
 
 // isNeedless reports whether an edge starts at a Machine that has nothing to lose.
@@ -141,11 +159,16 @@ func (v *View) missingMachines(f *report.Findings, pool string) {
 				have++
 			}
 		}
+		replicas, without := int(hypershift.Int(set, "spec", "replicas")), ""
+		if lacking := v.lacking(set.GetName()); len(lacking) > 0 {
+			// The record knows better than the set's counts, unless the set is full.
+			want, without = min(replicas, have+len(lacking)), ", without "+report.Some(lacking)
+		}
 		if have < want {
 			f.On(report.MachinesMissing, v.PoolID(pool), fmt.Sprintf("has %d of the %s that its MachineSet %s had%s; Cluster API would make new ones",
-				have, report.Plural(want, "Machine"), set.GetName(), v.lacking(set.GetName())), Retake)
+				have, report.Plural(want, "Machine"), set.GetName(), without), Retake)
 		}
-		wanted, present = wanted+int(hypershift.Int(set, "spec", "replicas")), present+have
+		wanted, present = wanted+replicas, present+have
 	}
 	orphaned := false
 	for _, machine := range v.machines[pool] {
@@ -168,12 +191,11 @@ func (v *View) missingMachines(f *report.Findings, pool string) {
 }
 
 // lacking names a set's missing Machines, if the backup noted them.
-func (v *View) lacking(set string) string {
+func (v *View) lacking(set string) []string {
 	if v.had() == nil {
-		return ""
+		return nil
 	}
-	names := slices.DeleteFunc(slices.Clone(v.had().Machines[set]), func(name string) bool { return v.Has(v.InPlane(hypershift.Machines, name)) })
-	return ", without " + report.Some(names)
+	return slices.DeleteFunc(slices.Clone(v.had().Machines[set]), func(name string) bool { return v.Has(v.InPlane(hypershift.Machines, name)) })
 }
 
 const missingSet = "is missing, though it had Machines; Cluster API would make another, with new ones"
@@ -185,7 +207,7 @@ func (v *View) missingSets(f *report.Findings) {
 	}
 	for name, machines := range v.had().Machines {
 		id := v.InPlane(hypershift.MachineSets, name)
-		if len(machines) > 0 && !v.Has(id) && !slices.ContainsFunc(*f, func(found report.Finding) bool { return found.ID == id }) {
+		if len(machines) > 0 && !v.Has(id) && !isFound(*f, id) {
 			f.On(report.MachinesMissing, id, missingSet, Retake)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 )
 
 func (r *Run) hostedCluster(ctx context.Context, it *Item) error {
@@ -27,12 +28,16 @@ func (r *Run) hostedCluster(ctx context.Context, it *Item) error {
 	if damaged != nil {
 		return damaged
 	}
+	if live != nil && !hold.IsHeld(live) && !r.planes[controlPlane].hadCluster() {
+		return fmt.Errorf("something else, such as GitOps, created it while this restore ran, so it has no hold, and HyperShift may have made new keys, machines or an empty etcd; "+
+			"`%s verify %s` shows what is not as in the backup", report.Program(), cluster.Key())
+	}
 	if err := r.refuseVolumesInTheWay(ctx, it, live); err != nil {
 		return err
 	}
 	hold.Tag(it.Unstructured)
+	hypershift.KeepOldKey(it.Unstructured, cluster.Unstructured)
 	if live == nil || hold.IsHeld(live) {
-		hypershift.KeepOldKey(it.Unstructured, cluster.Unstructured)
 		r.warnOfNodes(ctx, it, record)
 	}
 	if err := r.seedCluster(ctx, it, live, record); err != nil {
@@ -46,7 +51,7 @@ func (r *Run) hostedCluster(ctx context.Context, it *Item) error {
 	if err != nil {
 		return err
 	}
-	return r.hold(ctx, it, live, hold.Options{ControlPlane: controlPlane, Record: record, Digests: r.digests(it.ID), Empty: empty})
+	return r.hold(ctx, it, live, hold.Options{ControlPlane: controlPlane, Record: record, Digests: r.expectations(it.ID, live), Empty: empty})
 }
 
 func (r *Run) nodePool(ctx context.Context, it *Item) error {

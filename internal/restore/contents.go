@@ -2,11 +2,12 @@ package restore
 
 import (
 	"context"
-	"errors"
+	"maps"
 	"slices"
 	"time"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	"github.com/vmware-tanzu/velero/pkg/label"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
@@ -45,35 +46,22 @@ type contents struct {
 	owners   hosted.Owners
 }
 
-// readContents returns nil if the backup cannot be read, and then the filters
-// must do. Unless sure that the backup has a hosted cluster, it asks Velero's
-// short list of the objects first.
-func (r *Run) readContents(ctx context.Context, sure bool) (*contents, error) {
-	backup, err := r.backup(ctx)
-	if err != nil || r.Open == nil {
-		return nil, err
+// downloadTimeout leaves the item that began the download time for its own requests.
+const downloadTimeout = 4 * time.Minute
+
+// download sets r.contents, once. If the backup cannot be read that stays nil,
+// and the filters must do.
+func (r *Run) download(ctx context.Context, backup *velerov1.Backup) {
+	if r.Open == nil || r.contents != nil || r.unreadable != nil {
+		return
 	}
+	ctx, cancel := context.WithTimeout(ctx, downloadTimeout)
+	defer cancel()
 	source := r.Open(r.client, backup)
-	if !sure && !r.read {
-		listed, _ := r.listed.Get(func() (bool, error) {
-			clusters, err := source.HostedClusters(ctx)
-			if r.read = errors.Is(err, catalog.ErrNoAccess); r.read {
-				r.cannotRead(r.Log.Infof, err) // it may be an application's, which gets no warning
-			}
-			return len(clusters) > 0, nil
-		})
-		if !listed {
-			return nil, nil
-		}
-	}
-	if r.read {
-		return r.contents, nil
-	}
-	r.read = true
 	inv, err := archived.Load(func(visit archive.Visitor) (archive.Summary, error) { return source.Read(ctx, visit) }, archived.Options{Contents: true})
-	if err != nil {
-		r.cannotRead(r.Log.Warnf, err)
-		return nil, nil
+	if r.unreadable = err; err != nil {
+		r.Log.Warnf("Cannot read backup %s, so its filters alone must tell hosted clusters from their neighbours: %v", backup.Name, err)
+		return
 	}
 	listed := inv.Listed(backup.Name)
 	r.contents = &contents{Inventory: inv, clusters: map[string]ordering.ID{}, chosen: hosted.Choose(listed, scope.NewRestore(r.restore, backup)), owners: hosted.Owners{}}
@@ -82,12 +70,30 @@ func (r *Run) readContents(ctx context.Context, sure bool) (*contents, error) {
 		r.contents.clusters[view.ControlPlane] = cluster.ID
 		r.contents.owners.Add(view)
 	}
-	return r.contents, nil
 }
 
-func (r *Run) cannotRead(log func(string, ...any), err error) {
-	r.unreadable = err
-	log("Cannot read backup %s, so its filters alone must tell hosted clusters from their neighbours: %v", r.restore.Spec.BackupName, err)
+// downloadIfHosted is download for an item that may be an application's, whose
+// restore must be neither slowed nor warned. It goes by Velero's short list of
+// the backup's objects.
+func (r *Run) downloadIfHosted(ctx context.Context, it *Item) {
+	backup, err := r.backup(ctx)
+	if err != nil || r.Open == nil || r.contents != nil || r.unreadable != nil {
+		return
+	}
+	clusters, _ := r.listed.Get(func() ([]catalog.ListedCluster, error) {
+		clusters, err := r.Open(r.client, backup).HostedClusters(ctx)
+		if err != nil {
+			r.Log.Infof("Cannot tell whether backup %s has hosted clusters: %v", backup.Name, err)
+		}
+		return clusters, nil
+	})
+	filter := scope.OfRestore(r.restore)
+	isHost := it.ID.Group == hypershift.Agents.Group || it.ID.GroupResource == hypershift.BareMetalHosts
+	if slices.ContainsFunc(clusters, func(c catalog.ListedCluster) bool {
+		return isHost || filter.Selects(c.Namespace) || filter.Selects(hypershift.ControlPlaneNamespace(c.Namespace, c.Name))
+	}) {
+		r.download(ctx, backup)
+	}
 }
 
 // archivedView returns a cluster as the backup has it or, if that cannot be
@@ -103,8 +109,11 @@ func (r *Run) archivedView(id ordering.ID) *hosted.View {
 	return view
 }
 
-// note remembers what later items, and the release, are compared with.
+// note keeps for archivedView what must do where the backup cannot be read.
 func (r *Run) note(it *Item, controlPlane string) {
+	if r.contents != nil {
+		return
+	}
 	switch resource := it.ID.GroupResource; resource {
 	case hypershift.HostedClusters, hypershift.HostedControlPlanes, hypershift.NodePools:
 		r.seen.Objects[it.ID] = it.Archived
@@ -113,6 +122,10 @@ func (r *Run) note(it *Item, controlPlane string) {
 		}
 	case hypershift.PersistentVolumeClaims:
 		if controlPlane != "" && hypershift.IsEtcdClaim(it.ID.Name) {
+			r.seen.Objects[it.ID] = it.Archived
+		}
+	case hypershift.Services:
+		if controlPlane != "" && hypershift.IsDialled(it.Archived) {
 			r.seen.Objects[it.ID] = it.Archived
 		}
 	case hypershift.Secrets, hypershift.ConfigMaps:
@@ -127,14 +140,18 @@ func (r *Run) note(it *Item, controlPlane string) {
 	}
 }
 
-// digests returns what a cluster's keys and config must come to. Velero has
-// passed them all before it comes to the HostedCluster.
-func (r *Run) digests(cluster ordering.ID) hold.Digests {
-	view, digests := r.seen.View(cluster), hold.Digests{}
-	for _, id := range view.Exact() {
-		if digest := view.Content(id).Digest; digest != "" {
-			digests.Add(id, digest)
+// expectations returns what the release holds a cluster against. live is its
+// HostedCluster, if it has one. A restore that cannot read the backup knows only
+// the items that it has passed, so it keeps what an earlier try has noted.
+func (r *Run) expectations(cluster ordering.ID, live *unstructured.Unstructured) hold.Digests {
+	digests := hold.Digests{}
+	if r.contents == nil && live != nil && live.GetLabels()[velerov1.BackupNameLabel] == label.GetValidName(r.restore.Spec.BackupName) {
+		if earlier, _ := hold.Of(live); earlier != nil {
+			maps.Copy(digests, earlier.Digests)
 		}
+	}
+	for id, digest := range r.archivedView(cluster).Expectations() {
+		digests.Add(id, digest)
 	}
 	return digests
 }

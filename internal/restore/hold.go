@@ -68,8 +68,8 @@ func (r *Run) heldControlPlane(ctx context.Context, it *Item) error {
 	for _, edge := range ordering.Edges(it.ID, it.Unstructured) {
 		cluster = edge.To
 	}
-	if r.held[cluster] {
-		hypershift.KeepOldKey(it.Unstructured, hold.Before(r.seen.Objects[cluster]))
+	if was := r.archivedView(cluster); was.Exists() {
+		hypershift.KeepOldKey(it.Unstructured, hold.Before(was.Cluster.Unstructured))
 	}
 	return r.holdInPlace(ctx, it, cluster)
 }

@@ -1,11 +1,9 @@
 package restore
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -37,29 +35,45 @@ func (r *Run) guardOutside(ctx context.Context, it *Item) error {
 	if err != nil || r.maps(it.ID.Namespace) {
 		return nil // an application's Secret must not depend on this; a cluster's HostedCluster fails on it
 	}
-	c := r.contents
-	if c == nil && s.MayHaveNeighbours() {
-		c, _ = r.readContents(ctx, false)
+	if s.MayHaveNeighbours() {
+		r.downloadIfHosted(ctx, it)
 	}
-	if c == nil {
+	if r.contents == nil {
 		return nil
 	}
-	ours, failure := r.isFor(ctx)
-	if neighbour, only := c.owners.OnlyBut(it.ID, ours); only && *failure == nil {
+	written, err := r.writtenAmong(ctx, r.contents.owners[it.ID])
+	if err != nil {
+		return err
+	}
+	if neighbour, only := r.contents.owners.OnlyBut(it.ID, func(cluster ordering.ID) bool { return written[cluster] }); only {
 		it.skip("only HostedCluster " + neighbour.Namespace + "/" + neighbour.Name + " has it, which this restore leaves alone")
 	}
-	return *failure
+	return nil
 }
 
-// isFor returns a test of whether the restore writes a cluster, and the first
-// error that the test has met.
-func (r *Run) isFor(ctx context.Context) (func(ordering.ID) bool, *error) {
-	var failure error
-	return func(cluster ordering.ID) bool {
-		p, err := r.planeOf(ctx, hypershift.ControlPlaneNamespace(cluster.Namespace, cluster.Name))
-		failure = cmp.Or(failure, err)
-		return err == nil && !p.neighbour && p.refusal == nil && (r.contents == nil || r.contents.chosen[cluster])
-	}, &failure
+// writtenAmong returns those of some clusters that the restore is for, and has not refused.
+func (r *Run) writtenAmong(ctx context.Context, clusters []ordering.ID) (map[ordering.ID]bool, error) {
+	s, err := r.scope(ctx)
+	if err != nil {
+		return nil, err
+	}
+	written := map[ordering.ID]bool{}
+	for _, cluster := range clusters {
+		controlPlane := hypershift.ControlPlaneNamespace(cluster.Namespace, cluster.Name)
+		p, err := r.planeOf(ctx, controlPlane)
+		switch {
+		case err != nil:
+			return nil, err
+		case p.neighbour || p.refusal != nil:
+		case r.contents == nil:
+			written[cluster] = true
+		case len(r.contents.clusters) > 0:
+			written[cluster] = r.contents.chosen[cluster]
+		default: // as a backup of Secrets alone
+			written[cluster] = p.hadCluster() && s.BackupIsFor(p.occupant.Cluster) && !s.IsNeighbour(cluster.Namespace, controlPlane, false)
+		}
+	}
+	return written, nil
 }
 
 // servesHyperShift asks once. Velero restores CRDs before any object that matters here.
@@ -71,34 +85,25 @@ func (r *Run) servesHyperShift() bool {
 	return served
 }
 
-// liveClusters remembers a failure too: every item would wait for the same one.
-// A Velero that may not read HostedClusters restores none.
+// liveClusters returns none to a Velero that may not read HostedClusters, as it restores none.
 func (r *Run) liveClusters(ctx context.Context) (map[string]hypershift.Cluster, error) {
-	if time.Since(r.listFailed) < listPause {
-		return nil, r.listError
-	}
 	clusters, err := r.live.Clusters(ctx)
 	if apierrors.IsForbidden(err) {
-		err = nil
-	}
-	if err != nil || len(clusters) == 0 {
-		r.listFailed, r.listError = time.Now(), err
+		return nil, nil
 	}
 	return clusters, err
 }
 
-const listPause = 30 * time.Second
-
 func (r *Run) skipIfNeighbourUsesIt(ctx context.Context, it *Item) error {
-	clusters, err := r.liveClusters(ctx)
-	var users hosted.Owners
-	if err == nil && len(clusters) > 0 {
-		users, err = r.users.Get(func() (hosted.Owners, error) { return r.live.Owners(ctx) })
-	}
+	users, err := r.users.Get(func() (hosted.Owners, error) {
+		if clusters, err := r.liveClusters(ctx); len(clusters) == 0 {
+			return nil, err
+		}
+		return r.live.Owners(ctx)
+	})
 	if err != nil {
-		r.listFailed, r.listError = cmp.Or(r.listFailed, time.Now()), err
 		// Only what a hosted cluster had in the backup is worth failing for.
-		if c, _ := r.readContents(ctx, false); c != nil && len(c.owners[it.ID]) > 0 {
+		if r.downloadIfHosted(ctx, it); r.contents != nil && len(r.contents.owners[it.ID]) > 0 {
 			return fmt.Errorf("cannot tell whether a live hosted cluster uses it: %w; restore again", err)
 		}
 		return nil
@@ -107,10 +112,13 @@ func (r *Run) skipIfNeighbourUsesIt(ctx context.Context, it *Item) error {
 	if len(users[id]) == 0 {
 		return nil
 	}
-	ours, failure := r.isFor(ctx)
-	if neighbour, used := users.AnyBut(id, func(cluster ordering.ID) bool { return ours(cluster) && id == it.ID }); used && *failure == nil {
+	written, err := r.writtenAmong(ctx, users[id])
+	if err != nil {
+		return err
+	}
+	if neighbour, used := users.AnyBut(id, func(cluster ordering.ID) bool { return written[cluster] && id == it.ID }); used {
 		it.Skipped = true
 		it.Log.Warnf("Not overwriting %s: the live HostedCluster %s/%s uses it, and this restore is not for that cluster.", id, neighbour.Namespace, neighbour.Name)
 	}
-	return *failure
+	return nil
 }

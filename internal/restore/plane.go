@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
@@ -30,6 +31,9 @@ type plane struct {
 	// replacing lists the items that policy update would replace nodes with.
 	replacing report.Findings
 }
+
+// hadCluster reports whether a HostedCluster was there at the first item.
+func (p *plane) hadCluster() bool { return p.occupant != nil && p.occupant.Exists() }
 
 // controlPlaneOf returns the control plane that an item is in or stands for, or "".
 func (r *Run) controlPlaneOf(ctx context.Context, it *Item) (string, error) {
@@ -97,7 +101,7 @@ func (r *Run) guardPlane(ctx context.Context, it *Item, controlPlane string) err
 		if p.occupant != nil && len(p.occupant.Holds) > 0 {
 			it.Operations = append(it.Operations, ReleaseOp{controlPlane})
 		}
-	case isRollbacks(it, p.occupant):
+	case p.hadCluster() && isRollbacks(it, p.occupant):
 	case isCluster || !p.told:
 		p.told = true
 		return p.refusal
@@ -109,7 +113,7 @@ func (r *Run) guardPlane(ctx context.Context, it *Item, controlPlane string) err
 
 // isRollbacks reports whether an item is a volume for a cluster that rollback has fenced.
 func isRollbacks(it *Item, occupant *live.Cluster) bool {
-	if !occupant.Exists() || !slices.Contains([]schema.GroupResource{hypershift.PersistentVolumeClaims, hypershift.PersistentVolumes, hypershift.VolumeSnapshots}, it.ID.GroupResource) {
+	if !slices.Contains([]schema.GroupResource{hypershift.PersistentVolumeClaims, hypershift.PersistentVolumes, hypershift.VolumeSnapshots}, it.ID.GroupResource) {
 		return false
 	}
 	mark, _ := fence.Of(occupant.Cluster)
@@ -120,10 +124,11 @@ func (r *Run) planeOf(ctx context.Context, controlPlane string) (*plane, error) 
 	if p := r.planes[controlPlane]; p != nil {
 		return p, nil
 	}
-	if _, err := scope.NamedClusters(r.restore); err != nil {
+	named, err := scope.NamedClusters(r.restore)
+	if err != nil {
 		return nil, err
 	}
-	s, err := r.scope(ctx)
+	backup, err := r.backup(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -131,12 +136,13 @@ func (r *Run) planeOf(ctx context.Context, controlPlane string) (*plane, error) 
 	if err != nil {
 		return nil, err
 	}
-	c, err := r.readContents(ctx, true)
-	if err != nil {
-		return nil, err
+	r.download(ctx, backup)
+	p, c, s := &plane{}, r.contents, scope.NewRestore(r.restore, backup)
+	if c != nil {
+		p.refusal = c.lacks(named)
+		p.neighbour = p.refusal == nil && c.isNeighbour(controlPlane, s)
 	}
-	p := &plane{neighbour: c != nil && c.isNeighbour(controlPlane, s)}
-	if occupied && !p.neighbour {
+	if occupied && !p.neighbour && p.refusal == nil {
 		if p.occupant, err = live.ReadPlane(ctx, r.client, controlPlane); err != nil {
 			return nil, err
 		}
@@ -151,6 +157,18 @@ func (r *Run) planeOf(ctx context.Context, controlPlane string) (*plane, error) 
 	}
 	r.planes[controlPlane] = p
 	return p, nil
+}
+
+// lacks refuses a Restore whose annotation names a cluster that it cannot bring
+// back. With a mistyped name it would skip everything, and be Completed.
+func (c *contents) lacks(named []types.NamespacedName) error {
+	for _, name := range named {
+		if len(c.clusters) > 0 && !c.chosen[hosted.ClusterID(name.Namespace, name.Name)] {
+			return fmt.Errorf("the Restore's annotation %s names %s, which the backup is not for, or the Restore's filters leave out; "+
+				"run `check` on the backup to see which hosted clusters it holds", hypershift.ClustersAnnotation, name)
+		}
+	}
+	return nil
 }
 
 // isNeighbour takes a control plane whose HostedCluster the backup lacks for a

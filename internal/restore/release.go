@@ -7,6 +7,9 @@ import (
 	"strings"
 	"time"
 
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	"github.com/vmware-tanzu/velero/pkg/label"
+
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/live"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
@@ -31,6 +34,11 @@ func (op ReleaseOp) Poll(ctx context.Context, r *Run) (operation.Progress, error
 	} else if other != nil {
 		return operation.Pending(fmt.Sprintf("Restore %s/%s is still restoring the same cluster", other.Namespace, other.Name)), nil
 	}
+	if backup := r.otherBackupHolding(cluster); backup != "" {
+		return operation.Finished("Still held", fmt.Sprintf("the hosted cluster in %s stays held: its HostedCluster came from backup %s, and this restore has not taken it over. "+
+			"Deal with the error for that object, if there is one, and restore again; or, to start on the etcd data of %[2]s, run `%s verify %s --fix`",
+			op.ControlPlane, backup, report.Program(), cluster.Cluster.Key())), nil
+	}
 	plan := release.Decide(cluster, time.Now(), r.allowsNewNodes())
 	switch {
 	case filling.Failure != "":
@@ -46,22 +54,36 @@ func (op ReleaseOp) Poll(ctx context.Context, r *Run) (operation.Progress, error
 			return operation.Progress{}, err
 		}
 	}
-	if _, err := plan.Apply(ctx, r.client); err != nil {
+	failures, err := r.failuresOf(ctx, cluster, plan)
+	if err != nil {
 		return operation.Progress{}, err
 	}
-	failures, err := r.failuresOf(ctx, cluster, plan)
-	if err != nil || plan.Blocked() {
-		return operation.Finished("Still held", failures...), err
+	progress := operation.Finished("Still held", failures...)
+	if _, err = plan.Apply(ctx, r.client); err == nil && !plan.Blocked() {
+		progress, err = r.awaitNodes(ctx, op.ControlPlane, failures)
 	}
 	// A lost hold must be told now: no later poll would know of it.
-	if len(plan.Lost) > 0 {
-		progress, err := r.awaitNodes(ctx, op.ControlPlane, failures)
-		if !progress.Done {
-			progress.Done, progress.Failures = true, append(failures, "auto-repair stays off until `"+report.Program()+" verify --fix --wait` has seen the nodes")
-		}
-		return progress, err
+	switch fix := "`" + report.Program() + " verify --fix --wait`"; {
+	case len(plan.Lost) == 0:
+	case err != nil:
+		return operation.Finished("Failed", append(failures, fmt.Sprintf("the release broke off (%v); %s finishes it", err, fix))...), nil
+	case !progress.Done:
+		progress.Done, progress.Failures = true, append(failures, "auto-repair stays off until "+fix+" has seen the nodes")
 	}
-	return r.awaitNodes(ctx, op.ControlPlane, failures)
+	return progress, err
+}
+
+// otherBackupHolding returns the backup from which another restore created a held
+// HostedCluster, unless that is this restore's. To release such a cluster would
+// start it on other data than was asked for.
+func (r *Run) otherBackupHolding(cluster *live.Cluster) string {
+	for _, o := range cluster.Holds {
+		backup := o.GetLabels()[velerov1.BackupNameLabel]
+		if o.ID() == cluster.ID && o.Hold.Restore != r.owner() && backup != label.GetValidName(r.restore.Spec.BackupName) {
+			return backup
+		}
+	}
+	return ""
 }
 
 // mostNamed keeps an operation's error within what Velero shows.

@@ -16,6 +16,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/objectstore"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/scope"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
@@ -34,14 +35,15 @@ type Run struct {
 	// Velero has finished with.
 	live, restored *live.Live
 
-	config         kube.Once[config.Config]
-	source         kube.Once[*velerov1.Backup]
-	location       kube.Once[*objectstore.Location]
-	served, listed kube.Once[bool]
-	occupied       kube.Once[map[string]bool]
-	users          kube.Once[hosted.Owners]
-	etcd           etcdState
-	podsWithFS     kube.Once[map[ordering.ID]bool]
+	config     kube.Once[config.Config]
+	source     kube.Once[*velerov1.Backup]
+	location   kube.Once[*objectstore.Location]
+	served     kube.Once[bool]
+	listed     kube.Once[[]catalog.ListedCluster]
+	occupied   sparingOnce[map[string]bool]
+	users      sparingOnce[hosted.Owners]
+	etcd       etcdState
+	podsWithFS kube.Once[map[ordering.ID]bool]
 	// pools have had their status seen to.
 	pools kube.Memo[ordering.ID, struct{}]
 	// labelled says, by namespace, whether it is labelled as a control plane.
@@ -49,17 +51,13 @@ type Run struct {
 	// seeded says, by control plane, whether its etcd comes from a snapshot.
 	seeded map[string]bool
 
-	// listError is what listing the live HostedClusters gave at listFailed.
-	listFailed time.Time
-	listError  error
-	// contents is nil until the backup was read, and if it is unreadable.
+	// contents or unreadable is set once the backup has been downloaded.
 	contents   *contents
-	read       bool
 	unreadable error
 	planes     map[string]*plane
 
-	// seen has the few items that later ones are compared with, and hashed what
-	// feeds their pools' config hashes.
+	// seen stands in for contents with a few of the items that have come by, and
+	// hashed is what feeds their pools' config hashes.
 	seen   hosted.Set
 	hashed map[ordering.ID]bool
 	held   map[ordering.ID]bool
@@ -68,6 +66,26 @@ type Run struct {
 	archived map[string]bool
 	// hosts maps the BareMetalHost of each Agent that has come by to its control plane.
 	hosts map[ordering.ID]string
+}
+
+// sparingOnce is a kube.Once that keeps a failure for a while too, or every item
+// would wait for the same one.
+type sparingOnce[V any] struct {
+	once   kube.Once[V]
+	failed time.Time
+	err    error
+}
+
+const failureKept = 30 * time.Second
+
+func (o *sparingOnce[V]) Get(read func() (V, error)) (value V, err error) {
+	if time.Since(o.failed) < failureKept {
+		return value, o.err
+	}
+	if value, err = o.once.Get(read); err != nil {
+		o.failed, o.err = time.Now(), err
+	}
+	return value, err
 }
 
 // NewRun returns a Run that has read nothing yet.
@@ -136,12 +154,10 @@ func (r *Run) isControlPlane(ctx context.Context, namespace string) (bool, error
 	if labelled, known := r.labelled[namespace]; known {
 		return labelled, nil
 	}
-	namespaces, err := r.live.Objects(ctx, hypershift.Namespaces, "")
-	if err != nil {
-		return false, err
-	}
+	namespaces, _ := r.live.Objects(ctx, hypershift.Namespaces, "") // the list only saves requests
 	obj := namespaces[hosted.NamespaceID(namespace)]
 	if obj == nil {
+		var err error
 		if obj, err = r.client.Find(ctx, hosted.NamespaceID(namespace)); obj == nil {
 			return false, err
 		}

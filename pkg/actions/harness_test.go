@@ -1,6 +1,7 @@
 package actions
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -110,8 +111,8 @@ func newWorldServing(t *testing.T, others, live []*unstructured.Unstructured) *w
 
 func (w *world) get(ctx context.Context, c client.WithWatch, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
 	w.reads++
-	if w.fault != nil {
-		return w.fault
+	if err := cmp.Or(w.fault, ctx.Err()); err != nil {
+		return err
 	}
 	if backup, ok := obj.(*velerov1.Backup); ok && key.Name == w.backup.Name {
 		w.backup.DeepCopyInto(backup)

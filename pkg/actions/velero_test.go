@@ -11,6 +11,7 @@ import (
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
@@ -32,7 +33,7 @@ func (b tarball) Read(_ context.Context, visit archive.Visitor) (archive.Summary
 func (b tarball) HostedClusters(ctx context.Context) (clusters []catalog.ListedCluster, err error) {
 	_, err = b.Read(ctx, func(item archive.Item) {
 		if item.Resource == hypershift.HostedClusters.String() {
-			clusters = append(clusters, catalog.ListedCluster{})
+			clusters = append(clusters, catalog.ListedCluster{NamespacedName: types.NamespacedName{Namespace: item.Namespace, Name: item.Name}})
 		}
 	})
 	return clusters, err

@@ -125,7 +125,12 @@ func (r *reader) follow(ctx context.Context) error {
 	asked := map[ordering.ID]bool{}
 	for ; len(r.unread) > 0; r.unread = r.unread[1:] {
 		switch id := r.unread[0]; {
-		case r.set.Objects[id] != nil || asked[id]:
+		case asked[id]:
+		case r.set.Objects[id] != nil:
+			// An Agent that is being unbound is still its AgentMachine's.
+			if asked[id] = true; id.GroupResource == hypershift.Agents {
+				r.add(id, r.set.Objects[id])
+			}
 		case id.Namespace != r.controlPlane:
 			asked[id] = true
 			obj, err := r.find(ctx, id)

@@ -1,0 +1,54 @@
+package hosted
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
+)
+
+// Expectations returns, of an archived cluster, what its restore is held against:
+// the objects whose loss no other object would show, and the digests of those
+// whose content must be the backup's.
+func (v *View) Expectations() map[ordering.ID]string {
+	expected, exact := map[ordering.ID]string{}, v.Keys()
+	for _, pool := range v.Pools {
+		expected[v.PoolID(pool.GetName())] = ""
+		if v.hadNodes(pool.GetName()) {
+			exact = append(exact, v.hashedConfigMaps(pool)...)
+		}
+	}
+	for _, id := range exact {
+		if v.Has(id) {
+			expected[id] = v.Content(id).Digest
+		}
+	}
+	for _, service := range v.All(hypershift.Services) {
+		if hypershift.IsDialled(service) {
+			expected[v.InPlane(hypershift.Services, service.GetName())] = ""
+		}
+	}
+	return expected
+}
+
+// missingExpected finds what did not come back, and what Velero kept because it
+// was there already. Keys and pools that are missing have rules of their own.
+func (v *View) missingExpected(f *report.Findings) {
+	for _, id := range slices.SortedFunc(maps.Keys(v.Expected), ordering.ID.Compare) {
+		switch {
+		case differ(v.Expected[id], v.Content(id).Digest):
+			harm := "the cluster needs the key that it had"
+			if id.GroupResource == hypershift.ConfigMaps {
+				harm = "with another config hash its nodes are replaced"
+			}
+			f.On(report.ContentDiffers, id, "was there already, with other content than the backup's; "+harm, overwrite)
+		case v.Has(id) || isFound(*f, id):
+		case id.GroupResource == hypershift.ConfigMaps:
+			f.On(report.HashInputMissing, id, missingHashInput, Retake)
+		case id.GroupResource == hypershift.Services:
+			f.On(report.ServiceMissing, id, missingService, Retake)
+		}
+	}
+}
