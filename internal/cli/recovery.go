@@ -2,6 +2,9 @@ package cli
 
 import (
 	"context"
+	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -70,7 +73,11 @@ func (p *planned) carryOut(cmd *cobra.Command, work job, question func(*recovery
 		}
 	}
 	if run {
-		ctx, cancel := context.WithTimeout(cmd.Context(), p.timeout)
+		// The first interrupt still gets a word on how things stand; a second kills.
+		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+		defer stop()
+		context.AfterFunc(ctx, stop)
+		ctx, cancel := context.WithTimeout(ctx, p.timeout)
 		defer cancel()
 		work.Run(ctx, result)
 	}

@@ -138,7 +138,14 @@ func (u *Unfencer) Plan(ctx context.Context) (*Result, error) {
 // Run carries out the plan, and puts the outcome in it.
 func (u *Unfencer) Run(ctx context.Context, plan *Result) {
 	for _, c := range plan.Pending() {
-		if err := newFence(u.Client, c, fence.Manual, u.Pace).Lift(ctx); err != nil {
+		// A move may have handed the cluster over while the question was open.
+		again, err := u.Plan(ctx)
+		if err == nil && !again.OK {
+			c.Findings = again.Clusters[0].Findings
+		} else if err == nil {
+			err = newFence(u.Client, c, fence.Manual, u.Pace).Lift(ctx)
+		}
+		if err != nil {
 			c.fail(ctx, "being unfenced", err)
 		}
 		c.Conclude(Unfenced, Failed)

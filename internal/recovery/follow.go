@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"sync"
 	"time"
@@ -18,6 +19,9 @@ import (
 )
 
 var errRestoreDeleted = errors.New("it was deleted")
+
+// urlQuery finds the signature in a URL that an API server's refusal repeats.
+var urlQuery = regexp.MustCompile(`(https?://[^\s"?]+)\?[^\s"]+`)
 
 // Run creates the plan's Restores, follows each on its own, and puts the
 // outcomes in the plan. Velero restores one cluster's objects at a time, but
@@ -192,7 +196,7 @@ func (f *follower) explainFailure(ctx context.Context) {
 		remedy += ", fix the cause, and run the same command again. Do not delete the cluster: that can destroy its machines"
 	}
 	for _, message := range messages {
-		f.Findings.Add(report.RestoreFailed, fmt.Sprintf("Restore %s/%s", f.restore.Namespace, f.restore.Name), message, remedy)
+		f.Findings.Add(report.RestoreFailed, fmt.Sprintf("Restore %s/%s", f.restore.Namespace, f.restore.Name), urlQuery.ReplaceAllString(message, "$1"), remedy)
 	}
 }
 

@@ -64,11 +64,15 @@ func (m *Mover) Plan(ctx context.Context) (*Result, error) {
 	}
 	m.cluster = cluster
 	if err := m.check(ctx, c, mark); err != nil {
-		return nil, err
+		if mark == nil {
+			return nil, err
+		}
+		// The cluster is down, so the user must learn which side may run.
+		c.fail(ctx, "checking both sides", err)
 	}
 	c.Conclude(Planned, Refused)
 	if c.Verdict == Refused {
-		if mark != nil {
+		if mark != nil && mark.For == fence.Move {
 			c.Move = m.standing(c, mark.Move.HandedOver)
 		}
 		return newResult(nil, c), nil

@@ -3,6 +3,7 @@ package recovery
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -115,6 +116,8 @@ func (m *Mover) checkStorage(ctx context.Context, c *Cluster) error {
 			m.targetVelero = location.Namespace
 		}
 	}
+	c.Findings = slices.Concat(c.Findings,
+		m.Source.checkPlugin(ctx, m.location.Namespace, " on the source"), m.Target.checkPlugin(ctx, m.targetVelero, " on "+m.TargetName))
 	provider := providerOf(m.location)
 	takesSnapshots := !m.cluster.EtcdSharded() && (provider == "aws" || provider == "azure")
 	switch {

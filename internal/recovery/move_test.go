@@ -78,6 +78,9 @@ func (w writer) Patch(ctx context.Context, obj client.Object, patch client.Patch
 }
 
 func (w writer) Create(ctx context.Context, obj client.Object, opts ...client.CreateOption) error {
+	if _, asks := obj.(*velerov1.ServerStatusRequest); asks {
+		return w.Client.Create(ctx, obj, opts...)
+	}
 	if w.writesLeft == 0 {
 		return errKilled
 	}
@@ -168,6 +171,7 @@ func TestAMoveIsRefusedBeforeAnythingStops(t *testing.T) {
 				unstructured.RemoveNestedField(hypershift.Objects(cluster, "spec", "services")[0].Object, "servicePublishingStrategy", "route")
 			})
 		}, want: report.ClusterCannotMove},
+		"no plugin on the target":   {change: func(m *move) { m.target.noPlugin = true }, want: report.PluginMissing},
 		"no operator on the target": {change: func(m *move) { m.target.api.Drop(installed()...) }, want: report.OperatorMissing},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -205,6 +209,10 @@ func TestAMoveKilledAfterEveryWrite(t *testing.T) {
 	m.writesLeft = -1
 	unfence := m.unfencer()
 	expect(t, m.do(unfence), Refused, report.TargetMayRun)
+	m.target.api.Fault = errors.New("the target is down")
+	if c := m.do(m.Mover); c.Verdict != Refused || c.Move.MayRun != Target {
+		t.Errorf("with the target down: %s, %+v", c.Verdict, c.Move)
+	}
 	elsewhere := *m.Mover
 	elsewhere.Target = newSite(t, "north", m.hosted, false).Site
 	expect(t, m.do(&elsewhere), Refused, report.OtherWorkUnderWay)

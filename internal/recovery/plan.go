@@ -47,6 +47,7 @@ type planner struct {
 	// backups are newest first.
 	backups          []velerov1.Backup
 	archivedClusters kube.Memo[*velerov1.Backup, objects]
+	plugins          kube.Memo[string, report.Findings]
 }
 
 func (r *Restorer) newPlanner(ctx context.Context) (p *planner, err error) {
@@ -93,6 +94,9 @@ func (r *Restorer) Plan(ctx context.Context) (*Result, error) {
 	var clusters []*Cluster
 	for _, choice := range choices {
 		c := newCluster(choice.ID)
+		if len(r.Names) == 0 && choice.Live && choice.Backup == nil && len(choice.PassedOver) == 0 && p.lastRestore(c, "") == nil {
+			continue // no backup is of it
+		}
 		if err := p.planCluster(ctx, c, choice); err != nil {
 			c.fail(ctx, "being planned", err)
 		}
@@ -150,6 +154,7 @@ func (p *planner) planCluster(ctx context.Context, c *Cluster, choice check.Choi
 		// management cluster's endpoint service, and lose it at that one's teardown.
 		c.restore.Spec.ExcludedResources = []string{"awsendpointservices." + hypershift.Group}
 	}
+	p.checkPlugin(ctx, c)
 	c.Restore, c.ManualSteps = c.restore.Name, manualSteps(cluster, elsewhere)
 	c.Plan = []string{fmt.Sprintf("Create Restore %s/%s, of the namespaces %s.", c.restore.Namespace, c.restore.Name, strings.Join(c.restore.Spec.IncludedNamespaces, ", "))}
 	if begunFrom != nil {

@@ -3,6 +3,7 @@ package recovery
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -76,6 +77,8 @@ func TestTheChoiceOfBackup(t *testing.T) {
 	if c := s.plan(r); c.Verdict != Refused || !has(c, report.NoRestorableBackup) {
 		t.Errorf("the broken backup is %s", c.Verdict)
 	}
+	s.noPlugin = true
+	expect(t, s.plan(s.restorer()), Refused, report.PluginMissing)
 	if _, err := s.restorer("hsoted").Plan(t.Context()); err == nil || !strings.Contains(err.Error(), "clusters/hosted") {
 		t.Errorf("a mistyped name: %v", err)
 	}
@@ -183,7 +186,7 @@ func TestNoGoodWordOnABadRestore(t *testing.T) {
 			r.NoWait = true
 			plan, err := r.Plan(t.Context())
 			s.must(err)
-			restore.Status.Phase = test.phase
+			restore.Status.Phase, restore.Status.FailureReason = test.phase, `Invalid value: "https://s3.example.com/1.db?X-Amz-Signature=secret"`
 			s.must(s.api.Update(t.Context(), restore))
 			ctx := t.Context()
 			if slices.Contains(test.codes, report.TimedOut) {
@@ -192,8 +195,8 @@ func TestNoGoodWordOnABadRestore(t *testing.T) {
 				defer cancel()
 			}
 			r.Run(ctx, plan)
-			if expect(t, plan.Clusters[0], test.verdict, test.codes...); plan.OK != (test.codes == nil) {
-				t.Errorf("ok is %t", plan.OK)
+			if expect(t, plan.Clusters[0], test.verdict, test.codes...); plan.OK != (test.codes == nil) || strings.Contains(fmt.Sprint(plan.Clusters[0].Findings), "X-Amz") {
+				t.Errorf("ok is %t, with %v", plan.OK, plan.Clusters[0].Findings)
 			}
 		})
 	}

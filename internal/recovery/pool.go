@@ -108,6 +108,7 @@ func (p *planner) planReturn(ctx context.Context, c *Cluster) error {
 	if len(machines) == 0 {
 		c.restore.Annotations[hypershift.AllowNewNodesAnnotation], nodes = "true", "HyperShift then launches new nodes."
 	}
+	p.checkPlugin(ctx, c)
 	c.Restore, c.Objects = c.restore.Name, names(parts)
 	c.Plan = append([]string{fmt.Sprintf("Create Restore %s/%s, of NodePool %s and what is missing of its configuration. %s", c.restore.Namespace, c.restore.Name, p.Pool, nodes)}, p.planFollowing()...)
 	return nil

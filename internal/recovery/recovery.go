@@ -137,6 +137,10 @@ func (c *Cluster) fail(ctx context.Context, stage string, err error) {
 		c.add(report.TimedOut, fmt.Sprintf("ran out of time while %s: %v", stage, err), "run the same command again: it goes on from here")
 		return
 	}
+	if ctx.Err() != nil {
+		c.add(report.StageFailed, "was interrupted while "+stage, "run the same command again: it goes on from here")
+		return
+	}
 	c.add(report.StageFailed, fmt.Sprintf("failed while %s: %v", stage, err), "fix that and run the same command again: it goes on from here")
 }
 

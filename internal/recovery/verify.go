@@ -2,6 +2,7 @@ package recovery
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
@@ -41,7 +42,7 @@ func (f *follower) verify(ctx context.Context) {
 			f.fail(ctx, "waiting to be healthy", err)
 		}
 	}
-	if last == nil {
+	if last == nil && !errors.Is(ctx.Err(), context.Canceled) {
 		ctx, cancel := lastWords(ctx)
 		defer cancel()
 		_, _ = judge(ctx) // the findings so far say why the cluster is not healthy

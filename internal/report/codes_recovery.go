@@ -18,6 +18,7 @@ var (
 	SourceMayRun       = define("SourceMayRun", Error, AreaRecovery)
 	TargetMayRun       = define("TargetMayRun", Error, AreaRecovery)
 	OtherWorkUnderWay  = define("OtherWorkUnderWay", Error, AreaRecovery)
+	PluginMissing      = define("PluginMissing", Error, AreaRecovery)
 	RestoreFailed      = define("RestoreFailed", Error, AreaRecovery)
 	StageFailed        = define("StageFailed", Error, AreaRecovery)
 	TimedOut           = define("TimedOut", Error, AreaRecovery)

@@ -1,0 +1,45 @@
+package cli
+
+import (
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestRecoveryCommandsRefuseBadFlagsBeforeConnecting(t *testing.T) {
+	for line, want := range map[string]string{
+		"restore":                            "or --all",
+		"restore a/b --all":                  "or --all",
+		"restore a/b/c":                      "NAMESPACE/NAME",
+		"restore a/b --backup=":              "--backup is empty",
+		"restore a/b --backup x --before 1h": "not both",
+		"restore a/b --before yesterday":     "such as",
+		"restore a/b --pool=":                "not the name of a NodePool",
+		"restore --all --pool workers":       "the one hosted cluster",
+		"restore a/b --yes -o yaml":          "needs --dry-run",
+		"restore a/b --timeout 0s":           "more than zero",
+		"fence":                              "one hosted cluster",
+		"unfence a/b c/d":                    "one hosted cluster",
+		"move a/b":                           "--to-context",
+		"move a/b --to-context x -o yaml":    "table or json",
+		"move a/b --etcd-backup-method none": "directSnapshot",
+	} {
+		var out, errs strings.Builder
+		if code := Run(append(strings.Fields(line), "--kubeconfig", t.TempDir()+"/absent"), strings.NewReader(""), &out, &errs); code != 2 || !strings.Contains(errs.String(), want) {
+			t.Errorf("%s: exit %d, %q; want %q", line, code, errs.String(), want)
+		}
+	}
+}
+
+func TestBeforeTakesTimesAndAges(t *testing.T) {
+	nine := time.Date(2026, 1, 1, 9, 0, 0, 0, time.UTC)
+	for value, want := range map[string]time.Time{
+		"2026-01-01T09:00:00Z": nine, "2026-01-01T10:00:00+01:00": nine, "2026-01-01 09:00": nine, "2026-01-01": nine.Add(-9 * time.Hour),
+		"200d": time.Now().Add(-200 * 24 * time.Hour),
+	} {
+		var m moment
+		if err := m.Set(value); err != nil || time.Time(m).Sub(want).Abs() > 30*time.Minute {
+			t.Errorf("%s is %s, %v", value, &m, err)
+		}
+	}
+}
