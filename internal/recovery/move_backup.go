@@ -67,6 +67,14 @@ func (r *moveRun) takeBackup(ctx context.Context, key client.ObjectKey) error {
 			SnapshotMoveData: new(r.Method == hypershift.VolumeSnapshot),
 		},
 	}
+	claims, err := r.Source.Client.AllMetadata(ctx, hypershift.PersistentVolumeClaims, r.c.controlPlane())
+	if err != nil {
+		return err
+	}
+	if r.Method.TakesSnapshot() && len(slices.DeleteFunc(claims, isEtcdClaim)) == 0 {
+		// Velero would spend downtime on copies of etcd's volumes that nothing restores.
+		backup.Spec.SnapshotVolumes, backup.Spec.DefaultVolumesToFsBackup = new(false), new(false)
+	}
 	if err := r.Source.Client.Create(ctx, backup); client.IgnoreAlreadyExists(err) != nil {
 		return fmt.Errorf("creating Backup %s: %w", key, err)
 	}

@@ -45,24 +45,43 @@ func (m *Mover) check(ctx context.Context, c *Cluster, mark *fence.Mark) error {
 	if err != nil {
 		return err
 	}
-	c.checkSource(source.View, pods)
+	if c.checkSource(source.View, pods); !source.Exists() {
+		return nil
+	}
 	if err := m.checkStorage(ctx, c); err != nil {
 		return err
 	}
-	there, err := m.Target.Client.Find(ctx, m.Cluster)
-	if there != nil {
-		c.add(report.ClusterExists, "exists on "+m.TargetName+" too", "if that is a copy left by an earlier move, remove it as docs/recovery.md describes; a plain delete can destroy the machines")
+	if err := m.checkTarget(ctx, c, source.View); err != nil {
+		return fmt.Errorf("the target: %w", err)
+	}
+	return nil
+}
+
+// checkTarget asks now what the restore's plan would ask only after the fence.
+func (m *Mover) checkTarget(ctx context.Context, c *Cluster, source *hosted.View) error {
+	const remove = "if that is left from an earlier move, remove it as docs/recovery.md describes; a plain delete can destroy the machines"
+	there, err := live.ReadPlane(ctx, m.Target.Client, c.controlPlane())
+	if err != nil {
+		return err
+	}
+	if there.Exists() && there.ID == m.Cluster {
+		c.add(report.ClusterExists, "exists on "+m.TargetName+" too", remove)
 		return nil
 	}
+	claims, err := m.Target.Client.AllMetadata(ctx, hypershift.PersistentVolumeClaims, c.controlPlane())
 	if err != nil {
-		return fmt.Errorf("the target: %w", err)
+		return err
 	}
-	needs, err := check.Needs(ctx, m.Target.Client, m.targetVelero, source.View)
-	if err != nil {
-		return fmt.Errorf("the target: %w", err)
+	if slices.ContainsFunc(claims, isEtcdClaim) {
+		c.add(report.ClusterExists, "has etcd volumes on "+m.TargetName+" already, in namespace "+c.controlPlane(), remove)
 	}
-	c.Findings = append(c.Findings, needs...)
-	return nil
+	needs, err := check.Needs(ctx, m.Target.Client, m.targetVelero, source)
+	c.Findings = slices.Concat(c.Findings, needs, hosted.Refusals(source, there.View))
+	return err
+}
+
+func isEtcdClaim(claim *unstructured.Unstructured) bool {
+	return hypershift.IsEtcdClaim(claim.GetName())
 }
 
 func (c *Cluster) checkSource(v *hosted.View, pods []*unstructured.Unstructured) {

@@ -163,9 +163,12 @@ func TestAMoveIsRefusedBeforeAnythingStops(t *testing.T) {
 			}
 		}},
 		"a copy on the target": {change: func(m *move) { m.target.must(m.target.api.Create(m.t.Context(), m.hosted.HostedCluster().DeepCopy())) }, want: report.ClusterExists},
-		"no quorum":            {change: func(m *move) { m.source.api.Drop(m.hosted.Get("Pod", "etcd-0")) }, want: report.ClusterCannotMove},
-		"VMs on the source":    {options: fixture.Options{Platform: fixture.KubeVirt}, want: report.ClusterCannotMove},
-		"a rollout":            {options: fixture.Options{Pools: []fixture.Pool{{Replicas: 2, Rollout: fixture.ImageRollout}}}, want: report.ClusterCannotMove},
+		"a volume left on the target": {change: func(m *move) {
+			m.target.must(m.target.api.Create(m.t.Context(), m.hosted.Get("PersistentVolumeClaim", "data-etcd-0").DeepCopy()))
+		}, want: report.ClusterExists},
+		"no quorum":         {change: func(m *move) { m.source.api.Drop(m.hosted.Get("Pod", "etcd-0")) }, want: report.ClusterCannotMove},
+		"VMs on the source": {options: fixture.Options{Platform: fixture.KubeVirt}, want: report.ClusterCannotMove},
+		"a rollout":         {options: fixture.Options{Pools: []fixture.Pool{{Replicas: 2, Rollout: fixture.ImageRollout}}}, want: report.ClusterCannotMove},
 		"an address that would change": {change: func(m *move) {
 			m.source.api.Change(m.hosted.HostedCluster(), func(cluster *unstructured.Unstructured) {
 				unstructured.RemoveNestedField(hypershift.Objects(cluster, "spec", "services")[0].Object, "servicePublishingStrategy", "route")

@@ -159,6 +159,7 @@ func (p *planner) planCluster(ctx context.Context, c *Cluster, choice check.Choi
 	c.Plan = []string{fmt.Sprintf("Create Restore %s/%s, of the namespaces %s.", c.restore.Namespace, c.restore.Name, strings.Join(c.restore.Spec.IncludedNamespaces, ", "))}
 	if begunFrom != nil {
 		c.Plan[0] += " It finishes an earlier one of the same backup."
+		c.Findings = slices.DeleteFunc(c.Findings, func(f report.Finding) bool { return f.Code == report.ObjectExists })
 	}
 	c.Plan = append(c.Plan, p.planFollowing()...)
 	return nil

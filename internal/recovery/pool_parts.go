@@ -51,7 +51,7 @@ func (p *planner) backupOfPool(ctx context.Context, c *Cluster, id ordering.ID) 
 }
 
 // partsOfPool lists what a pool needs from a backup, given its live Machines.
-// Without Machines that leaves out Cluster API's objects: HyperShift makes new ones.
+// Without Machines that leaves out its MachineSets and MachineDeployment: HyperShift makes new ones.
 func partsOfPool(pool hypershift.Pool, saved objects, machines []*unstructured.Unstructured) []ordering.ID {
 	id := ordering.IDOf(pool.Unstructured)
 	parts := map[ordering.ID]bool{id: true}
@@ -66,7 +66,7 @@ func partsOfPool(pool hypershift.Pool, saved objects, machines []*unstructured.U
 		tuning := member.GroupResource == hypershift.ConfigMaps && member.Namespace == pool.ControlPlane() && obj.GetLabels()[hypershift.NodePoolAnnotation] == id.Name
 		template := strings.HasSuffix(member.Resource, "machinetemplates") && obj.GetAnnotations()[hypershift.NodePoolAnnotation] == id.Namespace+"/"+id.Name
 		set := member.GroupResource == hypershift.MachineSets && slices.ContainsFunc(machines, func(m *unstructured.Unstructured) bool { return selects(obj, m) })
-		if token || tuning || set || template && len(machines) > 0 {
+		if token || tuning || set || template {
 			parts[member] = true
 		}
 	}
