@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"time"
 
@@ -136,18 +135,11 @@ func (c *checkCommand) one(cmd *cobra.Command, arg string) (*report.Report, erro
 	if c.target {
 		c.options.Target = c.client
 	}
-	switch c.snapshot {
-	case "":
-	case catalog.Stdin:
-		c.options.Deep, c.options.Snapshot = true, cmd.InOrStdin()
-	default:
-		file, err := os.Open(c.snapshot)
-		if err != nil {
-			return nil, fmt.Errorf("--snapshot: %w", err)
-		}
-		defer file.Close()
-		c.options.Deep, c.options.Snapshot = true, file
+	var err error
+	if c.options.Snapshot, err = openSnapshot(cmd, c.snapshot); err != nil {
+		return nil, err
 	}
+	c.options.Deep = c.options.Deep || c.snapshot != ""
 	source, err := c.source(cmd, arg)
 	if err != nil {
 		return nil, err

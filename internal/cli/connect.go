@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -74,6 +75,10 @@ func (c *connection) open() error {
 	}
 	if err != nil {
 		return fmt.Errorf("reading the kubeconfig: %w", err)
+	}
+	// clientcmd leaves it out of a Pod's own config.
+	if config.Timeout, err = clientcmd.ParseTimeout(cmp.Or(c.overrides.Timeout, "0")); err != nil {
+		return fmt.Errorf("--request-timeout: %w", err)
 	}
 	if c.client, err = kube.New(config); err != nil {
 		return err

@@ -97,15 +97,19 @@ func (p *printer) repeated(alike Findings, clusters []string) {
 	p.alike(alike, 1)
 }
 
-// byCode cuts sorted findings into runs of one code.
-func byCode(findings Findings) (runs []Findings) {
+// runs cuts sorted findings wherever a field changes.
+func runs[Field comparable](findings Findings, field func(Finding) Field) (cut []Findings) {
 	for i, finding := range findings {
-		if i == 0 || finding.Code != findings[i-1].Code {
-			runs = append(runs, nil)
+		if i == 0 || field(finding) != field(findings[i-1]) {
+			cut = append(cut, nil)
 		}
-		runs[len(runs)-1] = append(runs[len(runs)-1], finding)
+		cut[len(cut)-1] = append(cut[len(cut)-1], finding)
 	}
-	return runs
+	return cut
+}
+
+func byCode(findings Findings) []Findings {
+	return runs(findings, func(f Finding) Code { return f.Code })
 }
 
 // findings prints sorted findings, one block for each code.
@@ -113,7 +117,14 @@ func (p *printer) findings(findings Findings) {
 	for _, alike := range byCode(findings) {
 		p.gap()
 		p.line(text("  "), alike[0].Severity.span(), text(" "), span{string(alike[0].Code), bold})
-		p.alike(alike, maxAlike)
+		// Many findings with one remedy must not hide a few with another.
+		byRemedy := runs(alike, func(f Finding) string { return f.Remedy })
+		if len(byRemedy) > maxInFull {
+			byRemedy = []Findings{alike}
+		}
+		for _, run := range byRemedy {
+			p.alike(run, maxAlike)
+		}
 	}
 }
 

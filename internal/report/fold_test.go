@@ -79,3 +79,14 @@ func TestFindingsOfOneCodeAreCutShortWhateverTheirRemedies(t *testing.T) {
 	})
 	expectFolded(t, r, 25, "PoolRollingOut", "And 42 more", "Remedy: wait for pool-0.")
 }
+
+func TestManyFindingsDoNotHideOneWithAnotherRemedy(t *testing.T) {
+	r := fleet(1, func(_ int, c *Cluster) {
+		for i := range 39 {
+			c.Findings.Add(NeighbourLeftAlone, fmt.Sprint("c", i), "is a neighbour", "name the namespaces")
+		}
+		c.Findings.Add(NeighbourLeftAlone, "the pull secret", "is shared", "see that it suits")
+		c.Conclude(Restorable, NotRestorable)
+	})
+	expectFolded(t, r, 20, "And 31 more", "the pull secret: is shared")
+}

@@ -101,7 +101,7 @@ func (v *Velero) checkNamespace(ctx context.Context) error {
 	if v.Client.List(ctx, &locations, client.InNamespace(v.Namespace)) != nil || len(locations.Items) > 0 {
 		return nil
 	}
-	remedy := "name Velero's namespace with --velero-namespace, and check --context"
+	remedy := "check --context and --velero-namespace, or give Velero the bucket"
 	if v.Client.List(ctx, &locations) == nil && len(locations.Items) > 0 {
 		var namespaces []string
 		for _, location := range locations.Items {
