@@ -37,13 +37,8 @@ func (v *View) Expectations() map[ordering.ID]string {
 // was there already. Keys and pools that are missing have rules of their own.
 func (v *View) missingExpected(f *report.Findings) {
 	for _, id := range slices.SortedFunc(maps.Keys(v.Expected), ordering.ID.Compare) {
+		*f = append(*f, OtherContent(id, v.Expected[id], v.Content(id).Digest)...)
 		switch {
-		case differ(v.Expected[id], v.Content(id).Digest):
-			harm := "the cluster needs the key that it had"
-			if id.GroupResource == hypershift.ConfigMaps {
-				harm = "with another config hash its nodes are replaced"
-			}
-			f.On(report.ContentDiffers, id, "was there already, with other content than the backup's; "+harm, overwrite)
 		case v.Has(id) || isFound(*f, id):
 		case id.GroupResource == hypershift.ConfigMaps:
 			f.On(report.HashInputMissing, id, missingHashInput, Retake)
@@ -51,4 +46,18 @@ func (v *View) missingExpected(f *report.Findings) {
 			f.On(report.ServiceMissing, id, missingService, Retake)
 		}
 	}
+}
+
+// OtherContent judges an object on the target by its digest in the Expectations.
+func OtherContent(id ordering.ID, expected, digest string) report.Findings {
+	if !differ(expected, digest) {
+		return nil
+	}
+	harm := "the cluster needs the key that it had"
+	if id.GroupResource == hypershift.ConfigMaps {
+		harm = "with another config hash its nodes are replaced"
+	}
+	var f report.Findings
+	f.On(report.ContentDiffers, id, "was there already, with other content than the backup's; "+harm, overwrite)
+	return f
 }

@@ -53,7 +53,8 @@ func (r *Run) controlPlaneOf(ctx context.Context, it *Item) (string, error) {
 		}
 		return "", nil
 	}
-	if it.IsHyperShifts() && (it.ID.Group == hypershift.Group || len(ordering.Edges(it.ID, it.Unstructured)) > 0) || r.contents != nil && r.contents.clusters[namespace].Name != "" {
+	poolsSecret := it.ID.GroupResource == hypershift.Secrets && len(ordering.Edges(it.ID, it.Unstructured)) > 0
+	if it.ID.Group == hypershift.Group || poolsSecret || r.contents != nil && r.contents.clusters[namespace].Name != "" {
 		return namespace, nil
 	}
 	if labelled, err := r.isControlPlane(ctx, namespace); !labelled {

@@ -4,9 +4,11 @@ import (
 	"slices"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/sirupsen/logrus"
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -182,4 +184,14 @@ func TestARestoreThatRefusedAHeldClusterDoesNotReleaseIt(t *testing.T) {
 			t.Error("it was released on the other backup's volume")
 		}
 	})
+}
+
+// Velero replaces the archived HostedCluster as it finalizes, and adds nothing else.
+func TestFinalizingKeepsTheFirstCopyOfAClusterThatHasSinceGotANewKey(t *testing.T) {
+	c, start := fixture.New(fixture.Options{}), metav1.Now()
+	c.Get("Secret", "hosted-etcd-encryption-key").SetCreationTimestamp(metav1.NewTime(start.Add(time.Minute)))
+	w := worldOf(t, c)
+	w.backup.Status.StartTimestamp, w.backup.Status.Phase = &start, velerov1.BackupPhaseFinalizing
+	_, _, _, _, err := w.backups.Execute(c.HostedCluster().DeepCopy(), w.backup)
+	wantError(t, err, "archived first", "hosted-etcd-encryption-key")
 }

@@ -94,14 +94,23 @@ func (l *Live) Plan(ctx context.Context, cluster hypershift.Cluster, f *Filter, 
 	return plan, nil
 }
 
-// Note is Plan for the record alone, with fewer requests.
+// Note is Plan for the record alone, with fewer requests. It fails for a cluster
+// that has come to need an object which is too new to be in the archive.
 func (l *Live) Note(ctx context.Context, cluster hypershift.Cluster, f *Filter, record *hypershift.Record) error {
 	plan := &Plan{}
 	r, err := l.readForBackup(ctx, cluster, plan)
 	if err != nil || len(plan.Errors) > 0 {
 		return errors.Join(err, errors.Join(plan.Errors...))
 	}
-	f.note(record, r.set.View(r.id), true)
+	view := r.set.View(r.id)
+	for _, edge := range view.Graph.From(r.id) {
+		obj := view.Object(edge.To)
+		// Only this copy can have the URL of a snapshot that HyperShift took.
+		if obj != nil && edge.Relation == ordering.Needs && !edge.Optional && !f.predates(obj) && record.Method != hypershift.EtcdSnapshot {
+			return fmt.Errorf("it now names %s, which is newer than the backup", edge.To)
+		}
+	}
+	f.note(record, view, true)
 	return nil
 }
 
@@ -122,19 +131,21 @@ func (l *Live) readForBackup(ctx context.Context, cluster hypershift.Cluster, pl
 // note counts only what has been there since the backup began. Velero lists its
 // items then, and may ask for the record hours later, while it finalizes.
 func (f *Filter) note(record *hypershift.Record, v *hosted.View, complete bool) {
-	since := func(obj *unstructured.Unstructured) bool {
-		return f.started == nil || !obj.GetCreationTimestamp().After(f.started.Time)
-	}
 	record.HashInputs = nil
 	for _, id := range v.HashInputs() {
-		if obj := v.Object(id); since(obj) && obj.GetDeletionTimestamp() == nil {
+		if obj := v.Object(id); f.predates(obj) && obj.GetDeletionTimestamp() == nil {
 			record.HashInputs = append(record.HashInputs, hypershift.Input{Resource: id.Resource, Namespace: id.Namespace, Name: id.Name})
 		}
 	}
 	// What a cluster in mid-restore has so far is not what it had.
 	if complete && !slices.ContainsFunc(v.Members, func(id ordering.ID) bool { return id.Group == hypershift.Group && hold.IsHeld(v.Object(id)) }) {
-		record.Had = v.Had(since)
+		record.Had = v.Had(f.predates)
 	}
+}
+
+// predates reports whether an object was there when the backup began.
+func (f *Filter) predates(obj *unstructured.Unstructured) bool {
+	return f.started == nil || !obj.GetCreationTimestamp().After(f.started.Time)
 }
 
 func (p *Plan) take(f *Filter, id ordering.ID, obj *unstructured.Unstructured) {
