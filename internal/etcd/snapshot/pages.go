@@ -15,8 +15,8 @@ var errBrokenPages = fmt.Errorf("its database has broken pages: %w", ErrDamaged)
 // The layout of a bbolt page. A header holds the page's number (8 bytes), its
 // kind (2), its number of elements (2) and how many more pages it fills (4).
 const (
-	headerSize, elementSize = 16, 16
-	branchPage, leafPage    = 1, 2
+	headerSize, elementSize, bucketSize = 16, 16, 16
+	branchPage, leafPage                = 1, 2
 	// maxDepth is beyond any tree whose branches fork.
 	maxDepth = 64
 )
@@ -37,52 +37,70 @@ func checkPages(tx *bolt.Tx, file *io.SectionReader) error {
 		return fmt.Errorf("it is truncated, or %w", errBrokenPages)
 	}
 	c := &pageChecker{file: file, pageSize: uint64(pageSize), used: make([]bool, tx.Size()/pageSize)}
-	if err := c.tree(uint64(tx.Cursor().Bucket().Root()), 0, nil, nil); err != nil {
-		return err
-	}
-	// etcd nests no bucket in another.
-	return tx.ForEach(func(_ []byte, bucket *bolt.Bucket) error {
-		switch {
-		case bucket == nil:
-			return errBrokenPages
-		case bucket.Root() != 0:
-			return c.tree(uint64(bucket.Root()), 0, nil, nil)
-		case bucket.Stats().InlineBucketInuse == 0:
-			// A small bucket lies inside its parent's page, and must be a leaf.
-			return errBrokenPages
-		}
-		return nil
-	})
+	return c.tree(uint64(tx.Cursor().Bucket().Root()), place{holdsBuckets: true})
 }
 
-// tree checks a page and all below it. Their keys must be at least low, and
-// below high unless that is nil.
-func (c *pageChecker) tree(number uint64, depth int, low, high []byte) error {
-	page, err := c.claim(number, depth)
+// place is where a page is in its tree.
+type place struct {
+	// depth counts from the top of the database.
+	depth int
+	// Its keys must be at least low, and below high unless that is nil.
+	low, high []byte
+	// holdsBuckets is for the top tree. etcd nests no bucket in another.
+	holdsBuckets bool
+}
+
+func (c *pageChecker) tree(number uint64, at place) error {
+	page, err := c.claim(number, at.depth)
 	if err != nil {
 		return err
 	}
-	kind, count := binary.NativeEndian.Uint16(page[8:]), int(binary.NativeEndian.Uint16(page[10:]))
-	mayBeEmpty := depth == 0 && kind == leafPage
+	return c.elements(page, at)
+}
+
+// elements checks a page's content, and all below it.
+func (c *pageChecker) elements(page []byte, at place) (err error) {
+	kind, count := kindOf(page), int(binary.NativeEndian.Uint16(page[10:]))
+	// Only the top page of a tree has no lower bound, and only that may be empty.
+	mayBeEmpty := at.low == nil && kind == leafPage
 	if kind != branchPage && kind != leafPage || count == 0 && !mayBeEmpty || headerSize+count*elementSize > len(page) {
 		return errBrokenPages
 	}
 	// From the last element, so that each key bounds the one before it.
-	for i := count - 1; i >= 0; i-- {
+	for i, high := count-1, at.high; i >= 0 && err == nil; i-- {
 		element := page[headerSize+i*elementSize:]
-		key := keyOf(element, kind)
-		if key == nil || bytes.Compare(key, low) < 0 || high != nil && bytes.Compare(key, high) >= 0 {
+		key, value := split(element, kind)
+		if key == nil || bytes.Compare(key, at.low) < 0 || high != nil && bytes.Compare(key, high) >= 0 {
 			return errBrokenPages
 		}
-		if kind == branchPage {
-			if err := c.tree(binary.NativeEndian.Uint64(element[8:]), depth+1, key, high); err != nil {
-				return err
-			}
+		switch isBucket := binary.NativeEndian.Uint32(element)&1 == 1; {
+		case kind == branchPage:
+			err = c.tree(binary.NativeEndian.Uint64(element[8:]), place{at.depth + 1, key, high, at.holdsBuckets})
+		case isBucket != at.holdsBuckets:
+			err = errBrokenPages
+		case isBucket:
+			err = c.bucket(value, place{depth: at.depth + 1})
 		}
 		high = key
 	}
-	return nil
+	return err
 }
+
+// bucket takes a value that starts with the number of the bucket's top page. For
+// a small bucket that is 0, and its one leaf follows in the value itself.
+func (c *pageChecker) bucket(value []byte, at place) error {
+	switch {
+	case len(value) < bucketSize:
+		return errBrokenPages
+	case binary.NativeEndian.Uint64(value) != 0:
+		return c.tree(binary.NativeEndian.Uint64(value), at)
+	case len(value) < bucketSize+headerSize || kindOf(value[bucketSize:]) != leafPage:
+		return errBrokenPages
+	}
+	return c.elements(value[bucketSize:], at)
+}
+
+func kindOf(page []byte) uint16 { return binary.NativeEndian.Uint16(page[8:]) }
 
 // claim reads a page with those that continue it. None may have been met before.
 func (c *pageChecker) claim(number uint64, depth int) ([]byte, error) {
@@ -112,17 +130,17 @@ func (c *pageChecker) claim(number uint64, depth int) ([]byte, error) {
 	return page, err
 }
 
-// keyOf returns nil for an element that leaves its page. A branch's element
+// split returns no key for an element that leaves its page. A branch's element
 // holds an offset, the key's length and a page number; a leaf's holds flags, an
 // offset, the key's length and the value's.
-func keyOf(element []byte, kind uint16) []byte {
+func split(element []byte, kind uint16) (key, value []byte) {
 	field := func(n int) uint64 { return uint64(binary.NativeEndian.Uint32(element[4*n:])) }
 	offset, keyLength, valueLength := field(0), field(1), uint64(0)
 	if kind == leafPage {
 		offset, keyLength, valueLength = field(1), field(2), field(3)
 	}
 	if keyLength == 0 || offset+keyLength+valueLength > uint64(len(element)) {
-		return nil
+		return nil, nil
 	}
-	return element[offset : offset+keyLength]
+	return element[offset:][:keyLength], element[offset+keyLength:][:valueLength]
 }

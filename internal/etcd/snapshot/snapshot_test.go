@@ -122,7 +122,8 @@ func TestPagesThatAreNoTree(t *testing.T) {
 		"an emptied leaf":                    func(d []byte) { order.PutUint16(child(d, 1)[10:], 0) },
 		"a leaf without end":                 func(d []byte) { order.PutUint32(child(d, 1)[12:], 1<<31) },
 		"a value that leaves its page":       func(d []byte) { order.PutUint32(child(d, 1)[headerSize+12:], 1<<30) },
-		"keys out of order":                  func(d []byte) { keyOf(element(d, 1), branchPage)[0] = 0x7f },
+		"keys out of order":                  func(d []byte) { element(d, 1)[order.Uint32(element(d, 1))] = 0x7f },
+		"a record marked as a bucket":        func(d []byte) { order.PutUint32(child(d, 1)[headerSize:], 1) },
 	} {
 		data := bytes.Clone(database)
 		harm(data)
