@@ -39,6 +39,14 @@ func (op ReleaseOp) Poll(ctx context.Context, r *Run) (operation.Progress, error
 			"Deal with the error for that object, if there is one, and restore again; or, to start on the etcd data of %[2]s, run `%s verify %s --fix`",
 			op.ControlPlane, backup, report.Program(), cluster.Cluster.Key())), nil
 	}
+	for i, o := range cluster.Holds {
+		// This restore may have brought the Pods, and not the HostedCluster.
+		if len(o.Hold.Empty) > 0 && o.Hold.Restore != r.owner() {
+			if cluster.Holds[i].Hold.Empty, err = r.claimsWithoutFiles(ctx, cluster.ID); err != nil {
+				return operation.Progress{}, err
+			}
+		}
+	}
 	plan := release.Decide(cluster, time.Now(), r.allowsNewNodes())
 	switch {
 	case filling.Failure != "":

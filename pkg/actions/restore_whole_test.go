@@ -260,7 +260,9 @@ func TestAFileSystemBackupOfEtcdNeedsItsPod(t *testing.T) {
 		w.addFileSystemBackup(c.ControlPlaneNamespace, "etcd-0")
 		wantOne(t, w.restoreFully(except(archived, "Pod")), "stays held", "data-etcd-0 is empty")
 		w.again()
-		if failures := w.restoreFully(archived); len(failures) > 0 {
+		wantOne(t, w.restoreFully(c.All("Secret")), "stays held", "data-etcd-0 is empty")
+		w.again()
+		if failures := w.restoreFully(c.All("Pod")); len(failures) > 0 {
 			t.Error(failures)
 		}
 	})
