@@ -57,7 +57,9 @@ func TestVerifyWaitsThroughARestoreWithAModelledOperator(t *testing.T) {
 		t.Fatalf("%v\n%s%s", err, rest, &stdout)
 	}
 	t.Logf("%s%s", rest, &stdout)
-	writesNothing(t, target.APIServer, hosted, func() { sh.finds(0, words("verify "+hosted.Name+" -n "+hosted.Namespace+" --fix"), "NewerInstancesLeft") })
+	writesNothing(t, target.APIServer, hosted, func() {
+		sh.finds(0, words("verify "+hosted.Name+" -n "+hosted.Namespace+" --fix"), "NewerInstancesLeft")
+	})
 }
 
 func TestVerifyJudgesAFleetWithAClusterThatGitOpsMadeAgain(t *testing.T) {

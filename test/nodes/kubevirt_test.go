@@ -92,7 +92,9 @@ func TestVMsWithoutTheirDisksDoNotComeBack(t *testing.T) {
 	t.Parallel()
 	r := startWithCSI(t, cluster.VeleroOptions{NoPlugin: true})
 	backup := r.backUp(t)
-	backup.Rewrite(t, func(_ string, obj *unstructured.Unstructured) bool { return obj.GetLabels()[fixture.BootImageKey] == "" })
+	backup.Rewrite(t, func(_ string, obj *unstructured.Unstructured) bool {
+		return obj.GetLabels()[fixture.BootImageKey] == ""
+	})
 	if vms := backup.Archive(t).Keys("virtualmachines."); len(vms) != 2 {
 		t.Fatalf("the archive has the VMs %q", vms)
 	}
