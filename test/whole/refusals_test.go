@@ -137,7 +137,9 @@ func TestAClusterStaysHeldWhileItsNamespaceTerminates(t *testing.T) {
 
 func TestABackupWithoutMachineSetsIsNotRestorable(t *testing.T) {
 	t.Parallel()
-	m := newMove(t, startSource(t), fixture.Options{})
+	m := newMove(t, startSource(t), fixture.Options{}, func(c *fixture.Cluster) {
+		cluster.Must(t, unstructured.SetNestedField(c.All("PersistentVolume")[0].Object, "Delete", "spec", "persistentVolumeReclaimPolicy"))
+	})
 	spec := m.Backup()
 	spec.Spec.ExcludedResources = []string{"machinesets.cluster.x-k8s.io"}
 	lacking, good := m.source.Backup(t, spec), m.backUp(t)
@@ -147,6 +149,9 @@ func TestABackupWithoutMachineSetsIsNotRestorable(t *testing.T) {
 
 	m.startTarget(t, cluster.VeleroOptions{}, model.Options{})
 	m.wantRefused(t, m.target.Restore(t, restoreOf(lacking)), "stays held", m.Pools[0].Name)
+	// The good backup brings what was missing, but etcd's volume is the first one's.
+	m.wantRefused(t, m.target.Restore(t, restoreOf(good)), "data-etcd-0 is in the way")
+	m.target.Delete(t, m.All("PersistentVolumeClaim")...)
 	m.restore(t, good)
 	m.wantIntact(t)
 }
