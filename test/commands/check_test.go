@@ -151,7 +151,7 @@ func TestCheckDeepOnTheSnapshotOfARealEtcd(t *testing.T) {
 	shell{t: t, stdin: offline.stdin, env: on(t, api.Kubeconfig).env}.says(1, words("check - --target"), "CRDMissing", "hostedclusters.hypershift.openshift.io")
 
 	wrong := base64.StdEncoding.EncodeToString([]byte(strings.Repeat("w", 32)))
-	patch(t, v.APIServer, keySecret, `{"data":{"key":"`+wrong+`"}}`)
+	v.Patch(t, keySecret, `{"data":{"key":"`+wrong+`"}}`)
 	rekeyed, _ := backUpWithSnapshot(t, v, hosted, snapshot)
 	sh.finds(0, words("check "+rekeyed.Name))
 	sh.finds(1, words("check --deep "+rekeyed.Name), "EncryptionKeyWrong")

@@ -18,8 +18,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
@@ -158,23 +156,6 @@ func backUpWithSnapshot(t *testing.T, v *cluster.Velero, hosted *fixture.Cluster
 		return true
 	})
 	return backup, stored
-}
-
-func patch(t *testing.T, api *cluster.APIServer, obj *unstructured.Unstructured, mergePatch string) {
-	t.Helper()
-	change := client.RawPatch(types.MergePatchType, []byte(mergePatch))
-	if strings.HasPrefix(mergePatch, `{"status"`) {
-		cluster.Must(t, api.Client.Status().Patch(t.Context(), obj.DeepCopy(), change))
-		return
-	}
-	cluster.Must(t, api.Client.Patch(t.Context(), obj.DeepCopy(), change))
-}
-
-func live(t *testing.T, api *cluster.APIServer, obj *unstructured.Unstructured) *unstructured.Unstructured {
-	t.Helper()
-	found := obj.DeepCopy()
-	cluster.Must(t, api.Client.Get(t.Context(), client.ObjectKeyFromObject(obj), found))
-	return found
 }
 
 // writesNothing fails the test if the binary asks, while action runs, to change

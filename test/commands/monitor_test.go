@@ -161,7 +161,7 @@ func TestPrometheusScrapesTheMonitor(t *testing.T) {
 
 	since := time.Now().Add(-48 * time.Hour).UTC().Truncate(time.Second)
 	for key, obj := range map[string]*unstructured.Unstructured{"hold": b.All("NodePool")[0], "fence": b.HostedCluster(), "auto-repair-hold": b.All("MachineHealthCheck")[0]} {
-		patch(t, api, obj, fmt.Sprintf(`{"metadata":{"annotations":{"hcp-dr.github.io/%s":%q,"cluster.x-k8s.io/paused":""}}}`, key, `{"v":1,"since":"`+since.Format(time.RFC3339)+`"}`))
+		api.Patch(t, obj, fmt.Sprintf(`{"metadata":{"annotations":{"hcp-dr.github.io/%s":%q,"cluster.x-k8s.io/paused":""}}}`, key, `{"v":1,"since":"`+since.Format(time.RFC3339)+`"}`))
 	}
 	for metric, alert := range map[string]string{"hold": "HoldLeft", "fence": "FenceLeft", "auto_repair_hold": "AutoRepairHeld"} {
 		expect("hcpdr_"+metric+"_start_timestamp_seconds"+ofB, since.Unix())

@@ -100,12 +100,12 @@ func TestVerifyNamesWhatDiffersFromTheBackup(t *testing.T) {
 	shell{t: t, env: sh.env, stdin: backup.Tarball(t)}.finds(0, append(verify[:2:2], "--backup", "-"))
 	sh.says(2, append(verify[:2:2], "--backup", "typo"), `no backup "typo"`)
 
-	patch(t, api, hosted.Get("ConfigMap", pool+"-config"), `{"data":{"config":"password: hunter2"}}`)
+	api.Patch(t, hosted.Get("ConfigMap", pool+"-config"), `{"data":{"config":"password: hunter2"}}`)
 	sh.finds(0, verify, "HashInputChanged")
 	remove(hosted.Get("ConfigMap", "nto-mc-"+pool))
 	moved := base64.StdEncoding.EncodeToString([]byte("clusters: [{cluster: {server: 'https://new.example.com'}}]"))
-	patch(t, api, hosted.Get("Secret", hosted.Name+"-admin-kubeconfig"), `{"data":{"kubeconfig":"`+moved+`"}}`)
-	patch(t, api, hosted.Get("MachineDeployment", pool), `{"spec":{"template":{"spec":{"bootstrap":{"dataSecretName":"user-data-new"}}}}}`)
+	api.Patch(t, hosted.Get("Secret", hosted.Name+"-admin-kubeconfig"), `{"data":{"kubeconfig":"`+moved+`"}}`)
+	api.Patch(t, hosted.Get("MachineDeployment", pool), `{"spec":{"template":{"spec":{"bootstrap":{"dataSecretName":"user-data-new"}}}}}`)
 	machine := hosted.All("Machine")[0]
 	remove(machine)
 	replacement := machine.DeepCopy()
@@ -120,7 +120,7 @@ func TestVerifyNamesWhatDiffersFromTheBackup(t *testing.T) {
 
 	// The HostedCluster says EtcdAvailable throughout.
 	remove(hosted.Get("NodePool", pool))
-	patch(t, api, hosted.Get("Pod", "etcd-0"), `{"status":{"conditions":[{"type":"Ready","status":"False"}]}}`)
+	api.Patch(t, hosted.Get("Pod", "etcd-0"), `{"status":{"conditions":[{"type":"Ready","status":"False"}]}}`)
 	sh.says(1, verify, "PoolNotRestored", "EtcdNoQuorum")
 }
 
@@ -196,10 +196,10 @@ func TestVerifyFixReleasesADeadRestoreButNotARunningOne(t *testing.T) {
 	// HyperShift passes a pause on like this.
 	const paused = "cluster.x-k8s.io/paused"
 	for _, pool := range []string{mine, users} {
-		patch(t, api, hosted.Get("MachineDeployment", pool), `{"metadata":{"annotations":{"`+paused+`":"true"}}}`)
+		api.Patch(t, hosted.Get("MachineDeployment", pool), `{"metadata":{"annotations":{"`+paused+`":"true"}}}`)
 	}
-	until, _, _ := unstructured.NestedString(live(t, api, hosted.HostedCluster()).Object, "spec", "pausedUntil")
-	patch(t, api, hosted.Get("HostedControlPlane", hosted.Name), `{"spec":{"pausedUntil":"`+until+`"}}`)
+	until, _, _ := unstructured.NestedString(api.Live(t, hosted.HostedCluster()).Object, "spec", "pausedUntil")
+	api.Patch(t, hosted.Get("HostedControlPlane", hosted.Name), `{"spec":{"pausedUntil":"`+until+`"}}`)
 
 	writesNothing(t, api, hosted, func() { sh.says(1, append(verify, "--fix", "--allow-new-nodes"), "RestoreRunning", restore) })
 
@@ -216,7 +216,7 @@ func TestVerifyFixReleasesADeadRestoreButNotARunningOne(t *testing.T) {
 	}
 	for _, kind := range []string{"HostedCluster", "HostedControlPlane", "NodePool", "MachineDeployment", "AgentMachine", "AgentCluster", "Secret"} {
 		for _, obj := range hosted.All(kind) {
-			found := live(t, api, obj)
+			found := api.Live(t, obj)
 			found.SetManagedFields(nil)
 			text, _ := json.Marshal(found)
 			if bytes.Contains(text, []byte("hcp-dr.github.io/")) || bytes.Contains(text, []byte("paused")) != (obj.GetName() == users) {
@@ -244,15 +244,15 @@ func TestVerifyFixUnshieldsAnUnlabelledSecretOnlyIfItsPoolExists(t *testing.T) {
 	target.Restart(t)
 	target.WaitRestore(t, restore).Expect(t, velerov1.RestorePhaseFailed)
 	for _, pool := range hosted.Pools {
-		patch(t, target.APIServer, hosted.Get("Secret", pool.Token), `{"metadata":{"labels":null}}`)
+		target.Patch(t, hosted.Get("Secret", pool.Token), `{"metadata":{"labels":null}}`)
 	}
 	gone := hosted.Get("NodePool", hosted.Pools[1].Name)
-	patch(t, target.APIServer, gone, `{"metadata":{"finalizers":null}}`)
+	target.Patch(t, gone, `{"metadata":{"finalizers":null}}`)
 	cluster.Must(t, target.Client.Delete(t.Context(), gone.DeepCopy()))
 
 	on(t, target.Kubeconfig).says(1, words("verify --fix "+key(hosted)), "ShieldLeft")
 	for i, pool := range hosted.Pools {
-		_, visible := live(t, target.APIServer, hosted.Get("Secret", pool.Token)).GetAnnotations()["hypershift.openshift.io/nodePool"]
+		_, visible := target.Live(t, hosted.Get("Secret", pool.Token)).GetAnnotations()["hypershift.openshift.io/nodePool"]
 		if want := i == 0; visible != want {
 			t.Errorf("the janitor can see %s: %t, want %t", pool.Token, visible, want)
 		}
