@@ -183,6 +183,11 @@ func (t *target) checkOccupant(ctx context.Context, s *subject) error {
 	if is.Exists() || len(refusals) > 0 {
 		s.result.Looked(report.AreaIdentity, "")
 	}
+	if len(refusals) == 0 && (!is.Exists() || is.Held) {
+		if err := t.checkContents(ctx, s); err != nil {
+			return err
+		}
+	}
 	switch {
 	case len(refusals) > 0 || !is.Exists():
 	case is.Held:
@@ -191,6 +196,23 @@ func (t *target) checkOccupant(ctx context.Context, s *subject) error {
 		s.result.Findings = append(s.result.Findings, hosted.UpdateReplacesNodes(s.View, is.View)...)
 		s.add(report.EtcdNotTakenBack, s.id, "is live, so a restore does not take its etcd back to the backup",
 			"for that run `"+report.Program()+" rollback "+s.Cluster.Key()+"`, which keeps its nodes")
+	}
+	return nil
+}
+
+// checkContents finds the keys and config that would keep the restored cluster held.
+func (t *target) checkContents(ctx context.Context, s *subject) error {
+	for id, digest := range s.Expectations() {
+		if digest == "" {
+			continue
+		}
+		obj, err := t.client.Find(ctx, id)
+		if err != nil {
+			return tolerate(&s.result.Findings, err, id.GroupResource)
+		}
+		if obj != nil {
+			s.result.Findings = append(s.result.Findings, hosted.OtherContent(id, digest, hosted.DigestOf(obj))...)
+		}
 	}
 	return nil
 }

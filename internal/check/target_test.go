@@ -92,6 +92,11 @@ func TestTarget(t *testing.T) {
 		"a pool's config has changed": {func(p *previewed) {
 			p.runs(p.Get("ConfigMap", p.Pools[0].Name+"-config"), "data.config", "newer")
 		}, live + " UpdateReplacesNodes"},
+		"a stale config is there": {func(p *previewed) {
+			stale := p.Get("ConfigMap", p.Pools[0].Name+"-config").DeepCopy()
+			p.set(stale, "data.config", "older")
+			p.create(stale)
+		}, "ContentDiffers"},
 		"an immutable Secret is the same": {func(p *previewed) { p.create(p.immutableSecret()) }, ""},
 		"an immutable Secret differs":     {func(p *previewed) { p.runs(p.immutableSecret(), "data.more", "eA==") }, live + " ImmutableConflict"},
 		"a Secret has become immutable":   {func(p *previewed) { p.runs(p.Get("Secret", p.PullSecret), "immutable", true) }, live + " ImmutableConflict"},
