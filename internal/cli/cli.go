@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -24,6 +26,10 @@ const (
 	exitCouldNotRun = 2
 )
 
+// softMemoryLimit makes Go collect sooner, instead of letting a large heap
+// double, so that a command fits the 512 MiB that deploy gives its Pod.
+const softMemoryLimit = 400 << 20
+
 // errFindings ends a command whose report, already printed, holds an error.
 var errFindings = errors.New("the report holds errors")
 
@@ -32,6 +38,9 @@ var errFindings = errors.New("the report holds errors")
 func Run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	// A command that has something to clean up catches signals itself.
 	root := newRoot()
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(softMemoryLimit)
+	}
 	// Given nil, cobra would read os.Args.
 	root.SetArgs(append([]string{}, args...))
 	root.SetIn(stdin)
