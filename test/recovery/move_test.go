@@ -1,0 +1,115 @@
+//go:build e2e
+
+package recovery
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cloud"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/etcdtest"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/kubelet"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/model"
+)
+
+// The command is killed at each stage. etcd is real on both sides. Cluster API's
+// controllers run on both throughout, although a real fence stops the source's.
+func TestMoveKeepsNodes(t *testing.T) {
+	t.Parallel()
+	source, target := cluster.StartPair(t, cluster.VeleroOptions{})
+	hosted := fixture.New(fixture.Options{Namespace: cluster.Name("clusters"), Pools: []fixture.Pool{
+		{Replicas: 3, Autoscaled: true, AutoRepair: true}, {Replicas: 1, InPlace: true, AutoRepair: true},
+	}})
+	neighbour := fixture.New(fixture.Options{Namespace: hosted.Namespace, Name: "hosted-eu"})
+	etcdtest.AddPKI(t, hosted)
+	hosted.Remove("Pod", "etcd-0")
+	// The API server's Pod takes its time to end, and writes until then.
+	server := hosted.All("Pod")[0]
+	server.SetFinalizers([]string{"example.com/still-writing"})
+	nodes := cloud.New(t, hosted)
+	source.Apply(t, hosted, neighbour)
+
+	run := func(api *cluster.APIServer) (*kubelet.Kubelet, *cloud.Manager) {
+		model.StartWorkloads(t, api, hosted, model.WorkloadOptions{LeaveEtcd: true})
+		model.Start(t, api, model.Options{Namespaces: hosted.Namespaces(), RealClusterAPI: true})
+		return kubelet.Start(t, api, hosted.ControlPlaneNamespace, kubelet.Options{Version: etcdtest.V36, Provision: true}), nodes.Provide(t, api)
+	}
+	oldEtcd, oldManager := run(source.APIServer)
+	newEtcd, newManager := run(target.APIServer)
+	oldEtcd.AwaitReady(t, 1)
+	oldManager.AwaitNodes(t)
+	var written []string
+	write := func(key string) {
+		_, err := oldEtcd.Etcd().Client(t, "etcd-0").Put(t.Context(), key, "written")
+		cluster.Must(t, err)
+		written = append(written, key)
+	}
+	write("before the move")
+
+	east, west := shell{t, source}, shell{t, target}
+	neighbours := east.settings(neighbour)
+	to := func(v *cluster.Velero) string {
+		return fmt.Sprintf("move %s --to-kubeconfig %s --to-velero-namespace %s", key(hosted), v.Kubeconfig, v.Namespace)
+	}
+	east.outcomes(1, to(source)+" --yes")["hosted"].expect(t, "refused", "TargetIsSource")
+	east.run(2, to(target), "directSnapshot", "nothing was changed")
+	east.expectNoFence(hosted)
+
+	move := to(target) + " --yes"
+	east.killAt(move, "fencing the source")
+	east.killAt(move, "to end: "+server.GetName())
+	stuck := east.outcomes(1, move+" --timeout 2s")["hosted"]
+	if stuck.expect(t, "failed", "TimedOut"); stuck.Move.MayRun != "source" || !strings.Contains(stuck.Move.WayBack[0], "unfence") || len(east.backups()) > 0 {
+		t.Fatalf("while a writer runs there are %d backups, and the move says %+v", len(east.backups()), stuck.Move)
+	}
+	write("under the fence, by the last writer")
+	source.Patch(t, server, `{"metadata":{"finalizers":null}}`)
+	for _, stage := range []string{"waiting for Backup", "checking Backup", "stopping the source's etcd", "waiting for the target"} {
+		east.killAt(move, stage)
+	}
+	east.expectNoPods(hosted)
+	if len(east.backups()) != 1 || len(west.restores()) > 0 {
+		t.Fatalf("before the handover there are %d backups and %d restores", len(east.backups()), len(west.restores()))
+	}
+	target.Sync(t, east.backups()[0].Name)
+	nodes.CutOff(t)
+	for _, stage := range []string{"checking the final backup on the target", "handing the cluster over", key(hosted) + ": ", "waiting for nodes"} {
+		east.killAt(move, stage)
+	}
+	east.outcomes(1, "unfence "+key(hosted)+" --yes")["hosted"].expect(t, "refused", "TargetMayRun")
+
+	// HyperShift starts etcd on the filled volume, the control plane comes up, and DNS follows.
+	set := hosted.Get("StatefulSet", "etcd").DeepCopy()
+	set.SetUID("")
+	set.SetOwnerReferences(nil)
+	target.Create(t, set)
+	newEtcd.AwaitReady(t, 1)
+	available := fmt.Sprintf(`"conditions":[{"type":"Available","status":"True","reason":"AsExpected","message":"","lastTransitionTime":%q}]`, time.Now().UTC().Format(time.RFC3339))
+	target.Patch(t, hosted.Get("HostedControlPlane", hosted.Name), `{"status":{"ready":true,"initialized":true,"externalManagedControlPlane":true,`+available+`}}`)
+	target.Patch(t, hosted.HostedCluster(), `{"status":{`+available+`}}`)
+	nodes.Reconnect(t)
+	moved := east.outcomes(0, move)["hosted"]
+	if moved.expect(t, "healthy"); moved.Move.MayRun != "target" || moved.Move.DowntimeSeconds < 1 || len(moved.Move.WayBack) > 0 {
+		t.Errorf("the move says %+v", moved.Move)
+	}
+	east.run(0, move, "Downtime: ", "stays fenced")
+
+	newManager.AwaitNodes(t)
+	oldManager.AwaitPaused(t)
+	nodes.ExpectUntouched(t)
+	for _, key := range written {
+		if got, err := newEtcd.Etcd().Client(t, "etcd-0").Get(t.Context(), key); err != nil || got.Count != 1 {
+			t.Errorf("the write %q is lost: %v", key, err)
+		}
+	}
+	east.expectNoPods(hosted)
+	west.expectNoFence(hosted)
+	east.expectSettings(neighbour, neighbours)
+	if len(west.restores()) != 1 || len(east.backups()) != 1 || target.Live(t, neighbour.HostedCluster()) != nil {
+		t.Errorf("there are %d restores and %d backups, or the neighbour came along", len(west.restores()), len(east.backups()))
+	}
+}
