@@ -1,5 +1,6 @@
 // Command demo backs up a hosted cluster on the local cluster, restores it to
-// an empty one without the plugin and to another with it, and shows what survived.
+// an empty one with Velero alone and to another with the command restore, shows
+// what survived, and ends with a rehearsal.
 package main
 
 import (
@@ -11,12 +12,14 @@ import (
 	"strings"
 	"syscall"
 	"text/tabwriter"
+	"time"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/guest"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/model"
 )
 
@@ -48,7 +51,6 @@ func main() {
 func demo(t cluster.T) {
 	fmt.Println("etcd, kube-apiserver, Velero and S3 are real, on loopback. HyperShift's controllers and the CSI driver are modelled.")
 	fmt.Println("\n1. Starting a management cluster")
-	plugin := cluster.Plugin(t)
 	api := cluster.StartAPIServer(t, cluster.APIOptions{})
 	driver := model.StartSnapshotter(t, api, csiDriver)
 	source := api.StartVelero(t, cluster.VeleroOptions{Namespace: "velero", Store: cluster.StartStore(t), Features: withCSI, Intercept: driver.Intercept})
@@ -62,38 +64,64 @@ func demo(t cluster.T) {
 	source.Backup(t, backup).Expect(t, velerov1.BackupPhaseCompleted)
 
 	fmt.Println("3. Restoring it to an empty management cluster, with Velero alone")
-	alone := restore(t, source, hosted, false)
+	alone := restore(t, source, hosted, false, func(target *cluster.Velero) {
+		target.Restore(t, &velerov1.Restore{Spec: velerov1.RestoreSpec{BackupName: backupName}})
+	})
 	fmt.Println("4. Restoring it to another, with the plugin")
-	with := restore(t, source, hosted, true)
+	with := restore(t, source, hosted, true, func(target *cluster.Velero) {
+		go rejoin(t, target, hosted)
+		hcpdr(t, target, "restore", name, "--source-is-down", "--yes")
+	})
 	printTable(t, alone, with)
 
-	for _, args := range [][]string{{"check", backupName}, {"verify", name}} {
-		fmt.Println("\n$ velero-plugin-for-hypershift", strings.Join(args, " "))
-		cmd := with.velero.Command(t, plugin, args...)
-		cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
-		if err := cmd.Run(); err != nil {
-			t.Fatalf("%s: %v", args[0], err)
+	fmt.Println("\n5. Rehearsing the backup. Its modelled volumes hold no data, so a snapshot of a real API server's etcd stands for them")
+	hcpdr(t, source, "rehearse", backupName, "--snapshot", guest.Snapshot(t, hosted), "--", "echo", "A command given here has KUBECONFIG set to the rehearsed cluster.")
+}
+
+// rejoin plays nodes that find their control plane as soon as it has started.
+func rejoin(t cluster.T, target *cluster.Velero, hosted *fixture.Cluster) {
+	for waiting := hosted.All("Machine"); len(waiting) > 0 && t.Context().Err() == nil; {
+		machine, _ := fixture.Live(t.Context(), target.Client, waiting[0]) // a failure is tried again
+		if machine != nil && fixture.Holds(machine, "NodeHealthy") {
+			if fixture.ReportNode(machine, "True", time.Now()); target.Client.Status().Update(t.Context(), machine) == nil {
+				waiting = waiting[1:]
+				continue
+			}
 		}
+		time.Sleep(200 * time.Millisecond)
+	}
+}
+
+// hcpdr runs the binary under its short name, as a person would.
+func hcpdr(t cluster.T, velero *cluster.Velero, args ...string) {
+	fmt.Printf("\n$ hcpdr %s\n", strings.Join(args, " "))
+	cmd := velero.Command(t, cluster.Plugin(t), args...)
+	cmd.Args[0], cmd.Env = "hcpdr", append(cmd.Env, "KUBEBUILDER_ASSETS="+cluster.KubernetesDir(t))
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	if err := cmd.Run(); err != nil {
+		t.Fatalf("%s: %v", args[0], err)
 	}
 }
 
 // outcome is what one restore left.
 type outcome struct {
 	fixture.Survivors
-	phase  velerov1.RestorePhase
-	velero *cluster.Velero
+	phase velerov1.RestorePhase
 }
 
-func restore(t cluster.T, source *cluster.Velero, hosted *fixture.Cluster, plugin bool) outcome {
+func restore(t cluster.T, source *cluster.Velero, hosted *fixture.Cluster, plugin bool, run func(target *cluster.Velero)) outcome {
 	api := cluster.StartAPIServer(t, cluster.APIOptions{})
 	model.StartSnapshotter(t, api, csiDriver, hosted.ControlPlaneNamespace)
 	velero := api.StartVelero(t, cluster.VeleroOptions{Namespace: source.Namespace, Store: source.Store, Prefix: source.Prefix, Features: withCSI, NoPlugin: !plugin})
 	operator := model.Start(t, api, model.Options{Namespaces: hosted.Namespaces(), ControlPlane: true})
-	result := velero.Restore(t, &velerov1.Restore{Spec: velerov1.RestoreSpec{BackupName: backupName}})
+	velero.Sync(t, backupName)
+	run(velero)
 	operator.Settle(t)
 	survivors, err := hosted.Survivors(t.Context(), api.Client)
 	cluster.Must(t, err)
-	return outcome{survivors, result.Status.Phase, velero}
+	var restores velerov1.RestoreList
+	cluster.Must(t, api.Client.List(t.Context(), &restores))
+	return outcome{survivors, restores.Items[0].Status.Phase}
 }
 
 func printTable(t cluster.T, alone, with outcome) {
