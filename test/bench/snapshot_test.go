@@ -35,7 +35,6 @@ func BenchmarkDirectSnapshot(b *testing.B) {
 	cluster.Must(b, api.Client.Get(b.Context(), client.ObjectKey{Namespace: v.Namespace, Name: "default"}, &bsl))
 	location, err := objectstore.Open(b.Context(), api.Client, &bsl)
 	cluster.Must(b, err)
-	forwarded := forwardEtcd(b, api, c.ControlPlaneNamespace)
 
 	byHand := func(save func() string) sample {
 		s, key := sample{start: time.Now()}, v.Prefix+"/backups/by-hand/snapshot.db"
@@ -74,6 +73,7 @@ func BenchmarkDirectSnapshot(b *testing.B) {
 		var beside, through, without, with samples
 		for range rounds {
 			beside = append(beside, byHand(func() string { return e.Snapshot(b, "etcd-0") }))
+			forwarded := forwardEtcd(b, api, c.ControlPlaneNamespace)
 			through = append(through, byHand(func() string { return e.SnapshotAt(b, forwarded) }))
 			without, with = append(without, backUp("none", 0)), append(with, backUp("directSnapshot", 1))
 		}

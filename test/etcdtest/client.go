@@ -79,7 +79,7 @@ func (e *Etcd) Snapshot(t cluster.T, name string) string {
 func (e *Etcd) SnapshotAt(t cluster.T, endpoint string) string {
 	t.Helper()
 	path := e.file(cluster.Name("snapshot") + ".db")
-	e.Run(t, "etcdctl", "snapshot", "save", path, "--endpoints="+endpoint,
+	e.Run(t, "etcdctl", "snapshot", "save", path, "--endpoints="+endpoint, "--command-timeout="+cluster.Timeout.String(),
 		"--cacert="+e.file("ca.crt"), "--cert="+e.file("etcd-client.crt"), "--key="+e.file("etcd-client.key"))
 	return path
 }

@@ -2,6 +2,7 @@ package etcdtest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -126,6 +127,9 @@ func (k *Kubelet) carry(stream io.ReadWriter, to podPort) error {
 	if filter != nil {
 		fromPod = filter(to.pod, pod)
 	}
-	_, err = io.Copy(stream, fromPod)
-	return err
+	// A client that hangs up is no fault.
+	if _, err := io.Copy(stream, fromPod); !errors.Is(err, net.ErrClosed) {
+		return err
+	}
+	return nil
 }
