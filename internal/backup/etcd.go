@@ -31,6 +31,12 @@ func (r *Run) captureEtcd(ctx context.Context, it *Item, cluster hypershift.Clus
 		it.Log.Warnf("HostedCluster %s has an unmanaged etcd, whose data is not in this backup; back it up where it runs.", cluster.Key())
 		return nil
 	}
+	// With AddsVolumes, finalizing would write the record again without knowing this.
+	if record.Method.TakesSnapshot() && !plan.Archive.Started() && len(plan.EtcdClaims) == 0 && !plan.AddsVolumes {
+		it.Log.Infof("HostedCluster %s has never started, so it has no etcd to take a snapshot of", cluster.Key())
+		record.Method = hypershift.NoEtcd
+		return nil
+	}
 	if record.Method == hypershift.DirectSnapshot {
 		if err := r.takeSnapshot(ctx, it.Log, cluster, settings, record); err != nil {
 			it.Log.Errorf(noSnapshot, cluster.Key(), err)

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -176,5 +177,20 @@ func TestFinalizingRecordsOnlyADirectSnapshotThatIsWholeInTheStore(t *testing.T)
 				t.Errorf("the record is %+v, %v", record, err)
 			}
 		})
+	}
+}
+
+func TestAClusterThatNeverStartedNeedsNoSnapshot(t *testing.T) {
+	for _, method := range []string{"directSnapshot", "etcdSnapshot"} {
+		c := fixture.New(fixture.Options{Platform: fixture.None, Pools: []fixture.Pool{}})
+		c.Objects = slices.DeleteFunc(c.Objects, func(obj *unstructured.Unstructured) bool { return obj.GetNamespace() == c.ControlPlaneNamespace })
+		delete(c.HostedCluster().Object, "status")
+		w := worldOf(t, c)
+		w.backup.Annotations[hypershift.MethodAnnotation] = method
+		out := w.backUp(c.HostedCluster())
+		record, err := hypershift.RecordOf(out, w.backup.Name)
+		if failures := w.logged(logrus.ErrorLevel); err != nil || record.Method != hypershift.NoEtcd || out.operation != "" || len(failures) > 0 {
+			t.Errorf("%s: the record is %+v (%v), the operation %q, the errors %q", method, record, err, out.operation, failures)
+		}
 	}
 }
