@@ -93,8 +93,8 @@ func TestDeletingAFencedClusterHangs(t *testing.T) {
 		cluster.Must(t, velero.Client.Delete(t.Context(), machine.DeepCopy()))
 	}
 	cluster.Eventually(t, func() error {
-		if sh.Live(t, control) != nil {
-			return fmt.Errorf("the control is still there: %v", sh.Live(t, control).Object["status"])
+		if live := sh.Live(t, control); live != nil {
+			return fmt.Errorf("the control is still there: %v", live.Object["status"])
 		}
 		return nil
 	})
