@@ -3,6 +3,7 @@ package check
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -103,6 +104,10 @@ func (t *target) check(ctx context.Context, s *subject) error {
 func tolerate(findings *report.Findings, err error, resource schema.GroupResource) error {
 	if !apierrors.IsForbidden(err) {
 		return err
+	}
+	// Reading a cluster takes many resources, and the refusal names the right one.
+	if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok && refusal.ErrStatus.Details != nil && refusal.ErrStatus.Details.Kind != "" {
+		resource = schema.GroupResource{Group: refusal.ErrStatus.Details.Group, Resource: refusal.ErrStatus.Details.Kind}
 	}
 	findings.Add(report.TargetNotChecked, resource.String(), "you may not read these in the target", "run this as a user who may")
 	return nil

@@ -1,12 +1,15 @@
 package check
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
@@ -100,6 +103,11 @@ func TestTarget(t *testing.T) {
 		"an immutable Secret is the same": {func(p *previewed) { p.create(p.immutableSecret()) }, ""},
 		"an immutable Secret differs":     {func(p *previewed) { p.runs(p.immutableSecret(), "data.more", "eA==") }, live + " ImmutableConflict"},
 		"a Secret has become immutable":   {func(p *previewed) { p.runs(p.Get("Secret", p.PullSecret), "immutable", true) }, live + " ImmutableConflict"},
+		"a volume of an earlier cluster": {func(p *previewed) {
+			p.runs(p.Get("PersistentVolumeClaim", "data-etcd-0"), "spec.volumeName", "another")
+			p.api.Change(p.Get("PersistentVolumeClaim", "data-etcd-0"), func(pvc *unstructured.Unstructured) { pvc.SetUID("another") })
+			p.api.Drop(p.HostedCluster())
+		}, "EtcdVolumeLeftover"},
 		"half restored": {func(p *previewed) {
 			held := p.HostedCluster().DeepCopy()
 			hold.Place(held, hold.Options{ControlPlane: p.ControlPlaneNamespace, Now: time.Now(), Length: time.Hour})
@@ -133,5 +141,13 @@ func TestTargetsCommandIncludesTheHostsNamespace(t *testing.T) {
 		return strings.Contains(f.Remedy, "`--include-namespaces clusters,clusters-hosted,hosts`")
 	}) {
 		t.Errorf("%+v", findings)
+	}
+}
+
+func TestARefusalNamesItsOwnResource(t *testing.T) {
+	var findings report.Findings
+	refusal := fmt.Errorf("listing: %w", apierrors.NewForbidden(hypershift.PersistentVolumeClaims, "", errors.New("no")))
+	if err := tolerate(&findings, refusal, hypershift.HostedControlPlanes); err != nil || findings[0].Object != "persistentvolumeclaims" {
+		t.Errorf("%v, %v", findings, err)
 	}
 }

@@ -200,7 +200,11 @@ func TestCheckTarget(t *testing.T) {
 	cluster.Must(t, earlier.Apply(t.Context(), target.Client))
 	cluster.Must(t, target.Client.Delete(t.Context(), earlier.Get("Namespace", hosted.ControlPlaneNamespace).DeepCopy()))
 	writesNothing(t, target.APIServer, hosted, func() {
-		sh.says(1, preview, "ERROR OtherCluster", "ERROR ImmutableConflict", "ERROR EtcdVolumeLeftover", "ERROR NamespaceTerminating", "warning ObjectExists",
-			"spec.infraID", "cannot be changed: immutable", "data-etcd-0")
+		sh.says(1, preview, "ERROR OtherCluster", "ERROR ImmutableConflict", "ERROR NamespaceTerminating", "warning ObjectExists",
+			"spec.infraID", "cannot be changed: immutable")
 	})
+
+	// Its volume is a leftover only once the cluster that ran on it is gone.
+	cluster.Must(t, target.Client.Delete(t.Context(), earlier.HostedCluster().DeepCopy()))
+	sh.says(1, preview, "ERROR EtcdVolumeLeftover", "data-etcd-0")
 }
