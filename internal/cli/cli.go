@@ -57,8 +57,6 @@ func Run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	return exitCouldNotRun
 }
 
-var commands = []func() *cobra.Command{newCheck, newVerify, newMonitor, newVersion, newInstall}
-
 func newRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:   program,
@@ -78,9 +76,7 @@ Exit codes: 0 for good, 1 for findings that are errors, 2 for could not run.`,
 	}
 	root.SetVersionTemplate("{{.Version}}\n")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usageError(cmd, err.Error()) })
-	for _, command := range commands {
-		root.AddCommand(command())
-	}
+	root.AddCommand(newCheck(), newRehearse(), newMonitor(), newRestore(), newRollback(), newVerify(), newMove(), newFence(), newUnfence(), newVersion(), newInstall())
 	return root
 }
 

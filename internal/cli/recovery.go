@@ -12,8 +12,6 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/recovery"
 )
 
-func init() { commands = append(commands, newRestore, newMove, newFence, newUnfence) }
-
 const recoveryHelp = `It shows its plan and asks. Without a terminal it changes nothing unless you give
 --yes. It can be interrupted at any point, and goes on when run again.
 

@@ -22,8 +22,6 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
 )
 
-func init() { commands = append(commands, newRehearse) }
-
 type rehearseCommand struct {
 	connection
 	output   format

@@ -15,8 +15,6 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/rollback"
 )
 
-func init() { commands = append(commands, newRollback) }
-
 type rollbackCommand struct {
 	connection
 	output  format

@@ -9,6 +9,9 @@ import (
 // EtcdName is the name of the main etcd's StatefulSet, and its Pods' app label.
 const EtcdName = "etcd"
 
+// SnapshotReason says why a Pod or volume of etcd is left out.
+const SnapshotReason = "etcd comes back from its snapshot"
+
 // IsEtcdPod reports whether name is that of a member of the main etcd. A
 // shard's members are not: no HCPEtcdBackup covers them.
 func IsEtcdPod(name string) bool {
