@@ -94,19 +94,20 @@ func TestBackupHoldsTheWholeClusterWhateverItsFilters(t *testing.T) {
 		})
 	}
 
-	t.Run("exclusions win, and they and missing references are warned of", func(t *testing.T) {
+	t.Run("exclusions win and are warned of, and a missing reference is an error", func(t *testing.T) {
 		velero.Patch(t, a.Get("Secret", "prod-a-ssh-key"), `{"metadata":{"labels":{"velero.io/exclude-from-backup":"true"}}}`)
 		cluster.Must(t, velero.Client.Delete(t.Context(), b.Get("ConfigMap", "prod-b-trust-bundle").DeepCopy()))
 		backup := velero.Backup(t, objectsOnly(velerov1.BackupSpec{
 			IncludedNamespaces: []string{shared}, LabelSelector: nightly, ExcludedResources: []string{"pdb", "po"},
-		})).Expect(t, velerov1.BackupPhaseCompleted)
+		})).Expect(t, velerov1.BackupPhasePartiallyFailed)
 		archive, warnings := backup.Archive(t), backup.Warnings(t)
 		if got := slices.Concat(archive.Keys("pod"), archive.Keys(cluster.KeyOf(a.Get("Secret", "prod-a-ssh-key")))); len(got) > 0 {
 			t.Errorf("excluded, yet archived: %q", got)
 		}
 		expect.Message(t, warnings, "prod-a-ssh-key", "velero.io/exclude-from-backup")
 		expect.Message(t, warnings, "needs poddisruptionbudgets.policy "+b.ControlPlaneNamespace)
-		expect.Message(t, warnings, "spec.additionalTrustBundle", "prod-b-trust-bundle", "does not exist")
+		expect.Message(t, backup.Errors(t), "spec.additionalTrustBundle", "prod-b-trust-bundle is missing")
+		expect.Message(t, backup.Errors(t), "spec.sshKey", "prod-a-ssh-key is missing")
 	})
 }
 

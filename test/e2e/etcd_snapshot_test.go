@@ -5,8 +5,11 @@ package e2e
 import (
 	"bytes"
 	"crypto/sha256"
+	"encoding/pem"
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -236,27 +239,35 @@ func TestEtcdSnapshotWithNothingToFillBy(t *testing.T) {
 	spec.Spec.ExcludedResources = []string{"statefulsets"}
 	backup := source.Backup(t, spec).Expect(t, velerov1.BackupPhaseCompleted)
 
+	front := frontWithTLS(t, source.Store)
+	ca := filepath.Join(t.TempDir(), "ca.crt")
+	cluster.Must(t, os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: front.Certificate().Raw}), 0o600))
+	useCredential := func(more string) {
+		cluster.Must(t, target.Client.Update(t.Context(), &corev1.Secret{
+			ObjectMeta: metav1.ObjectMeta{Namespace: target.Namespace, Name: "cloud-credentials"},
+			Data:       map[string][]byte{"cloud": append(target.Store.Credentials(), more...)},
+		}))
+	}
+
 	// check refuses what the restore does, in the same words.
 	wantRefused := func(why string) {
 		t.Helper()
 		errors := target.Restore(t, restoreOf(backup.Name)).Expect(t, velerov1.RestorePhasePartiallyFailed).Errors(t)
 		fleet.wantRefused(t, target.APIServer, errors, "a", why)
-		out, err := target.Command(t, cluster.Plugin(t), "check", backup.Name, "-o", "json").Output()
+		out, err := target.Command(t, cluster.Plugin(t), "check", backup.Name, "--cacert", ca, "-o", "json").CombinedOutput()
 		if err == nil || !strings.Contains(string(out), why) {
 			t.Errorf("check ended with %v, and does not say %q:\n%s", err, why, out)
 		}
 		expect.NoMessage(t, append(errors, string(out)), "X-Amz-")
 	}
 	wantRefused("over https only")
-	// A long path does to the URL what a role's session token does.
-	front := frontWithTLS(t, source.Store)
-	editLocation(t, target, func(spec *velerov1.BackupStorageLocationSpec) {
-		spec.Config["publicUrl"] = front.URL + "/" + strings.Repeat("x", 700)
-	})
+	editLocation(t, target, func(spec *velerov1.BackupStorageLocationSpec) { spec.Config["publicUrl"] = front.URL })
+	// A role's session token is part of a signed URL.
+	useCredential("\naws_session_token = " + strings.Repeat("x", 700) + "\n")
 	wantRefused("HyperShift allows 1024")
 
 	// Three members split on a URL, so the Restore does not end as Completed.
-	editLocation(t, target, func(spec *velerov1.BackupStorageLocationSpec) { spec.Config["publicUrl"] = front.URL })
+	useCredential("")
 	failures := target.Restore(t, restoreOf(backup.Name)).Expect(t, velerov1.RestorePhasePartiallyFailed).Failures(t)
 	expect.Message(t, failures, "separate clusters", "rollback "+fleet.namespace()+"/a --backup "+backup.Name)
 	if got, _ := download(t, front.Client(), front.URL, fleet.seedURL(t, target.APIServer, "a")); !bytes.Equal(got, fakeSnapshot(fleet.plane("a"))) {

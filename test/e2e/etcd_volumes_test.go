@@ -31,19 +31,19 @@ func TestEtcdVolumesThatNothingCapturesFailTheBackup(t *testing.T) {
 	fleet.apply(t, velero.APIServer)
 	of := func(name string) string { return "HostedCluster " + fleet.namespace() + "/" + name }
 
-	backup := velero.Backup(t, fleet.backup("bound", "unbound", "down")).Expect(t, velerov1.BackupPhasePartiallyFailed)
-	expect.Message(t, backup.Errors(t), of("bound"), "captures no etcd data", "nothing can snapshot it", "Turn on CSI snapshots or file-system backup")
-	expect.Message(t, backup.Errors(t), of("unbound"), "captures no etcd data", "it is not bound")
+	backup := velero.Backup(t, fleet.backup("bound", "unbound", "down", "new")).Expect(t, velerov1.BackupPhasePartiallyFailed)
+	expect.Message(t, backup.Errors(t), of("bound"), "has no etcd data", "nothing can snapshot it", "volume snapshots or file-system backup")
+	expect.Message(t, backup.Errors(t), of("unbound"), "has no etcd data", "it is not bound")
+	expect.Message(t, backup.Errors(t), of("new"), "has no etcd data", "0 of its 1")
 	// Its EtcdAvailable condition is True all the while.
-	expect.Message(t, backup.Warnings(t), of("down"), "no quorum (1 ready Pods, 2 needed)")
+	expect.Message(t, backup.Warnings(t), of("down"), "no quorum (1 ready, 2 needed)")
 	expect.NoMessage(t, backup.Warnings(t), of("bound"))
 
 	excluding := fleet.backup("bound")
 	excluding.Spec.ExcludedResources = []string{"pvc"}
-	expect.Message(t, velero.Backup(t, excluding).Expect(t, velerov1.BackupPhasePartiallyFailed).Errors(t), "captures no etcd data", "excludes persistentvolumeclaims")
+	expect.Message(t, velero.Backup(t, excluding).Expect(t, velerov1.BackupPhasePartiallyFailed).Errors(t), "has no etcd data", "excludes persistentvolumeclaims")
 
-	warnings := velero.Backup(t, fleet.backup("new", "unmanaged")).Expect(t, velerov1.BackupPhaseCompleted).Warnings(t)
-	expect.Message(t, warnings, of("new"), "no etcd PersistentVolumeClaim yet")
+	warnings := velero.Backup(t, fleet.backup("unmanaged")).Expect(t, velerov1.BackupPhaseCompleted).Warnings(t)
 	expect.Message(t, warnings, of("unmanaged"), "unmanaged etcd")
 }
 
