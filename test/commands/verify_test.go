@@ -36,7 +36,7 @@ func TestVerifyWaitsThroughARestoreWithAModelledOperator(t *testing.T) {
 	sh.says(1, append(verify, "--wait", "--timeout=1s"), "timed out", "ClusterMissing")
 
 	var stdout bytes.Buffer
-	waiting := sh.command(append(verify, "--wait", "--timeout=5m")...)
+	waiting := sh.command(append(verify, "--wait", "--timeout="+cluster.Timeout.String())...)
 	waiting.Stdout = &stdout
 	pipe, err := waiting.StderrPipe()
 	cluster.Must(t, err)
@@ -189,12 +189,13 @@ func TestVerifyFixReleasesADeadRestoreButNotARunningOne(t *testing.T) {
 	hosted := fixture.New(fixture.Options{Namespace: cluster.Name("clusters"), Platform: fixture.Agent, Pools: fixture.Pools(2, fixture.Pool{Replicas: 1})})
 	mine, users := hosted.Pools[0].Name, hosted.Pools[1].Name
 	cluster.Must(t, unstructured.SetNestedField(hosted.Get("NodePool", users).Object, "true", "spec", "pausedUntil"))
+	// HyperShift passes a pause on like this.
+	const paused = "cluster.x-k8s.io/paused"
+	cluster.Must(t, unstructured.SetNestedField(hosted.Get("MachineDeployment", users).Object, "true", "metadata", "annotations", paused))
 	target, restore := killRestore(t, hosted, "/statefulsets")
 	api := target.APIServer
 	sh, verify := on(t, target.Kubeconfig), words("verify "+key(hosted)+" --download-timeout=5s")
 
-	// HyperShift passes a pause on like this.
-	const paused = "cluster.x-k8s.io/paused"
 	for _, pool := range []string{mine, users} {
 		api.Patch(t, hosted.Get("MachineDeployment", pool), `{"metadata":{"annotations":{"`+paused+`":"true"}}}`)
 	}
@@ -250,7 +251,8 @@ func TestVerifyFixUnshieldsAnUnlabelledSecretOnlyIfItsPoolExists(t *testing.T) {
 	target.Patch(t, gone, `{"metadata":{"finalizers":null}}`)
 	cluster.Must(t, target.Client.Delete(t.Context(), gone.DeepCopy()))
 
-	on(t, target.Kubeconfig).says(1, words("verify --fix "+key(hosted)), "ShieldLeft")
+	// Without the pool the cluster is not whole, and would stay held altogether.
+	on(t, target.Kubeconfig).says(1, words("verify --fix --allow-new-nodes "+key(hosted)), "ShieldLeft")
 	for i, pool := range hosted.Pools {
 		_, visible := target.Live(t, hosted.Get("Secret", pool.Token)).GetAnnotations()["hypershift.openshift.io/nodePool"]
 		if want := i == 0; visible != want {
