@@ -200,7 +200,7 @@ func TestRestoresThatCannotWorkAreRefused(t *testing.T) {
 	// The pool's Secrets come, and the pool is not in the archive.
 	backup.Rewrite(t, func(key string, _ *unstructured.Unstructured) bool { return !strings.HasPrefix(key, "nodepools") })
 	orphaned := target.Restore(t, restoreFrom(backup, "")).Expect(t, velerov1.RestorePhasePartiallyFailed)
-	expect.Message(t, orphaned.Errors(t), c.Pools[0].Name+" is missing", "stay shielded")
+	expect.Message(t, orphaned.Errors(t), c.Pools[0].Name+" is missing", "stays held")
 	if annotations := target.Live(t, c.Get("Secret", c.Pools[0].Token)).GetAnnotations(); annotations[fixture.NodePoolKey] != "" {
 		t.Errorf("the token is exposed to the janitor: %v", annotations)
 	}

@@ -98,8 +98,10 @@ func TestExtraRequestsDoNotGrowWithOtherItems(t *testing.T) {
 			meta := metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprintf("token-%d", i)}
 			source.Create(t, &corev1.Secret{ObjectMeta: meta}, &corev1.ConfigMap{ObjectMeta: meta})
 		}
-		if counts := extra(t, &velerov1.Backup{Spec: velerov1.BackupSpec{IncludedNamespaces: []string{namespace}}}); len(counts) > 0 {
-			t.Errorf("an application's backup and restore cost %v, want nothing", counts)
+		// A restore asks once whether it writes into a control plane or beside one.
+		want := map[string]int{"restore: plugin: get ": 2, "restore: plugin: get backups.velero.io": 1, "restore: plugin: list namespaces": 1}
+		if diff := cmp.Diff(want, extra(t, &velerov1.Backup{Spec: velerov1.BackupSpec{IncludedNamespaces: []string{namespace}}})); diff != "" {
+			t.Errorf("the requests of an application's backup and restore (-want +got):\n%s", diff)
 		}
 	})
 }
