@@ -29,10 +29,10 @@ import (
 
 // interrupted restores a backup, and calls meanwhile when Velero is about to
 // create the first object of a resource.
-func (m *move) interrupted(t *testing.T, backup *cluster.Backup, plural string, settings map[string]string, meanwhile func()) *cluster.Restore {
+func (m *move) interrupted(t *testing.T, backup *cluster.Backup, plural string, settings map[string]string, meanwhile func(), flags ...string) *cluster.Restore {
 	t.Helper()
 	gate := cluster.NewGate(cluster.Creating(plural))
-	m.startTarget(t, cluster.VeleroOptions{Intercept: gate.Intercept}, model.Options{})
+	m.startTarget(t, cluster.VeleroOptions{Intercept: gate.Intercept, Flags: flags}, model.Options{})
 	m.target.Create(t, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: m.target.Namespace, Name: "hypershift-oadp-plugin-config"}, Data: settings})
 	name := m.target.StartRestore(t, restoreOf(backup))
 	gate.Await(t)
@@ -44,9 +44,11 @@ func (m *move) interrupted(t *testing.T, backup *cluster.Backup, plural string, 
 func TestAHoldThatLapsesTooSoonFailsTheRestore(t *testing.T) {
 	t.Parallel()
 	m := newMove(t, startSource(t), fixture.Options{})
-	restore := m.interrupted(t, m.backUp(t), "machines", map[string]string{"holdDuration": "1s"}, func() {
+	restore := m.interrupted(t, m.backUp(t), "machines", map[string]string{"holdDuration": "1m"}, func() {
 		end, err := time.Parse(time.RFC3339, expect.PauseOf(m.target.Live(t, m.HostedCluster())))
-		cluster.Must(t, err)
+		if err != nil || time.Until(end) > time.Minute+time.Second {
+			t.Fatalf("the hold ends at %s, want the shortest that can be set: %v", end, err)
+		}
 		time.Sleep(time.Until(end.Add(time.Second)))
 		m.manager.Operator.Settle(t)
 	})

@@ -115,22 +115,29 @@ func TestAClusterStaysHeldUntilARestoreMakesItWhole(t *testing.T) {
 	}
 }
 
-// Velero waits for a namespace that it finds terminating, so this one begins to
-// once Velero has seen it.
+// Velero waits for a terminating namespace before each item, so this one begins
+// to terminate when few items are left.
 func TestAClusterStaysHeldWhileItsNamespaceTerminates(t *testing.T) {
 	t.Parallel()
 	m := newMove(t, startSource(t), fixture.Options{})
 	backup := m.backUp(t)
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: m.ControlPlaneNamespace}}
-	m.wantRefused(t, m.interrupted(t, backup, "configmaps", nil, func() {
+	m.wantRefused(t, m.interrupted(t, backup, "machines", nil, func() {
 		cluster.Must(t, m.target.Client.Delete(t.Context(), namespace))
-	}), m.ControlPlaneNamespace, "being terminated")
+	}, "--terminating-resource-timeout=3s"), "stays held", "being terminated")
 
 	// The test plays the namespace controller.
-	m.target.Delete(t, slices.DeleteFunc(slices.Clone(m.Objects), func(o *unstructured.Unstructured) bool { return o.GetNamespace() != namespace.Name })...)
+	m.manager.Stop()
+	for _, object := range m.Objects {
+		if object.GetNamespace() == namespace.Name && m.target.Live(t, object) != nil {
+			m.target.Patch(t, object, `{"metadata":{"finalizers":null}}`)
+			m.target.Delete(t, object)
+		}
+	}
 	cluster.Must(t, m.target.Client.Get(t.Context(), client.ObjectKeyFromObject(namespace), namespace))
 	namespace.Spec.Finalizers = nil
 	cluster.Must(t, m.target.Client.SubResource("finalize").Update(t.Context(), namespace))
+	m.manager = m.nodes.Manage(t, m.target.APIServer, model.Options{})
 	m.restore(t, backup)
 	m.wantIntact(t)
 }
