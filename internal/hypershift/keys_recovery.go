@@ -2,7 +2,7 @@ package hypershift
 
 import "strings"
 
-// OnlyObjectsAnnotation, on a Restore, lists the only objects to restore, one a
+// OnlyObjectsAnnotation lists, on a Restore, the only objects to restore, one a
 // line, each as "<resource> <namespace>/<name>". Velero's own filters cannot
 // pick objects by name.
 const OnlyObjectsAnnotation = Prefix + "only-objects"

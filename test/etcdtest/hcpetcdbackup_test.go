@@ -4,6 +4,7 @@ package etcdtest_test
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -52,7 +53,7 @@ func TestEtcdSnapshotsThatAreDueTogetherTakeTurns(t *testing.T) {
 				}
 			}
 			if len(seen) < want {
-				return fmt.Errorf("%d requests of %s had the reason %s (%v)", len(seen), backup, reason, err)
+				return errors.Join(fmt.Errorf("%d requests of %s had the reason %s", len(seen), backup, reason), err)
 			}
 			return nil
 		})

@@ -16,7 +16,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/kopia"
 )
 
-// PasswordSecret, in Velero's namespace, has the password of every repository.
+// PasswordSecret is in Velero's namespace, and has the password of every repository.
 const PasswordSecret = "velero-repo-credentials"
 
 // ErrNoRepository is wrapped by the error for a repository that the store lacks.
