@@ -118,7 +118,7 @@ func (r *Run) skipIfNeighbourUsesIt(ctx context.Context, it *Item) error {
 	}
 	if neighbour, used := users.AnyBut(id, func(cluster ordering.ID) bool { return written[cluster] && id == it.ID }); used {
 		it.Skipped = true
-		it.Log.Warnf("Not overwriting %s: the live HostedCluster %s/%s uses it, and this restore is not for that cluster.", id, neighbour.Namespace, neighbour.Name)
+		it.Log.Warnf("Not restoring %s: the live HostedCluster %s/%s uses it, and this restore is not for that cluster.", id, neighbour.Namespace, neighbour.Name)
 	}
 	return nil
 }

@@ -3,9 +3,11 @@
 package e2e
 
 import (
+	"bytes"
 	"encoding/json"
 	"io/fs"
 	"maps"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path"
@@ -20,7 +22,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/etcdtest"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/expect"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/kubelet"
 )
 
 // Each testdata/golden-* is a backup's folder as a release wrote it, which every
@@ -44,17 +48,27 @@ func eachGolden(t *testing.T, test func(t *testing.T, dir, name string)) {
 // This spells keys out and uses no fixture, as both may change and the backup may not.
 func TestGoldenBackupRestores(t *testing.T) {
 	eachGolden(t, func(t *testing.T, dir, name string) {
+		// Members can be filled only from a real snapshot.
+		snapshot := cluster.Target(t).EtcdSnapshot(t)
 		cluster.Must(t, fs.WalkDir(os.DirFS(dir), ".", func(file string, entry fs.DirEntry, err error) error {
 			if err != nil || entry.IsDir() {
 				return err
 			}
 			content, err := os.ReadFile(filepath.Join(dir, file))
+			if path.Ext(file) == ".db" {
+				content = snapshot
+			}
 			cluster.SharedStore(t).Put(t, path.Join(name, "backups", name, file), content)
 			return err
 		}))
 		// Velero finds it by itself as it starts.
 		target := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Prefix: name})
-		front := frontWithTLS(t, target.Store, target)
+		// The first one's clusters are 4.21, which cannot fetch a snapshot itself.
+		filled := name == "golden-v1"
+		var front *httptest.Server
+		if !filled {
+			front = frontWithTLS(t, target.Store, target)
+		}
 		archive := target.WaitBackup(t, name).Expect(t, velerov1.BackupPhaseCompleted).Archive(t)
 		for key, annotation := range map[string]string{
 			cluster.Key("hostedclusters.hypershift.openshift.io", name, "hosted-0"):   "hcp-dr.github.io/backup",
@@ -65,6 +79,10 @@ func TestGoldenBackupRestores(t *testing.T) {
 			}
 		}
 		target.Delete(t, slices.Collect(maps.Values(archive))...) // for -count=2
+		nodes := map[string]*kubelet.Kubelet{}
+		for _, hosted := range []string{"hosted-0", "hosted-1"} {
+			nodes[hosted] = kubelet.Start(t, target.APIServer, name+"-"+hosted, kubelet.Options{Version: etcdtest.V35, Provision: true})
+		}
 
 		target.Restore(t, restoreOf(name)).Expect(t, velerov1.RestorePhaseCompleted)
 		created := target.Requests(t).Created()
@@ -87,8 +105,11 @@ func TestGoldenBackupRestores(t *testing.T) {
 				t.Errorf("%s has lost its status", key)
 			}
 			if urls, _, _ := unstructured.NestedStringSlice(live.Object, etcdURLPath...); kind == "HostedCluster" {
-				if got, _ := download(t, front.Client(), front.URL, strings.Join(urls, " ")); string(got) != "the etcd of "+name+"-"+live.GetName() {
-					t.Errorf("the snapshot URL of %s gave %q", key, got)
+				if filled {
+					_, err := os.Stat(filepath.Join(nodes[live.GetName()].Volume(t, "data-etcd-0"), "data", "member", "snap", "db"))
+					cluster.Must(t, err)
+				} else if got, _ := download(t, front.Client(), front.URL, strings.Join(urls, " ")); !bytes.Equal(got, snapshot) || !strings.Contains(urls[0], name+"-"+live.GetName()+"/") {
+					t.Errorf("the snapshot URL of %s gave %d bytes, or is another cluster's", key, len(got))
 				}
 			}
 			if kind == "Secret" && strings.Contains(live.GetName(), "-pool-0-") {

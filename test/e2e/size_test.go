@@ -68,7 +68,10 @@ func TestExtraRequestsDoNotGrowWithOtherItems(t *testing.T) {
 		for phase, v := range map[string]*cluster.Velero{"backup": source, "restore": target} {
 			requests := v.Requests(t).Since(start)
 			for _, r := range requests.ByPlugin() {
-				counts[fmt.Sprint(phase, ": plugin: ", r.Verb, " ", r.Resource)]++
+				// How often it asks for a download's URL depends on how soon Velero answers.
+				if r.Verb != "get" || r.Resource != "downloadrequests.velero.io" {
+					counts[fmt.Sprint(phase, ": plugin: ", r.Verb, " ", r.Resource)]++
+				}
 			}
 			for _, r := range requests {
 				if r.Verb == "get" && r.Namespace != v.Namespace && (r.Resource == "secrets" || r.Resource == "configmaps") {
