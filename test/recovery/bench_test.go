@@ -32,10 +32,10 @@ func BenchmarkRestoreFleet(b *testing.B) {
 			"endpoint": "https://etcd.example.com:2379", "tls": map[string]any{"clientSecret": map[string]any{"name": hosted.Name + "-ssh-key"}},
 		}}, "spec", "etcd"))
 		source.Apply(b, hosted)
-		fleet, backups = append(fleet, hosted), append(backups, source.StartBackup(b, hosted.Backup()))
-	}
-	for _, name := range backups {
+		// One at a time: Velero looks only once a minute at backups that queue for one namespace.
+		name := source.StartBackup(b, hosted.Backup())
 		source.WaitBackup(b, name).Expect(b, velerov1.BackupPhaseCompleted)
+		fleet, backups = append(fleet, hosted), append(backups, name)
 	}
 	source.Kill()
 
