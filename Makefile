@@ -1,6 +1,8 @@
 # One set of flags for every build, so that all share Go's build cache.
 export CGO_ENABLED := 0
 export GOFLAGS := -trimpath $(filter-out -trimpath,$(GOFLAGS))
+# golangci-lint's cache names files by their full path, so checkouts cannot share one.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 
 BINARY := velero-plugin-for-hypershift
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
