@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
@@ -25,6 +24,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/restore"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fakeapi"
 )
 
 // world is a fake API server with a Backup and a Restore, to which tests feed
@@ -129,17 +129,7 @@ func (w *world) list(ctx context.Context, c client.WithWatch, list client.Object
 	if w.unlisted != "" && list.GetObjectKind().GroupVersionKind().Kind == w.unlisted {
 		return errors.New("the conversion webhook is down")
 	}
-	partial, ok := list.(*metav1.PartialObjectMetadataList)
-	if !ok {
-		return c.List(ctx, list, opts...)
-	}
-	// The fake client cannot list the metadata of a kind that has no Go type.
-	whole := &unstructured.UnstructuredList{}
-	whole.SetGroupVersionKind(partial.GroupVersionKind())
-	if err := c.List(ctx, whole, opts...); err != nil {
-		return err
-	}
-	return runtime.DefaultUnstructuredConverter.FromUnstructured(whole.UnstructuredContent(), partial)
+	return fakeapi.List(ctx, c, list, opts...)
 }
 
 func (w *world) patch(ctx context.Context, c client.WithWatch, obj client.Object, patch client.Patch, opts ...client.PatchOption) error {

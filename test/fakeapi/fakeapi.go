@@ -73,11 +73,16 @@ func (api *API) list(ctx context.Context, c client.WithWatch, list client.Object
 	if api.Fault != nil {
 		return api.Fault
 	}
+	return List(ctx, c, list, opts...)
+}
+
+// List lists from a fake client, which by itself cannot list the metadata of a
+// kind that has no Go type.
+func List(ctx context.Context, c client.Reader, list client.ObjectList, opts ...client.ListOption) error {
 	partial, ok := list.(*metav1.PartialObjectMetadataList)
 	if !ok {
 		return c.List(ctx, list, opts...)
 	}
-	// The fake client cannot list the metadata of a kind that has no Go type.
 	whole := &unstructured.UnstructuredList{}
 	whole.SetGroupVersionKind(partial.GroupVersionKind())
 	if err := c.List(ctx, whole, opts...); err != nil {
