@@ -2,13 +2,11 @@ package rollback
 
 import (
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"time"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/check"
@@ -115,12 +113,8 @@ func (v VeleroBackups) Examine(ctx context.Context, name string, cluster hypersh
 	if c.judgeClusters(); s.Findings.Count(report.Error) > 0 {
 		return s, nil
 	}
-	for _, key := range is.EncryptionKeys() {
-		secret, err := v.Client.Find(ctx, key)
-		if err != nil {
-			return s, err
-		}
-		c.keys = append(c.keys, keyIn(secret))
+	if c.keys, err = liveKeys(ctx, v.Client, cluster); err != nil {
+		return s, err
 	}
 	record, err := hypershift.RecordOf(was.Cluster, backup.Name)
 	if err != nil {
@@ -139,11 +133,11 @@ func (v VeleroBackups) Examine(ctx context.Context, name string, cluster hypersh
 	if err != nil {
 		return s, fmt.Errorf("reading which volumes %s has: %w", source, err)
 	}
-	var oldKey []byte
-	if keys := was.EncryptionKeys(); len(keys) > 0 {
-		oldKey = keyIn(was.Object(keys[len(keys)-1]))
+	var oldKeys [][]byte
+	for _, key := range was.EncryptionKeys() {
+		oldKeys = append(oldKeys, keyIn(was.Object(key)))
 	}
-	c.judgeVolumes(volumes, oldKey)
+	c.judgeVolumes(volumes, oldKeys)
 	return s, nil
 }
 
@@ -194,13 +188,4 @@ func (v VeleroBackups) examineSnapshot(ctx context.Context, s *Source, source *c
 	// The members get the very file that was judged.
 	s.Snapshot, s.Revision = fill.Snapshot{Key: facts.Stored.Key, Size: facts.Stored.Size, SHA256: contents.SHA256}, contents.Revision
 	return nil
-}
-
-// keyIn returns the AES-CBC key in a Secret, which may be nil, or else nothing.
-func keyIn(secret *unstructured.Unstructured) []byte {
-	if secret == nil {
-		return nil
-	}
-	key, _ := base64.StdEncoding.DecodeString(hypershift.String(secret, "data", archived.EncryptionKey))
-	return key
 }

@@ -64,9 +64,10 @@ func (r *Rollback) members() fill.Members {
 }
 
 // chooseBump runs once the writers have stopped, so no client has seen a later
-// revision. An etcd that is too damaged to answer is passed by the backup's age.
+// revision. An etcd that is too damaged to answer is passed by the backup's age,
+// and by where the last rollback left it.
 func (r *Rollback) chooseBump(ctx context.Context) error {
-	job := &r.record.Job
+	job, answered := &r.record.Job, false
 	job.Bump = fill.Bump(time.Since(r.record.Backup.Started))
 	for i := range job.Members {
 		live, err := r.Etcd.Revision(ctx, r.cluster.ControlPlane(), fill.MemberName(i))
@@ -74,7 +75,13 @@ func (r *Rollback) chooseBump(ctx context.Context) error {
 			r.tell("going on without a revision: " + err.Error())
 			continue
 		}
-		job.Bump = max(job.Bump, live-r.record.Revision+fill.MinBump)
+		job.Bump, answered = max(job.Bump, live-r.record.Revision+fill.MinBump), true
+	}
+	if last := r.record.Previous; !answered && last != nil && last.Method == Snapshot {
+		job.Bump = max(job.Bump, last.Revision+last.Job.Bump+fill.Bump(time.Since(last.Began))-r.record.Revision)
+	}
+	if !answered {
+		r.record.Findings.On(report.RollbackNotBumped, r.id(), "had no etcd member that told its revision, so the new one is an estimate, and may not be past it", restartClients)
 	}
 	r.record.Touched = true
 	return ctx.Err()
@@ -144,7 +151,17 @@ func (r *Rollback) startEtcd(ctx context.Context) error {
 	if err := r.members().Forget(ctx); err != nil {
 		return err
 	}
-	return r.fence().StartEtcd(ctx)
+	if err := r.fence().StartEtcd(ctx); err != nil || r.record.Undo {
+		return err
+	}
+	// Whoever tried to repair etcd may have scaled it down, and HyperShift is paused.
+	set, err := r.Client.Find(ctx, ordering.NewID(hypershift.StatefulSets, r.cluster.ControlPlane(), hypershift.EtcdName))
+	if set == nil {
+		return err
+	}
+	return r.Client.Edit(ctx, set, func(obj *unstructured.Unstructured) {
+		_ = unstructured.SetNestedField(obj.Object, int64(r.record.Job.Members), "spec", "replicas") // a StatefulSet has a spec
+	})
 }
 
 func (r *Rollback) proveEtcd(ctx context.Context) error {

@@ -88,8 +88,8 @@ func (c comparison) judgeGuest(found snapshot.Guest) (withoutNode []string) {
 }
 
 // judgeVolumes asks for every member's: one that starts empty beside restored
-// ones looks healthy. oldKey is the archived cluster's active AES-CBC key.
-func (c comparison) judgeVolumes(volumes []catalog.Volume, oldKey []byte) {
+// ones looks healthy. oldKeys are the archived cluster's AES-CBC keys, the active one last.
+func (c comparison) judgeVolumes(volumes []catalog.Volume, oldKeys [][]byte) {
 	for i := range c.is.EtcdMembers() {
 		claim := ordering.NewID(hypershift.PersistentVolumeClaims, c.is.ControlPlane(), fill.ClaimName(i))
 		at := slices.IndexFunc(volumes, func(v catalog.Volume) bool {
@@ -101,12 +101,21 @@ func (c comparison) judgeVolumes(volumes []catalog.Volume, oldKey []byte) {
 		case volumes[at].Method == "PodVolumeBackup":
 			c.findings.On(report.RollbackRefused, claim, "is in the backup as files that were copied from a running etcd, which Velero restores only into a new Pod",
 				"use a backup with a snapshot of etcd or of its volumes")
+		case volumes[at].Method == "NativeSnapshot":
+			c.findings.On(report.RollbackRefused, claim, "is in the backup as a cloud provider's snapshot, which Velero restores only once the old PersistentVolume is gone",
+				"use a backup with a snapshot of etcd, or with CSI snapshots of its volumes")
 		}
 	}
 	// What is inside a volume is out of reach, so the keys are compared instead.
-	if len(oldKey) > 0 && !slices.ContainsFunc(c.keys, func(key []byte) bool { return bytes.Equal(key, oldKey) }) {
-		c.findings.On(report.EncryptionKeyWrong, c.id, "no longer has the key that decrypts the backup's Secrets", findOldKey)
-	} else if len(oldKey) == 0 && encryption(c.was) == "aescbc" {
-		c.findings.On(report.EncryptionNotChecked, c.id, "its encryption key is not in the backup", "see that the key has not changed since")
+	for i, old := range oldKeys {
+		switch active := i == len(oldKeys)-1; {
+		case len(old) == 0 && active:
+			c.findings.On(report.EncryptionNotChecked, c.id, "its encryption key is not in the backup", "see that the key has not changed since")
+		case len(old) == 0 || slices.ContainsFunc(c.keys, func(key []byte) bool { return bytes.Equal(key, old) }):
+		case active:
+			c.findings.On(report.EncryptionKeyWrong, c.id, "no longer has the key that decrypts the backup's Secrets", findOldKey)
+		default:
+			c.findings.On(report.EncryptionNotChecked, c.id, "no longer has the backup's backupKey, which some Secrets need if the backup was taken in mid-rotation", findOldKey)
+		}
 	}
 }

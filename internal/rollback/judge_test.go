@@ -19,7 +19,7 @@ type evidence struct {
 	comparison
 	contents snapshot.Contents
 	volumes  []catalog.Volume
-	oldKey   []byte
+	oldKeys  [][]byte
 }
 
 func set(obj *unstructured.Unstructured, path, value string) {
@@ -44,10 +44,12 @@ func TestWhichBackupsAreRefused(t *testing.T) {
 		"a rotated key, dropped": {func(e *evidence) { e.keys = [][]byte{[]byte("new")} }, "no longer has the key"},
 		"two volumes of three":   {func(e *evidence) { e.volumes[2].Result = "failed" }, "data-etcd-2 has no data"},
 		"a neighbour's volume":   {func(e *evidence) { e.volumes[0].Namespace = "other" }, "data-etcd-0 has no data"},
+		"a native snapshot":      {func(e *evidence) { e.volumes[0].Method = "NativeSnapshot" }, "cloud provider's snapshot"},
+		"a backupKey, dropped":   {func(e *evidence) { e.oldKeys = [][]byte{[]byte("older"), []byte("key")} }, "backup's backupKey"},
 		"file-system backup":     {func(e *evidence) { e.volumes[0].Method = "PodVolumeBackup" }, "running etcd"},
 	} {
 		key := [][]byte{[]byte("key")}
-		e := evidence{contents: snapshot.Contents{Keys: 1, SHA256: "sum"}, oldKey: key[0], comparison: comparison{
+		e := evidence{contents: snapshot.Contents{Keys: 1, SHA256: "sum"}, oldKeys: key, comparison: comparison{
 			was: hypershift.Cluster{Unstructured: sample.HostedCluster().DeepCopy()}, is: hypershift.Cluster{Unstructured: sample.HostedCluster().DeepCopy()},
 			live: &hosted.View{Cluster: hypershift.Cluster{Unstructured: sample.HostedCluster()}}, keys: key, findings: &report.Findings{},
 		}}
@@ -58,8 +60,8 @@ func TestWhichBackupsAreRefused(t *testing.T) {
 		e.judgeClusters()
 		e.judgeSnapshot(e.contents, "sum")
 		e.judgeGuest(e.contents.Guest)
-		e.judgeVolumes(e.volumes, e.oldKey)
-		if got := e.findings.Errors(); len(got) != min(len(c.want), 1) || len(got) > 0 && !strings.Contains(got[0].String(), c.want) {
+		e.judgeVolumes(e.volumes, e.oldKeys)
+		if got := *e.findings; len(got) != min(len(c.want), 1) || len(got) > 0 && !strings.Contains(got[0].String(), c.want) {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}

@@ -155,15 +155,28 @@ func (r *Rollback) planNew(ctx context.Context, p *Plan, backup string) error {
 		DataTime: source.DataTime, Began: time.Now().UTC().Truncate(time.Second), Minors: r.cluster.Minors(),
 		Job: fill.Job{ID: fill.NewID(), Members: r.cluster.EtcdMembers(), Snapshot: source.Snapshot},
 	}
+	if r.record != nil && !r.record.Undo {
+		previous := *r.record
+		previous.Next, previous.Findings, previous.Previous = "", nil, nil
+		p.record.Previous = &previous
+	}
+	keys, err := liveKeys(ctx, r.Client, r.cluster)
+	if err != nil {
+		return err
+	}
+	if len(keys) > 0 {
+		p.record.Key = digestOf(keys[len(keys)-1])
+	}
 	if source.Method == Volumes {
 		r.warnOfRevisions(p)
 	}
 	return r.compareMachines(ctx, p, source)
 }
 
+const restartClients = "afterwards, restart each node's kubelet, and the guest's controllers"
+
 func (r *Rollback) warnOfRevisions(p *Plan) {
-	p.Findings.On(report.RollbackNotBumped, r.id(), "will see etcd's revision go back, so programs on its nodes may keep stale caches",
-		"afterwards, restart each node's kubelet, and the guest's controllers")
+	p.Findings.On(report.RollbackNotBumped, r.id(), "will see etcd's revision go back, so programs on its nodes may keep stale caches", restartClients)
 }
 
 // compareMachines tells of the Machines that have come or gone since the backup.
@@ -196,6 +209,13 @@ func (r *Rollback) planUndo(ctx context.Context, p *Plan) error {
 	}
 	if message := acrossMinors(undo.Minors, r.cluster.Minors()); message != "" {
 		p.Findings.On(report.RollbackRefused, r.id(), message, "roll back to a newer backup instead")
+	}
+	keys, err := liveKeys(ctx, r.Client, r.cluster)
+	if err != nil {
+		return err
+	}
+	if undo.Key != "" && !slices.ContainsFunc(keys, func(key []byte) bool { return digestOf(key) == undo.Key }) {
+		p.Findings.On(report.EncryptionKeyWrong, r.id(), "no longer has the key that decrypts the old data's Secrets", "make that key this cluster's backupKey, or roll back to a newer backup instead")
 	}
 	for i, old := range undo.Old {
 		volume, err := r.volume(ctx, old.Spec.VolumeName)

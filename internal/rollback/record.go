@@ -38,6 +38,10 @@ type record struct {
 	// Began and Minors are the time and the releases of the old data.
 	Began  time.Time `json:"began"`
 	Minors []string  `json:"minors,omitempty"`
+	// Key is the digest of the key that the old data was being encrypted with.
+	Key string `json:"key,omitempty"`
+	// Previous is the rollback before, which an undo of this one makes the last again.
+	Previous *record `json:"previous,omitempty"`
 
 	// Next is the step to run next, and "" once there is none.
 	Next string `json:"next,omitempty"`

@@ -142,8 +142,12 @@ func (r *Rollback) conclude(ctx context.Context, plan *Plan) error {
 		plan.Kept = rec.kept()
 	}
 	plan.Done, plan.OK = rec.CannotUndo == "", plan.Findings.Count(report.Error) == 0
-	if undone {
+	if undone && rec.Previous == nil {
 		return r.Client.Delete(ctx, r.stored)
+	}
+	if undone {
+		r.record = rec.Previous
+		return r.save(ctx)
 	}
 	rec.Next, rec.Undo, rec.CannotUndo, rec.Findings = "", false, "", nil
 	return r.save(ctx)

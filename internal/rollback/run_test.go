@@ -119,6 +119,46 @@ func TestTheBumpPassesTheLiveRevision(t *testing.T) {
 	}
 }
 
+func TestWithNoAnswerTheBumpPassesTheLastRollbacks(t *testing.T) {
+	w := newWorld(t, Snapshot)
+	w.revision = 7_000_000_100
+	w.finish(toNightly)
+	w.silent = errors.New("etcd is down")
+	plan := w.finish(toNightly)
+	if plan.record.Job.Bump <= 8_000_000_000 || len(plan.Findings) != 1 || plan.Findings[0].Code != report.RollbackNotBumped {
+		t.Errorf("the bump is %d, with %v", plan.record.Job.Bump, plan.Findings)
+	}
+}
+
+func TestUndoingASecondRollbackLeavesTheWayBackFromTheFirst(t *testing.T) {
+	for _, method := range []Method{Snapshot, Volumes} {
+		w := newWorld(t, method)
+		for _, request := range []Request{toNightly, toNightly, undo, undo} {
+			w.finish(request)
+		}
+		w.wantRunning("old")
+	}
+}
+
+func TestAnEtcdThatWasScaledDownIsStarted(t *testing.T) {
+	w := newWorld(t, Volumes)
+	w.api.Change(w.hosted.Get("StatefulSet", "etcd"), func(obj *unstructured.Unstructured) {
+		_ = unstructured.SetNestedField(obj.Object, int64(0), "spec", "replicas")
+	})
+	w.finish(toNightly)
+	w.wantRunning("backup")
+}
+
+func TestAFailedDownloadIsTriedAgain(t *testing.T) {
+	w := newWorld(t, Volumes)
+	w.downloadFails = true
+	if _, err := w.run(toNightly, immortal); err == nil || !strings.Contains(err.Error(), "PartiallyFailed") {
+		t.Fatalf("got %v", err)
+	}
+	w.finish(toNightly)
+	w.wantRunning("backup")
+}
+
 func TestAnUndoWithoutAllTheOldDataChangesNoMember(t *testing.T) {
 	w := newWorld(t, Snapshot)
 	delete(w.disk("etcd-1"), w.finish(toNightly).Kept[0])
@@ -175,6 +215,13 @@ func TestWhichClustersAreRefused(t *testing.T) {
 		"no rollback to undo": {func(w *world) {
 			w.finish(toNightly)
 			edit(func(obj *unstructured.Unstructured) { obj.SetUID("restored") })(w)
+		}, undo},
+		"shards": {edit(func(obj *unstructured.Unstructured) {
+			_ = unstructured.SetNestedSlice(obj.Object, []any{map[string]any{"name": "events"}}, "spec", "etcd", "managed", "shards")
+		}), toNightly},
+		"no longer has the key": {func(w *world) {
+			w.finish(toNightly)
+			w.api.Change(w.hosted.Get("Secret", w.keyName()), func(obj *unstructured.Unstructured) { set(obj, "data.key", "bmV3") })
 		}, undo},
 		"across a minor": {func(w *world) {
 			w.finish(toNightly)

@@ -8,6 +8,7 @@ import (
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"github.com/vmware-tanzu/velero/pkg/label"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -35,6 +36,15 @@ func (r *Rollback) newRestore() *velerov1.Restore {
 func (r *Rollback) restoreVolumes(ctx context.Context) error {
 	restore := r.newRestore()
 	name := "Restore " + restore.Namespace + "/" + restore.Name
+	// Velero fills no claim that exists, so one that a failed try left empty must go.
+	for i := range r.record.Job.Members {
+		if err := r.release(ctx, i, func(claim *corev1.PersistentVolumeClaim) bool {
+			by := claim.Labels[velerov1.RestoreNameLabel]
+			return claim.Spec.VolumeName == "" && by != "" && by != label.GetValidName(restore.Name)
+		}); err != nil {
+			return err
+		}
+	}
 	if err := r.Client.Create(ctx, restore); client.IgnoreAlreadyExists(err) != nil {
 		return fmt.Errorf("creating %s: %w", name, err)
 	}

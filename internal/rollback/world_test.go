@@ -37,8 +37,12 @@ type world struct {
 	disks    map[string]map[string]string
 	bumps    map[string]bool
 	revision int64
-	compared etcd.Comparison
-	uids     int
+	// silent is what a member answers instead of its revision.
+	silent error
+	// downloadFails makes the next Restore leave its claims unbound, and fail.
+	downloadFails bool
+	compared      etcd.Comparison
+	uids          int
 }
 
 func newWorld(t *testing.T, method Method) *world {
@@ -47,7 +51,7 @@ func newWorld(t *testing.T, method Method) *world {
 	w.hosted.Objects = slices.DeleteFunc(w.hosted.Objects, func(obj *unstructured.Unstructured) bool {
 		kind := obj.GetKind()
 		if kind == "Deployment" || kind == "Pod" || kind == "Secret" {
-			return obj.GetName() != "kube-apiserver" && obj.GetName() != "root-ca" && obj.GetLabels()["app"] != "etcd"
+			return obj.GetName() != "kube-apiserver" && obj.GetName() != "root-ca" && obj.GetName() != w.keyName() && obj.GetLabels()["app"] != "etcd"
 		}
 		return slices.Contains([]string{"Namespace", "ConfigMap", "Service", "Route", "ReplicaSet"}, kind)
 	})
@@ -56,6 +60,10 @@ func newWorld(t *testing.T, method Method) *world {
 	}
 	w.api = fakeapi.New(t, w.hosted.Objects...)
 	return w
+}
+
+func (w *world) keyName() string {
+	return hypershift.String(w.hosted.HostedCluster(), "spec", "secretEncryption", "aescbc", "activeKey", "name")
 }
 
 func (w *world) must(err error) {
@@ -74,7 +82,7 @@ func (*world) Sign(context.Context, report.Backup, string) (fill.Access, error) 
 	return fill.Access{Signed: objectstore.Signed{URL: "https://store/1.db", Expires: time.Now().Add(time.Hour)}}, nil
 }
 
-func (w *world) Revision(context.Context, string, string) (int64, error) { return w.revision, nil }
+func (w *world) Revision(context.Context, string, string) (int64, error) { return w.revision, w.silent }
 
 func (w *world) Compare(context.Context, string, []string) etcd.Comparison { return w.compared }
 
@@ -215,13 +223,25 @@ func (w *world) restoreClaims() {
 		for i := 0; i < 3 && restore.Status.Phase == ""; i++ {
 			name := fmt.Sprint("restored-", restore.Name, i)
 			claim, volume := &corev1.PersistentVolumeClaim{}, &corev1.PersistentVolume{}
-			claim.Labels, claim.Spec.VolumeName = map[string]string{velerov1.BackupNameLabel: restore.Spec.BackupName}, name
-			w.create(claim, fill.ClaimName(i))
+			claim.Labels, claim.Spec.VolumeName = map[string]string{velerov1.BackupNameLabel: restore.Spec.BackupName, velerov1.RestoreNameLabel: restore.Name}, name
+			if w.downloadFails {
+				claim.Spec.VolumeName = ""
+			}
+			exists := w.api.Get(w.t.Context(), w.key(fill.ClaimName(i)), &corev1.PersistentVolumeClaim{}) == nil
+			if w.create(claim, fill.ClaimName(i)); exists || w.downloadFails {
+				continue
+			}
 			volume.Name, volume.Spec.PersistentVolumeReclaimPolicy, w.disks[name] = name, corev1.PersistentVolumeReclaimDelete, map[string]string{"data": "backup"}
 			volume.Spec.ClaimRef = &corev1.ObjectReference{Namespace: claim.Namespace, Name: claim.Name}
 			w.must(w.api.Create(w.t.Context(), volume))
 		}
+		if restore.Status.Phase != "" {
+			continue
+		}
 		restore.Status.Phase = velerov1.RestorePhaseCompleted
+		if w.downloadFails {
+			restore.Status.Phase, w.downloadFails = velerov1.RestorePhasePartiallyFailed, false
+		}
 		w.must(w.api.Update(w.t.Context(), &restore))
 	}
 }
