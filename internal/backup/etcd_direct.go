@@ -46,7 +46,7 @@ func (r *Run) takeSnapshot(ctx context.Context, log logrus.FieldLogger, cluster 
 	log.Infof("HostedCluster %s: stored %d bytes of etcd %s, at revision %d, in %s",
 		cluster.Key(), snapshot.Size, snapshot.EtcdVersion, snapshot.Revision, time.Since(start).Round(time.Millisecond))
 	if snapshot.Members == 1 && cluster.EtcdMembers() > 1 {
-		log.Warnf("HostedCluster %s: the etcd member that gave the snapshot knows no other, so it lacks whatever was written to them; run `verify` on the cluster.", cluster.Key())
+		log.Errorf("HostedCluster %s: the etcd member that gave the snapshot knows no other, so it lacks whatever was written to them; run `verify` on the cluster.", cluster.Key())
 	}
 	return nil
 }

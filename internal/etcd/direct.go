@@ -67,7 +67,8 @@ func (d Direct) Take(ctx context.Context) (*hypershift.Snapshot, error) {
 		return nil, err
 	}
 	if size != snapshot.Size {
-		return nil, fmt.Errorf("%s has %d bytes of the %d that were sent; check the store and any proxy before it", d.URL(), size, snapshot.Size)
+		return nil, errors.Join(fmt.Errorf("%s had %d bytes of the %d that were sent; check the store and any proxy before it", d.URL(), size, snapshot.Size),
+			d.Location.Delete(ctx, d.key()))
 	}
 	return &snapshot, nil
 }

@@ -12,6 +12,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"sync"
 
 	"go.etcd.io/bbolt"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -23,14 +24,15 @@ import (
 )
 
 // Save writes a snapshot of a cluster's etcd to file, from the first member that
-// passes a linearizable read and sends all of it.
+// passes a linearizable read, lacks no write that another has, and sends all of it.
 func Save(ctx context.Context, c *kube.Client, controlPlane string, file *os.File) (hypershift.Snapshot, error) {
 	pods, err := c.All(ctx, hypershift.Pods, controlPlane, client.MatchingLabels{"app": hypershift.EtcdName})
 	if err != nil {
 		return hypershift.Snapshot{}, err
 	}
 	// Readiness lags, so the others get their turn.
-	names := slices.Concat(MemberNames(pods))
+	ready, others := MemberNames(pods)
+	names := slices.Concat(ready, others)
 	if len(names) == 0 {
 		return hypershift.Snapshot{}, fmt.Errorf("etcd has no Pod in namespace %s; back up again when it runs", controlPlane)
 	}
@@ -42,9 +44,13 @@ func Save(ctx context.Context, c *kube.Client, controlPlane string, file *os.Fil
 	if len(names) == 1 {
 		names = append(names, names[0])
 	}
+	var newest int64
+	if len(ready) > 0 && len(pods) > 1 {
+		newest = dialer.newestRevision(ctx, ready)
+	}
 	var faults []string
 	for _, name := range names {
-		snapshot, err := dialer.save(ctx, name, file)
+		snapshot, err := dialer.save(ctx, name, newest, file)
 		switch {
 		case err == nil:
 			return snapshot, nil
@@ -75,7 +81,25 @@ func MemberNames(pods []*unstructured.Unstructured) (ready, others []string) {
 	return ready, others
 }
 
-func (d *Dialer) save(ctx context.Context, pod string, file *os.File) (hypershift.Snapshot, error) {
+// newestRevision returns the highest that a member serves. In one etcd no later
+// linearizable read gives less, so a member that does has lost writes.
+func (d *Dialer) newestRevision(ctx context.Context, pods []string) int64 {
+	revisions := make([]int64, len(pods))
+	var asking sync.WaitGroup
+	for i, pod := range pods {
+		asking.Go(func() {
+			// One that does not answer says why when its turn comes.
+			if member, err := d.Dial(ctx, pod); err == nil {
+				defer member.Close()
+				revisions[i], _ = member.Revision(ctx)
+			}
+		})
+	}
+	asking.Wait()
+	return slices.Max(revisions)
+}
+
+func (d *Dialer) save(ctx context.Context, pod string, newest int64, file *os.File) (hypershift.Snapshot, error) {
 	var none hypershift.Snapshot
 	member, err := d.Dial(ctx, pod)
 	if err != nil {
@@ -86,6 +110,9 @@ func (d *Dialer) save(ctx context.Context, pod string, file *os.File) (hypershif
 	current, err := member.Revision(ctx)
 	if err != nil {
 		return none, err
+	}
+	if current < newest {
+		return none, fmt.Errorf("%s: it is at revision %d, and another member at %d, so the members hold different data; run `verify`", pod, current, newest)
 	}
 	status, err := member.Status(ctx)
 	if err != nil {

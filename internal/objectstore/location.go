@@ -52,6 +52,7 @@ type backend interface {
 	roots() []string
 	stat(ctx context.Context, key string) (Info, error)
 	upload(ctx context.Context, key string, file *os.File, metadata map[string]string) error
+	delete(ctx context.Context, key string) error
 	get(ctx context.Context, key string) (io.ReadCloser, error)
 	hasFiles(ctx context.Context, prefix string) (bool, error)
 	sign(ctx context.Context, key string, life time.Duration) (Signed, error)

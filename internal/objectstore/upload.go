@@ -38,6 +38,27 @@ func (l *Location) Upload(ctx context.Context, key string, file *os.File, metada
 	return nil
 }
 
+// Delete removes an upload that turned out to be unsound.
+func (l *Location) Delete(ctx context.Context, key string) error {
+	if err := l.checkKey(key); err != nil {
+		return err
+	}
+	if err := l.backend.delete(ctx, key); err != nil {
+		return l.fail(fmt.Errorf("deleting %s/%s: %w", l.Bucket, key, err))
+	}
+	return nil
+}
+
+func (b *s3Backend) delete(ctx context.Context, key string) error {
+	_, err := b.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &b.bucket, Key: &key})
+	return err
+}
+
+func (b *azureBackend) delete(ctx context.Context, key string) error {
+	_, err := b.client.NewContainerClient(b.container).NewBlockBlobClient(key).Delete(ctx, nil)
+	return azureError(err)
+}
+
 // URL returns an object's unsigned address, in the form that Key reads.
 func (l *Location) URL(key string) string { return l.backend.roots()[0] + key }
 
@@ -84,14 +105,13 @@ func (b *azureBackend) upload(ctx context.Context, key string, file *os.File, me
 	for name, value := range metadata {
 		options.Metadata[name] = &value
 	}
-	blob := b.client.NewContainerClient(b.container).NewBlockBlobClient(key)
-	_, err := blob.UploadFile(ctx, file, options)
+	_, err := b.client.NewContainerClient(b.container).NewBlockBlobClient(key).UploadFile(ctx, file, options)
 	if err == nil {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyTimeout)
 	defer cancel()
 	// This drops uncommitted blocks too. Failing that, Azure does so in a week.
-	_, _ = blob.Delete(ctx, nil)
+	_ = b.delete(ctx, key)
 	return azureError(err)
 }

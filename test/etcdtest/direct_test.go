@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -41,9 +42,14 @@ func TestDirectSnapshotOfEachClusterStandsOrFallsAlone(t *testing.T) {
 	revisions := map[*fixture.Cluster]int64{good: etcds[good].Grow(t, 1), large: etcds[large].Grow(t, 17), refused: etcds[refused].Grow(t, 17)}
 
 	var encryption sync.Map
+	var truncating atomic.Bool
 	addPrivateLocation(t, v, map[string]string{"serverSideEncryption": "AES256"}, func(w http.ResponseWriter, r *http.Request) bool {
 		if how := r.Header.Get("X-Amz-Server-Side-Encryption"); how != "" {
 			encryption.Store(strings.TrimPrefix(r.URL.Path, "/"+v.Store.Bucket+"/"), how)
+		}
+		if truncating.Load() && r.Method == http.MethodHead && strings.HasSuffix(r.URL.Path, ".db") {
+			w.Header().Set("Content-Length", "1")
+			return true
 		}
 		if strings.Contains(r.URL.Path, refused.ControlPlaneNamespace) && r.URL.Query().Get("partNumber") == "2" {
 			_, _ = io.Copy(io.Discard, r.Body)
@@ -104,6 +110,15 @@ func TestDirectSnapshotOfEachClusterStandsOrFallsAlone(t *testing.T) {
 	wantDescribed(t, r, v.Store.Get(t, strings.TrimPrefix(r.SnapshotURL, "s3://"+v.Store.Bucket+"/")), etcds[good], revisions[good])
 	if operations := backup.Operations(t); len(operations) > 0 {
 		t.Errorf("the operations are %+v", operations)
+	}
+
+	truncating.Store(true)
+	spec = good.Backup()
+	spec.Annotations, spec.Spec.StorageLocation = backupOf(namespace, "directSnapshot", "").Annotations, "private"
+	backup = v.Backup(t, spec).Expect(t, velerov1.BackupPhasePartiallyFailed)
+	expect.Message(t, backup.Errors(t), "had 1 bytes of the")
+	if left := v.Store.List(t, backup.Folder()+"etcd-backup/"); len(left) > 0 {
+		t.Errorf("an upload of the wrong size is left: %q", left)
 	}
 
 	for _, r := range v.Requests(t).ByPlugin().Writes() {

@@ -153,6 +153,14 @@ func TestCompareTellsOneEtcdFromThree(t *testing.T) {
 		if got := compare(true, newer, "", ""); !strings.Contains(got.Differ, "etcd-1 only at 1") {
 			t.Errorf("recovered by HyperShift's documentation: %+v", got)
 		}
+		// A snapshot is of the member that has the data, wherever that comes in the order.
+		restart(t, e, true, "", "", newer)
+		file, err := os.Create(filepath.Join(t.TempDir(), "snapshot"))
+		cluster.Must(t, err)
+		defer file.Close()
+		if got, err := etcd.Save(t.Context(), c, e.Namespace, file); err != nil || got.Revision != revision {
+			t.Errorf("the snapshot of members with different data is %+v, %v; want revision %d", got, err, revision)
+		}
 
 		restart(t, e, true, newer, newer, newer)
 		ctx, stop := context.WithCancel(t.Context())
