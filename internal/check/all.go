@@ -131,6 +131,11 @@ func (s *Survey) conclude(choice Choice, live *unstructured.Unstructured) report
 			result.Findings = append(result.Findings, fenced)
 		}
 	}
+	// A stopped cluster has nothing new to back up.
+	newestData := s.Now
+	if live != nil && !fence.IsBroken(live) {
+		newestData = fence.DataTime(live, s.Now)
+	}
 	verdict := report.Restorable
 	// Backups of a cluster that was deleted on purpose must not alert for ever.
 	switch {
@@ -139,8 +144,7 @@ func (s *Survey) conclude(choice Choice, live *unstructured.Unstructured) report
 		fallthrough
 	case result.Backup == nil:
 		verdict = report.NotRestorable
-	// A stopped cluster has nothing new to back up.
-	case choice.Live && s.MaxAge > 0 && fence.DataTime(live, s.Now).Sub(result.Backup.AsOf()) > s.MaxAge:
+	case choice.Live && s.MaxAge > 0 && newestData.Sub(result.Backup.AsOf()) > s.MaxAge:
 		result.Findings.On(report.BackupTooOld, choice.ID, fmt.Sprintf("its newest restorable backup, %s, is %s old, and the limit is %s",
 			result.Backup.Name, duration.HumanDuration(s.Now.Sub(result.Backup.AsOf())), duration.HumanDuration(s.MaxAge)), "take a backup, and find out why its Schedule did not")
 	}

@@ -34,11 +34,13 @@ type contents struct {
 // verdict is what one backup holds of one hosted cluster.
 type verdict struct {
 	// errors are the backup's own. result has the target's too.
-	errors      report.Findings
-	result      report.Cluster
-	archived    *unstructured.Unstructured // nil if it cannot be read
-	members     []ordering.ID
+	errors   report.Findings
+	result   report.Cluster
+	archived *unstructured.Unstructured // nil if it cannot be read
+	members  []ordering.ID
+	// snapshotURL, or else inBucket, is where etcd's data was found.
 	snapshotURL string
+	inBucket    []catalog.Volume
 }
 
 // reading is one backup in one survey.
@@ -60,7 +62,7 @@ func (s *Survey) fetch(ctx context.Context, r *reading) error {
 	if !r.listUnreadable && !slices.ContainsFunc(r.intended, open) {
 		return nil
 	}
-	if !r.loaded || r.lostSnapshot(ctx, open) {
+	if !r.loaded || r.lostData(ctx, open) {
 		// A later survey may ask about any of its clusters.
 		r.err = s.load(ctx, r, func(name types.NamespacedName) bool { return open(name) || s.Cache != nil && s.wants(name) })
 		// A fault on the way to the backup says nothing of it, and costs no download to try again.
@@ -116,19 +118,29 @@ func (s *Survey) load(ctx context.Context, r *reading, chosen func(types.Namespa
 		if m.record != nil && len(v.errors) == 0 {
 			v.snapshotURL = m.record.SnapshotURL
 		}
+		if len(v.errors) == 0 {
+			v.inBucket = b.volumesInBucket(m.controlPlane)
+		}
 		if s.keepObjects {
 			v.members = b.inv.View(m.id, b.source.Name()).Members
 		}
 		verdicts[name] = v
 	}
+	// A verdict of "not checked" would be kept, and pass for restorable.
+	if b.volumes != nil && errors.Is(b.volumes.err, catalog.ErrNoAccess) {
+		return b.volumes.err
+	}
 	r.objects, r.findings, r.verdicts = b.describe().Objects, b.findings, verdicts
 	return nil
 }
 
-// lostSnapshot reports whether an etcd snapshot has left the store since the
-// backup was judged. Asking is no download.
-func (r *reading) lostSnapshot(ctx context.Context, open func(types.NamespacedName) bool) bool {
+// lostData reports whether an etcd snapshot, or the repository of etcd's volumes,
+// has left the store since the backup was judged. Asking is no download.
+func (r *reading) lostData(ctx context.Context, open func(types.NamespacedName) bool) bool {
 	for name, v := range r.verdicts {
+		if len(v.inBucket) > 0 && open(name) && errors.Is(r.backup.source.FindRepository(ctx, v.inBucket[0]), catalog.ErrNoRepository) {
+			return true
+		}
 		if v.snapshotURL != "" && open(name) {
 			if size, err := r.backup.source.SnapshotSize(ctx, v.snapshotURL); errors.Is(err, catalog.ErrGone) || err == nil && size == 0 {
 				return true

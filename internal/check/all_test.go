@@ -60,7 +60,8 @@ func (s *surveyed) backUp(name string, hoursAgo int, clusters ...*fixture.Cluste
 }
 
 func (s *surveyed) fenced(hosted *fixture.Cluster, hoursAgo int) *fixture.Cluster {
-	kube.Annotate(hosted.HostedCluster(), fence.Annotation, fmt.Sprintf(`{"v":1,"for":"fence","since":%[1]q,"stopped":%[1]q}`, s.hoursAgo(hoursAgo).Format(time.RFC3339)))
+	_ = unstructured.SetNestedField(hosted.HostedCluster().Object, "true", "spec", "pausedUntil")
+	kube.Annotate(hosted.HostedCluster(), fence.Annotation, fmt.Sprintf(`{"v":1,"for":"fence","was":{"spec.pausedUntil":null},"since":%[1]q,"stopped":%[1]q}`, s.hoursAgo(hoursAgo).Format(time.RFC3339)))
 	return hosted
 }
 
@@ -138,6 +139,8 @@ func TestSurveyDatesABackupByItsFence(t *testing.T) {
 	// Where the fenced copy lives, nothing has changed that a backup could miss.
 	stopped := s.fenced(called("a"), 40).HostedCluster()
 	s.api.Change(stopped, func(live *unstructured.Unstructured) { live.SetAnnotations(stopped.GetAnnotations()) })
+	s.expectRows("a final BackupTooOld BackupPassedOver ClusterFenced") // unless something has unpaused it
+	s.api.Change(stopped, func(live *unstructured.Unstructured) { live.Object["spec"] = stopped.Object["spec"] })
 	s.expectRows("a final BackupPassedOver ClusterFenced")
 
 	s.backUp("moved", 5, called("a"))
@@ -243,12 +246,20 @@ func TestSurveyWithACacheReadsEachBackupOnce(t *testing.T) {
 	s.expectRows(rows...)
 	s.expectTarballs("new")
 
+	// Nor does a backup count while its volume info cannot be had.
+	s.backUp("newest", -1, called("a"))
+	s.Unavailable = "newest-volumeinfo.json.gz"
+	s.expectRows(rows...)
+	s.Unavailable, rows[0] = "", "a newest"
+	s.expectRows(rows...)
+	s.expectTarballs("newest", "newest")
+
 	s.Now = s.Now.Add(trustFailureFor + time.Minute)
 	s.expectRows(rows...)
 	s.expectTarballs("cut")
 	s.Now = s.Now.Add(trustVerdictFor)
 	s.expectRows(rows...)
-	s.expectTarballs("both", "cut", "new")
+	s.expectTarballs("both", "cut", "newest")
 }
 
 func TestSurveyPrefersABackupOfAnEtcdWithAQuorum(t *testing.T) {

@@ -48,7 +48,11 @@ func (s *Survey) rank(ctx context.Context) (unreadable report.Findings, err erro
 			w.readBatch(ctx)
 		}
 		known := s.Cache.of(object, s.Now)
-		if w.silent[locationOf(object)] && !known.listed || s.filtersRuleOut(object) {
+		if s.filtersRuleOut(object) {
+			continue
+		}
+		if w.silent[locationOf(object)] && !known.listed {
+			w.missed(object, known)
 			continue
 		}
 		if s.Progress != nil {
@@ -103,6 +107,7 @@ func (w *walk) readBatch(ctx context.Context) {
 			w.addCandidates(r)
 			continue
 		}
+		w.missed(object, r.contents)
 		w.unreadable.Add(report.BackupUnreadable, r.backup.source.String(), "does not count, as it could not be read: "+err.Error(), "run `check "+object.Name+"` once that is fixed")
 		if errors.Is(err, catalog.ErrNoAnswer) {
 			w.silent[locationOf(object)] = true
@@ -112,6 +117,20 @@ func (w *walk) readBatch(ctx context.Context) {
 		}
 	}
 	w.batch = nil
+}
+
+// missed gives each cluster of a backup that was not read a Choice, so that none
+// drops out of a fleet unseen. Without the list of its objects, its filters tell.
+func (w *walk) missed(object *velerov1.Backup, known *contents) {
+	names := known.intended
+	if !known.listed || known.listUnreadable {
+		names = scope.OfBackup(object).SpelledClusters()
+	}
+	for _, name := range names {
+		if w.keepObjects && len(w.Names) == 0 {
+			w.rankingOf(name)
+		}
+	}
 }
 
 // backups returns those to consider, newest first.

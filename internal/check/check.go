@@ -2,6 +2,7 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -81,8 +82,32 @@ func (s *subject) add(code report.Code, id ordering.ID, message, remedy string) 
 // Facts returns what was seen in an object that is not kept whole.
 func (s *subject) Facts(id ordering.ID) archived.Facts { return s.backup.inv.Facts(id) }
 
-// Backup checks one backup. An error means that it could not be checked.
+// Backup checks one backup. An error means that it could not be checked. It
+// returns as soon as ctx ends, which reading a file or a pipe does not; what it
+// leaves open has no name on disk.
 func Backup(ctx context.Context, source *catalog.Source, options Options) (*report.Report, error) {
+	var result *report.Report
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		result, err = examine(ctx, source, options)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		// What an interrupt cut short must not pass for "not checked".
+		return result, cmp.Or(ctx.Err(), err)
+	case <-ctx.Done():
+	}
+	// Time for a kopia that has been killed to be cleaned up after.
+	select {
+	case <-done:
+	case <-time.After(time.Second):
+	}
+	return nil, ctx.Err()
+}
+
+func examine(ctx context.Context, source *catalog.Source, options Options) (*report.Report, error) {
 	b := &backup{Options: options, source: source}
 	result := &report.Report{}
 	if b.checkStatus() {

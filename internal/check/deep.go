@@ -75,6 +75,9 @@ func (s *subject) openGiven(keys [][]byte) (*Data, error) {
 	if !s.isRecorded(database) {
 		s.add(report.SnapshotNotChecked, s.id, "its etcd snapshot was not read: the file given is another, by its SHA-256", "leave out --snapshot, or give a copy of the backup's own")
 	}
+	if len(s.volumesInBucket()) > 0 {
+		s.add(report.SnapshotNotChecked, s.id, "its volumes in the bucket were not read: the file given stood for them", "leave out --snapshot")
+	}
 	return data, nil
 }
 

@@ -45,8 +45,28 @@ func (s *saved) guest(further ...etcd.Record) []byte {
 	return etcd.Database(s.t, append(records, further...)...)
 }
 
+// deep checks a backup whose volumes are not in the bucket, with a file for its data.
 func (s *saved) deep(data []byte) *report.Report {
+	for i := range s.volumes {
+		s.volumes[i].Method, s.volumes[i].Moved.Handle, s.volumes[i].Moved.Mover = "CSISnapshot", "elsewhere", "acme"
+	}
 	return s.check(Options{Deep: true, Snapshot: bytes.NewReader(data)})
+}
+
+func TestAFileDoesNotVouchForTheVolumesInTheBucket(t *testing.T) {
+	s := newSaved(t, fixture.Options{})
+	expect(t, s.check(Options{Deep: true, Snapshot: bytes.NewReader(s.guest())}), "SnapshotNotChecked hosted")
+}
+
+func TestSecretsThatTheRestoredServerHasNoProviderFor(t *testing.T) {
+	s := newSaved(t, fixture.Options{})
+	under := func(provider string) []byte {
+		return s.guest(etcd.Record{Key: etcd.Prefix + "secrets/shop/sealed", Value: []byte("k8s:enc:" + provider + ":key:sealed")})
+	}
+	expect(t, s.deep(under("kms:v2")), "EncryptionKeyWrong hosted")
+	expect(t, s.deep(under("aesgcm:v1")), "EncryptionKeyWrong hosted")
+	s.set(s.HostedCluster(), "spec.secretEncryption.type", "kms")
+	expect(t, s.deep(under("kms:v2")), "EncryptionNotChecked hosted")
 }
 
 func TestDeepDescribesTheGuest(t *testing.T) {

@@ -11,6 +11,8 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
+const ownSnapshot = "see that the snapshot is this cluster's"
+
 // encryptionKeys returns the keys that the restored API server will have, and
 // the object to blame if they fail.
 func (s *subject) encryptionKeys() (keys [][]byte, blame ordering.ID) {
@@ -34,12 +36,13 @@ func (s *subject) judgeSecrets(contents snapshot.Contents, keySecret ordering.ID
 	}
 	method := hypershift.String(s.Cluster.Unstructured, "spec", "secretEncryption", "type")
 	switch {
-	case contents.KMS > 0, method == "kms":
-		s.add(report.EncryptionNotChecked, s.id, "encrypts its Secrets with a KMS, which was not asked", "see that the KMS key exists, and that the restored cluster may use it")
+	case contents.KMS > 0 && method != "kms":
+		s.add(report.EncryptionKeyWrong, s.id, "has no KMS, but its etcd data has values that one encrypted; the API server could not read them", ownSnapshot)
 	case contents.OtherCipher > 0:
-		s.add(report.EncryptionNotChecked, s.id, "its snapshot has "+report.Plural(contents.OtherCipher, "Secret")+" under a cipher that HyperShift does not use",
-			"see that the snapshot is this cluster's")
+		s.add(report.EncryptionKeyWrong, s.id, "its snapshot has "+report.Plural(contents.OtherCipher, "Secret")+" under a cipher that HyperShift does not use; the API server could not read them", ownSnapshot)
+	case method == "kms":
+		s.add(report.EncryptionNotChecked, s.id, "encrypts its Secrets with a KMS, which was not asked", "see that the KMS key exists, and that the restored cluster may use it")
 	case method == "aescbc" && contents.Decrypted+contents.Undecryptable == 0:
-		s.add(report.EncryptionNotChecked, keySecret, "the snapshot has no encrypted Secret to try this key on", "see that the snapshot is this cluster's")
+		s.add(report.EncryptionNotChecked, keySecret, "the snapshot has no encrypted Secret to try this key on", ownSnapshot)
 	}
 }

@@ -19,6 +19,8 @@ import (
 // memberDatabase is where etcd's database is in its volume.
 const memberDatabase = "data/" + snapshot.MemberDatabase
 
+const repositoryOfVolumes = "the repository of etcd's volumes"
+
 const (
 	giveDatabase = "give a member's " + memberDatabase + ", or a snapshot, with --snapshot FILE"
 	getKopia     = "install kopia on PATH (https://kopia.io/docs/installation/), or " + giveDatabase
@@ -36,7 +38,7 @@ func (s *subject) openNewestMember(ctx context.Context, keys [][]byte) (newest *
 	}
 	repository, err := s.backup.source.Repository(ctx, volumes[0])
 	if err != nil {
-		s.noteUnread(s.id, "the repository of etcd's volumes", err)
+		s.noteUnread(s.id, repositoryOfVolumes, err)
 		return nil
 	}
 	damaged, sound := map[ordering.ID]error{}, 0
@@ -69,12 +71,16 @@ func (s *subject) openNewestMember(ctx context.Context, keys [][]byte) (newest *
 
 // volumesInBucket returns the copies that checkEtcdVolumes found in Velero's record.
 func (s *subject) volumesInBucket() []catalog.Volume {
-	if s.backup.volumes == nil {
+	return s.backup.volumesInBucket(s.controlPlane)
+}
+
+func (b *backup) volumesInBucket(controlPlane string) []catalog.Volume {
+	if b.volumes == nil {
 		return nil
 	}
-	volumes := slices.SortedFunc(maps.Values(s.backup.volumes.byClaim), func(a, b catalog.Volume) int { return strings.Compare(a.Claim, b.Claim) })
+	volumes := slices.SortedFunc(maps.Values(b.volumes.byClaim), func(a, b catalog.Volume) int { return strings.Compare(a.Claim, b.Claim) })
 	return slices.DeleteFunc(volumes, func(v catalog.Volume) bool {
-		return v.Namespace != s.controlPlane || v.Problem() != "" || !v.InBucket()
+		return v.Namespace != controlPlane || v.Problem() != "" || !v.InBucket()
 	})
 }
 

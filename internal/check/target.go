@@ -185,11 +185,16 @@ func (t *target) checkOccupant(ctx context.Context, s *subject) error {
 	}
 	refusals := hosted.Refusals(s.View, is.View)
 	s.result.Findings = slices.Concat(s.result.Findings, refusals, hosted.VolumesInTheWay(s.View, is.View, s.backup.source.Name()))
+	if len(refusals) == 0 {
+		refusals = hosted.SeedRefusals(s.id, s.Record, s.backup.source.Name(), is.Cluster.Unstructured, is.Held, is.Has(is.InPlane(hypershift.HostedControlPlanes, s.id.Name)))
+		s.result.Findings = append(s.result.Findings, refusals...)
+	}
 	if is.Exists() || len(refusals) > 0 {
 		s.result.Looked(report.AreaIdentity, "")
 	}
 	if len(refusals) == 0 && (!is.Exists() || is.Held) {
-		if err := t.checkContents(ctx, s); err != nil {
+		inTheWay, err := InTheWay(ctx, t.client, s.View)
+		if s.result.Findings = append(s.result.Findings, inTheWay...); err != nil {
 			return err
 		}
 	}
@@ -205,19 +210,28 @@ func (t *target) checkOccupant(ctx context.Context, s *subject) error {
 	return nil
 }
 
-// checkContents finds the keys and config that would keep the restored cluster held.
-func (t *target) checkContents(ctx context.Context, s *subject) error {
-	for id, digest := range s.Expectations() {
+// InTheWay finds the objects of a management cluster that a restore would keep,
+// and that would then keep the cluster held: its keys and config with other
+// content, and its Agents that are no longer bound to it.
+func InTheWay(ctx context.Context, c *kube.Client, v *hosted.View) (findings report.Findings, err error) {
+	for id, digest := range v.Expectations() {
 		if digest == "" {
 			continue
 		}
-		obj, err := t.client.Find(ctx, id)
+		obj, err := c.Find(ctx, id)
 		if err != nil {
-			return tolerate(&s.result.Findings, err, id.GroupResource)
+			err = tolerate(&findings, err, id.GroupResource)
+			return findings, err
 		}
 		if obj != nil {
-			s.result.Findings = append(s.result.Findings, hosted.OtherContent(id, digest, hosted.DigestOf(obj))...)
+			findings = append(findings, hosted.OtherContent(id, digest, hosted.DigestOf(obj))...)
 		}
 	}
-	return nil
+	if namespace := v.Cluster.AgentNamespace(); namespace != "" {
+		var agents map[ordering.ID]*unstructured.Unstructured
+		agents, err = live.NewLive(c).Objects(ctx, hypershift.Agents, namespace)
+		findings = append(findings, v.UnboundAgents(func(id ordering.ID) *unstructured.Unstructured { return agents[id] })...)
+	}
+	err = tolerate(&findings, err, hypershift.Agents)
+	return findings, err
 }

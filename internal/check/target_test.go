@@ -15,6 +15,7 @@ import (
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fakeapi"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
@@ -53,6 +54,23 @@ func (p *previewed) create(objects ...*unstructured.Unstructured) {
 func (p *previewed) runs(obj *unstructured.Unstructured, path string, value any) {
 	p.create(p.Objects...)
 	p.api.Change(obj, func(live *unstructured.Unstructured) { p.set(live, path, value) })
+}
+
+func (p *previewed) held() *unstructured.Unstructured {
+	held := p.HostedCluster().DeepCopy()
+	hold.Place(held, hold.Options{ControlPlane: p.ControlPlaneNamespace, Now: time.Now(), Length: time.Hour})
+	return held
+}
+
+// errorsOnTarget returns the codes of the errors that the target adds to the backup's own.
+func (p *previewed) errorsOnTarget() (codes []report.Code) {
+	own := p.check(Options{}).Clusters[0].Findings
+	for _, finding := range p.check(Options{Target: p.api.Client}).Clusters[0].Findings.Errors() {
+		if !slices.Contains(own, finding) {
+			codes = append(codes, finding.Code)
+		}
+	}
+	return codes
 }
 
 func (p *previewed) mapClassTo(name string) {
@@ -108,11 +126,12 @@ func TestTarget(t *testing.T) {
 			p.api.Change(p.Get("PersistentVolumeClaim", "data-etcd-0"), func(pvc *unstructured.Unstructured) { pvc.SetUID("another") })
 			p.api.Drop(p.HostedCluster())
 		}, "EtcdVolumeLeftover"},
-		"half restored": {func(p *previewed) {
-			held := p.HostedCluster().DeepCopy()
-			hold.Place(held, hold.Options{ControlPlane: p.ControlPlaneNamespace, Now: time.Now(), Length: time.Hour})
+		"half restored": {func(p *previewed) { p.create(p.held()) }, "HalfRestored"},
+		"half restored, and awaiting a snapshot": {func(p *previewed) {
+			held := p.held()
+			kube.Annotate(held, hypershift.FillAnnotation, "another")
 			p.create(held)
-		}, "HalfRestored"},
+		}, "ImmutableConflict"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := newPreviewed(t, fixture.Options{Publishing: fixture.NodePort, Pools: []fixture.Pool{{Replicas: 1}}})
@@ -130,6 +149,42 @@ func TestTarget(t *testing.T) {
 				t.Errorf("(-want +got):\n%s\n%v", diff, findings)
 			}
 		})
+	}
+}
+
+func TestTargetFindsWhatKeepsASnapshotOut(t *testing.T) {
+	for name, there := range map[string]func(*previewed) *unstructured.Unstructured{
+		"a HostedControlPlane":                                func(p *previewed) *unstructured.Unstructured { return p.All("HostedControlPlane")[0] },
+		"a cluster that is half restored from another backup": (*previewed).held,
+	} {
+		p := newPreviewed(t, fixture.Options{})
+		p.record(hypershift.Record{Method: hypershift.EtcdSnapshot, SnapshotURL: p.snapshotURL()})
+		p.create(there(p))
+		if got := p.errorsOnTarget(); !slices.Equal(got, []report.Code{report.ImmutableConflict}) {
+			t.Errorf("%s: %v", name, got)
+		}
+	}
+}
+
+func TestTargetFindsAnAgentThatIsNoLongerBound(t *testing.T) {
+	p := newPreviewed(t, fixture.Options{Platform: fixture.Agent})
+	agent := p.All("Agent")[0]
+	p.create(agent)
+	if got := p.errorsOnTarget(); len(got) > 0 {
+		t.Errorf("while it is bound: %v", got)
+	}
+	p.api.Change(agent, func(live *unstructured.Unstructured) {
+		unstructured.RemoveNestedField(live.Object, "spec", "clusterDeploymentName")
+	})
+	if got := p.errorsOnTarget(); !slices.Equal(got, []report.Code{report.AgentMissing}) {
+		t.Errorf("once it is spare: %v", got)
+	}
+}
+
+func TestTargetWarnsOfAutoRepair(t *testing.T) {
+	p := newPreviewed(t, fixture.Options{Pools: []fixture.Pool{{Replicas: 1, AutoRepair: true}}})
+	if findings := p.check(Options{Target: p.api.Client}).Clusters[0].Findings; !slices.ContainsFunc(findings, func(f report.Finding) bool { return f.Code == report.AutoRepairRisk }) {
+		t.Errorf("%+v", findings)
 	}
 }
 

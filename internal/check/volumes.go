@@ -92,9 +92,20 @@ func (s *subject) checkEtcdVolumes(ctx context.Context) (detail string) {
 	case unknown > 0:
 		s.add(report.EtcdNotChecked, s.id, "Velero's volume info could not be read: "+volumes.err.Error(), "look for etcd's volumes in `velero backup describe --details`")
 	case len(captured) > 0:
+		s.checkRepository(ctx)
 		return fmt.Sprintf("by Velero's record, %d of %s captured by %s", len(captured), report.Plural(members, "volume"), s.checkWhereabouts(captured))
 	}
 	return report.Plural(len(claims), "claim")
+}
+
+// checkRepository finds that the bucket has lost all of etcd's volumes. Deep
+// finds that as it reads them.
+func (s *subject) checkRepository(ctx context.Context) {
+	if volumes := s.volumesInBucket(); len(volumes) > 0 && (!s.backup.Deep || s.backup.Snapshot != nil) {
+		if err := s.backup.source.FindRepository(ctx, volumes[0]); errors.Is(err, catalog.ErrNoRepository) {
+			s.noteUnread(s.id, repositoryOfVolumes, err)
+		}
+	}
 }
 
 // checkWhereabouts says how the volumes were captured, and where their data is.

@@ -1,9 +1,13 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -62,7 +66,7 @@ Exit codes: 0 for restorable, 1 for findings that are errors, 2 for could not ru
 	flags.BoolVar(&c.all, "all", false, "show each hosted cluster's newest restorable backup")
 	flags.Var(&c.maxAge, "max-age", "with --all, fail if a live cluster's newest restorable backup is older, such as 26h or 7d")
 	flags.StringVar(&c.options.Only, "hosted-cluster", "", "judge only this hosted cluster: NAME or NAMESPACE/NAME")
-	flags.BoolVar(&c.options.Deep, "deep", false, "read the etcd snapshot, check its hash, and decrypt its Secrets with the backup's key")
+	flags.BoolVar(&c.options.Deep, "deep", false, "read etcd's data, from its snapshot or its volumes, and decrypt its Secrets with the backup's key")
 	flags.StringVar(&c.snapshot, "snapshot", "", "take the etcd snapshot from this file, not from the store; implies --deep")
 	flags.BoolVar(&c.target, "target", false, "preview a restore against the current cluster, changing nothing")
 	flags.BoolVar(&c.options.Graph, "graph", false, "show what depends on what, as a tree")
@@ -95,6 +99,11 @@ func (c *checkCommand) validate(cmd *cobra.Command, args []string) error {
 func (c *checkCommand) run(cmd *cobra.Command, args []string) error {
 	c.namespaceIsVeleros()
 	c.options.Now = time.Now()
+	if c.options.Deep { // kopia's folder, which may hold a token for the bucket, must be removed
+		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+		defer stop()
+		cmd.SetContext(ctx)
+	}
 	if c.all || c.target {
 		if err := c.open(); err != nil {
 			return err
@@ -104,6 +113,9 @@ func (c *checkCommand) run(cmd *cobra.Command, args []string) error {
 		return c.survey(cmd)
 	}
 	result, err := c.one(cmd, args[0])
+	if errors.Is(err, context.Canceled) {
+		return errors.New("interrupted")
+	}
 	if err != nil {
 		return c.asCluster(cmd, args[0], err)
 	}

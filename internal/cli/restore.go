@@ -51,6 +51,7 @@ off until the nodes are back, and verifies it. One cluster's failure stops no ot
 	flags.StringVar(&c.restorer.Backup, "backup", "", "restore from this backup")
 	flags.Var((*moment)(&c.restorer.Before), "before", "use only backups from before this time, such as 2026-01-01T09:00:00Z, or this long ago, such as 6h")
 	flags.StringVar(&c.restorer.Pool, "pool", "", "bring back only this deleted NodePool of a live cluster")
+	flags.BoolVar(&c.restorer.AllowNewNodes, "allow-new-nodes", false, "with --pool, go on although the backup's size or configuration removes or replaces live nodes")
 	flags.BoolVar(&c.restorer.SourceIsDown, "source-is-down", false, "vouch that the copy on another management cluster cannot run; --yes does not imply it")
 	flags.BoolVar(&c.restorer.NoWait, "no-wait", false, "return once the objects are in and released, without waiting for nodes")
 	c.planned.bind(cmd, 2*time.Hour, "yaml")
@@ -71,6 +72,8 @@ func (c *restoreCommand) validate(cmd *cobra.Command, args []string) error {
 		return usageError(cmd, fmt.Sprintf("--pool: %q is not the name of a NodePool", pool))
 	case pool != "" && len(args) != 1:
 		return usageError(cmd, "--pool needs the one hosted cluster that the pool belongs to")
+	case c.restorer.AllowNewNodes && pool == "":
+		return usageError(cmd, "--allow-new-nodes needs --pool")
 	case c.output.name == "yaml" && !c.consent.dryRun:
 		return usageError(cmd, "-o yaml prints the Restores that would be created, so it needs --dry-run")
 	}

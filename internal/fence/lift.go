@@ -28,7 +28,7 @@ func (f *Fence) Start(ctx context.Context) error {
 	if err := f.StartEtcd(ctx); err != nil {
 		return err
 	}
-	cluster, err := f.beginLifting(ctx, func(m *Mark) { m.Stopped = time.Time{} })
+	cluster, err := f.beginLifting(ctx, func(m *Mark) { m.Stopped, m.Move = time.Time{}, MoveState{} })
 	if err != nil {
 		return err
 	}

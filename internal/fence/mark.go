@@ -7,6 +7,7 @@ package fence
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -56,8 +57,9 @@ type MoveState struct {
 	// what the user called that management cluster.
 	Target     string `json:"target,omitempty"`
 	TargetName string `json:"targetName,omitempty"`
-	// Backup names the final backup.
-	Backup string `json:"backup,omitempty"`
+	// Backup names the final backup, and Stopped is the mark's when that was taken.
+	Backup  string    `json:"backup,omitempty"`
+	Stopped time.Time `json:"stopped,omitzero"`
 	// HandedOver is set before the target's Restore is created. From then on
 	// the target's copy may have served.
 	HandedOver bool `json:"handedOver,omitempty"`
@@ -97,6 +99,19 @@ func DataTime(cluster metav1.Object, taken time.Time) time.Time {
 		return m.Stopped
 	}
 	return taken
+}
+
+// IsBroken reports whether something has unpaused a HostedCluster that a fence
+// had stopped. Its mark then says nothing of whether it runs, or of its data.
+func IsBroken(cluster *unstructured.Unstructured) bool {
+	m, _ := Of(cluster)
+	return m != nil && !m.Stopped.IsZero() && hypershift.PausedUntil(cluster) != *pausedUntil.fenced
+}
+
+// noteWriters moves Stopped on. A changed time is how a move learns that the
+// writers ran again.
+func (m *Mark) noteWriters() {
+	m.Stopped = slices.MaxFunc([]time.Time{now(), m.Stopped.Add(time.Second)}, time.Time.Compare)
 }
 
 // Undo takes every trace of a fence off an object in memory, and puts back what

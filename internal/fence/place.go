@@ -126,16 +126,25 @@ func (f *Fence) Stop(ctx context.Context) error {
 	if err := f.Pause(ctx); err != nil {
 		return err
 	}
-	ran, err := f.stop(ctx, workloads, func(_, others []string) []string { return others })
+	ran := false
+	err := f.stop(ctx, workloads, func(_, others []string) ([]string, error) {
+		if ran || len(others) == 0 {
+			return others, nil
+		}
+		// Noted before they are stopped, or a run that is killed would leave no trace of them.
+		ran = true
+		return others, f.Note(ctx, func(m *Mark) {
+			if !m.Stopped.IsZero() {
+				m.noteWriters()
+			}
+		})
+	})
 	if err != nil {
 		return err
 	}
 	return f.Note(ctx, func(m *Mark) {
-		switch at := now(); {
-		case m.Stopped.IsZero(), ran && at.After(m.Stopped):
-			m.Stopped = at
-		case ran: // a changed time is how a move learns that the writers ran again
-			m.Stopped = m.Stopped.Add(time.Second)
+		if m.Stopped.IsZero() || ran && now().After(m.Stopped) {
+			m.noteWriters()
 		}
 	})
 }
@@ -145,26 +154,28 @@ func (f *Fence) StopEtcd(ctx context.Context) error {
 	if err := f.Stop(ctx); err != nil {
 		return err
 	}
-	if _, err := f.stop(ctx, etcdSets, func(etcd, _ []string) []string { return etcd }); err != nil {
+	if err := f.stop(ctx, etcdSets, func(etcd, _ []string) ([]string, error) { return etcd, nil }); err != nil {
 		return err
 	}
 	return f.Note(ctx, func(m *Mark) { m.EtcdStopped = true })
 }
 
 // stop scales workloads down until one look finds nothing to change and no Pod.
-// It reports whether it saw a Pod run.
-func (f *Fence) stop(ctx context.Context, groups func(string) []group, pick func(etcd, others []string) []string) (ran bool, err error) {
+// pick returns the Pods to wait for.
+func (f *Fence) stop(ctx context.Context, groups func(string) []group, pick func(etcd, others []string) ([]string, error)) error {
 	cluster, _, err := f.Read(ctx)
 	if err != nil {
-		return false, err
+		return err
 	}
-	err = f.until(ctx, func(ctx context.Context) (string, error) {
+	return f.until(ctx, func(ctx context.Context) (string, error) {
 		pods, err := f.Client.All(ctx, hypershift.Pods, cluster.ControlPlane())
 		if err != nil {
 			return "", err
 		}
-		left := pick(Running(pods))
-		ran = ran || len(left) > 0
+		left, err := pick(Running(pods))
+		if err != nil {
+			return "", err
+		}
 		changed, err := f.place(ctx, append(f.pauses(cluster), groups(cluster.ControlPlane())...))
 		switch {
 		case len(left) > 3:
@@ -176,7 +187,6 @@ func (f *Fence) stop(ctx context.Context, groups func(string) []group, pick func
 		}
 		return "", err
 	})
-	return ran, err
 }
 
 // until calls look until it has nothing left to wait for.

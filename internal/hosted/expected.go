@@ -14,10 +14,25 @@ import (
 // whose content must be the backup's.
 func (v *View) Expectations() map[ordering.ID]string {
 	expected, exact := map[ordering.ID]string{}, v.Keys()
+	var present []ordering.ID
 	for _, pool := range v.Pools {
 		expected[v.PoolID(pool.GetName())] = ""
 		if v.hadNodes(pool.GetName()) {
 			exact = append(exact, v.hashedConfigMaps(pool)...)
+		}
+		if isPaused(pool) {
+			token, userData := v.Secrets(pool)
+			present = append(present, v.InPlane(hypershift.Secrets, token), v.InPlane(hypershift.Secrets, userData))
+		}
+	}
+	for _, edge := range v.Graph.From(v.ID) {
+		if edge.To.GroupResource == hypershift.Roles {
+			present = append(present, edge.To)
+		}
+	}
+	for _, id := range present {
+		if v.Has(id) {
+			expected[id] = ""
 		}
 	}
 	for _, id := range exact {
@@ -44,6 +59,10 @@ func (v *View) missingExpected(f *report.Findings) {
 			f.On(report.HashInputMissing, id, missingHashInput, Retake)
 		case id.GroupResource == hypershift.Services:
 			f.On(report.ServiceMissing, id, missingService, Retake)
+		case id.GroupResource == hypershift.Roles:
+			f.On(report.ReferenceMissing, id, "is missing, and without it the provider can bind no host", Retake)
+		case id.GroupResource == hypershift.Secrets && v.Expected[id] == "":
+			f.On(report.TokenMissing, id, "is missing, but the backup has it for a paused pool", Retake)
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
@@ -55,7 +56,9 @@ func (v *View) MissingObjects() report.Findings {
 	v.missingSets(&f)
 	v.missingHashInputs(&f)
 	v.missingExpected(&f)
-	v.unboundAgents(&f)
+	if v.Held {
+		f = append(f, v.UnboundAgents(v.Object)...)
+	}
 	f = append(f, v.kubeVirt()...)
 	return f
 }
@@ -82,22 +85,23 @@ func (v *View) missingReference(f *report.Findings, edge ordering.Edge) {
 	}
 }
 
-// unboundAgents finds a node's Agent that was there already, as a spare host or
-// another cluster's. The provider also unbinds that of a Machine that is being deleted.
-func (v *View) unboundAgents(f *report.Findings) {
-	if !v.Held || v.Cluster.AgentNamespace() == "" {
-		return
+// UnboundAgents finds a node's Agent that is on the target already, as a spare host
+// or another cluster's. The provider also unbinds that of a Machine that is being deleted.
+func (v *View) UnboundAgents(onTarget func(ordering.ID) *unstructured.Unstructured) (f report.Findings) {
+	if v.Cluster.AgentNamespace() == "" {
+		return nil
 	}
 	for _, machine := range v.AllMachines() {
 		if machine.Deleting || machine.ProviderID == "" {
 			continue
 		}
 		for _, edge := range v.Graph.From(v.InPlane(hypershift.AgentMachines, machine.Infrastructure)) {
-			if agent := v.Object(edge.To); edge.To.GroupResource == hypershift.Agents && agent != nil && hypershift.BoundTo(agent) != v.ControlPlane {
+			if agent := onTarget(edge.To); edge.To.GroupResource == hypershift.Agents && agent != nil && hypershift.BoundTo(agent) != v.ControlPlane {
 				f.On(report.AgentMissing, edge.To, "is not bound to this cluster, so "+edge.From.String()+" would take any spare host", overwrite)
 			}
 		}
 	}
+	return f
 }
 
 // Signer is a key that HyperShift would silently make anew.

@@ -137,8 +137,9 @@ func (v *View) missingOfPool(f *report.Findings, pool hypershift.Pool) {
 		return
 	}
 	token, userData := v.Secrets(pool)
-	// A rollout that has only just begun has not reached the scaler.
-	if token == pool.TokenName() && v.Rollout(pool) != "" {
+	// A rollout that has only just begun has not reached the scaler. Nor has one of
+	// a paused pool, whose old pair HyperShift's janitor deletes all the same.
+	if token == pool.TokenName() && (v.Rollout(pool) != "" || isPaused(pool)) {
 		return
 	}
 	for _, secret := range []string{token, userData} {
@@ -146,6 +147,10 @@ func (v *View) missingOfPool(f *report.Findings, pool hypershift.Pool) {
 			f.On(report.TokenMissing, id, "is missing, but is the current one of "+v.PoolID(name).String()+"; HyperShift would make a new one that no node has used", Retake)
 		}
 	}
+}
+
+func isPaused(pool hypershift.Pool) bool {
+	return hypershift.PausedUntil(pool.Unstructured) != "" && hypershift.ConditionOf(pool.Unstructured, "ReconciliationActive").Status == "False"
 }
 
 // missingMachines holds each level against the one above. Cluster API makes up

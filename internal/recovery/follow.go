@@ -192,7 +192,9 @@ func (f *follower) explainFailure(ctx context.Context) {
 		messages = []string{"is " + string(f.restore.Status.Phase)}
 	}
 	remedy := "read `velero restore describe " + f.restore.Name + " --details`"
-	if !f.released {
+	if f.released {
+		remedy += ". The cluster is released, so this command restores nothing again: restore what the error names with `velero restore create`, and go by " + f.command("verify", "")
+	} else {
 		remedy += ", fix the cause, and run the same command again. Do not delete the cluster: that can destroy its machines"
 	}
 	for _, message := range messages {

@@ -182,14 +182,23 @@ func (r *moveRun) planRestore(ctx context.Context, restorer *Restorer) (*Result,
 // handOver is the last look at the source. From its note on, unfence asks for
 // the word that the target is down.
 func (r *moveRun) handOver(ctx context.Context) error {
-	stopped := r.mark.Stopped
 	if err := r.fence.StopEtcd(ctx); err != nil {
 		return err
 	}
+	there, err := r.Target.Client.Find(ctx, r.Cluster)
+	if err != nil {
+		return err
+	}
 	var startedAgain error
-	err := r.note(ctx, func(m *fence.Mark) {
-		if m.Move.HandedOver = m.Move.HandedOver || m.Stopped.Equal(stopped); !m.Move.HandedOver {
-			startedAgain = errors.New("something started the source's control plane after the final backup; keep GitOps off the cluster")
+	err = r.note(ctx, func(m *fence.Mark) {
+		const cause = "something started the source's control plane after the final backup; keep GitOps off the cluster"
+		switch {
+		case m.Stopped.Equal(m.Move.Stopped), m.Move.HandedOver && there != nil:
+			m.Move.HandedOver = true
+		case m.Move.HandedOver:
+			startedAgain = errors.New(cause + ", take the way back, and move it again")
+		default:
+			startedAgain = errors.New(cause)
 		}
 	})
 	return errors.Join(startedAgain, err)
@@ -211,7 +220,8 @@ func (m *Mover) standing(c *Cluster, handedOver bool) *Moved {
 		return &Moved{MayRun: Source, WayBack: []string{"On the source, run " + c.command("unfence", "") + ". Nothing was restored on the target, and no write is lost."}}
 	}
 	return &Moved{MayRun: Target, WayBack: []string{
-		"On the target, run " + c.command("fence", "") + ", and remove that copy as docs/recovery.md describes.",
+		"On the target, delete the cluster's Restore if Velero has not begun it, or else wait until it has left the phase InProgress.",
+		"If the target has the cluster, run " + c.command("fence", "") + " there, and remove that copy as docs/recovery.md describes.",
 		"On the source, run " + c.command("unfence", "--target-is-down") + ", and point DNS back. That loses every write that the target has served.",
 	}}
 }

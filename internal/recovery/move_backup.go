@@ -141,7 +141,8 @@ func (r *moveRun) checkBackup(ctx context.Context, backup *velerov1.Backup) (fin
 }
 
 func (r *moveRun) accept(ctx context.Context, backup *velerov1.Backup) error {
-	return r.note(ctx, func(m *fence.Mark) { m.Move.Backup = backup.Name })
+	stopped := r.mark.Stopped
+	return r.note(ctx, func(m *fence.Mark) { m.Move.Backup, m.Move.Stopped = backup.Name, stopped })
 }
 
 // awaitSync waits for the target's Velero, which looks at the bucket once a minute.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/check"
@@ -13,6 +14,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/live"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
 )
 
 // check finds what speaks against a move, while that costs no downtime.
@@ -32,9 +34,10 @@ func (m *Mover) check(ctx context.Context, c *Cluster, mark *fence.Mark) error {
 	case handedOver && mark.Move.Target != m.targetID:
 		c.add(report.OtherWorkUnderWay, "was handed over to "+mark.Move.TargetName+", and this copy may be out of date", "finish that move, and then move it on from there")
 		return nil
-	case handedOver:
-		// The restore's own plan judges what is left to do.
-		return nil
+	}
+	// After the handover, the restore's own plan judges what is left to do.
+	if err := m.checkLaterCopies(ctx, c, mark); err != nil || handedOver {
+		return err
 	}
 	c.refuseInRollback(mark)
 	source, err := live.Read(ctx, m.Source.Client, m.Cluster)
@@ -53,6 +56,32 @@ func (m *Mover) check(ctx context.Context, c *Cluster, mark *fence.Mark) error {
 	}
 	if err := m.checkTarget(ctx, c, source.View); err != nil {
 		return fmt.Errorf("the target: %w", err)
+	}
+	return nil
+}
+
+// checkLaterCopies refuses a stopped cluster that has been backed up elsewhere since.
+func (m *Mover) checkLaterCopies(ctx context.Context, c *Cluster, mark *fence.Mark) error {
+	if mark == nil || mark.Stopped.IsZero() {
+		return nil
+	}
+	p, err := (&Restorer{Site: m.Source}).newPlanner(ctx)
+	if err != nil {
+		return err
+	}
+	last, _ := p.newestSighting(m.Cluster, sighting{}, func(backup *velerov1.Backup) (*unstructured.Unstructured, error) {
+		if !catalog.Started(backup).After(mark.Stopped) {
+			return nil, nil
+		}
+		cluster, _ := p.archivedCluster(ctx, backup, m.Cluster) // a move has no flag by which to get past an unreadable backup
+		return cluster, nil
+	})
+	switch {
+	case last.backup == nil, !last.time().After(mark.Stopped), last.source() == p.here:
+	case mark.Move.HandedOver && last.source() == m.targetID && last.mayRun(m.targetID) == "":
+	default:
+		c.add(report.SourceMayRun, "has run on another management cluster since it was fenced here, as backup "+last.backup.Name+" shows, so this copy is out of date",
+			"move it from where it ran last, and remove this copy as docs/recovery.md describes")
 	}
 	return nil
 }
@@ -76,7 +105,11 @@ func (m *Mover) checkTarget(ctx context.Context, c *Cluster, source *hosted.View
 		c.add(report.ClusterExists, "has etcd volumes on "+m.TargetName+" already, in namespace "+c.controlPlane(), remove)
 	}
 	needs, err := check.Needs(ctx, m.Target.Client, m.targetVelero, source)
-	c.Findings = slices.Concat(c.Findings, needs, hosted.Refusals(source, there.View))
+	if err != nil {
+		return err
+	}
+	inTheWay, err := check.InTheWay(ctx, m.Target.Client, source)
+	c.Findings = slices.Concat(c.Findings, needs, inTheWay, hosted.Refusals(source, there.View))
 	return err
 }
 

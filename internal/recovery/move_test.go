@@ -130,6 +130,22 @@ func (m *move) do(work interface {
 
 func (m *move) unfencer() *Unfencer { return &Unfencer{Client: m.Source.Client, Cluster: m.Cluster} }
 
+// fencedAndSeenOn fences the source, and adds a later backup by a management cluster.
+func (m *move) fencedAndSeenOn(source string) {
+	m.source.api.Change(m.hosted.HostedCluster(), func(obj *unstructured.Unstructured) {
+		kube.Annotate(obj, fence.Annotation, stoppedBy(fence.Manual, 5, ""))
+	})
+	m.source.backUp(m.hosted, saved{name: "later", hours: 1, source: source})
+}
+
+// startAWriter does what GitOps might.
+func (m *move) startAWriter() {
+	server := m.source.api.Live(m.hosted.Get("Deployment", "kube-apiserver"))
+	m.source.must(m.Source.Client.Edit(m.t.Context(), server, func(obj *unstructured.Unstructured) {
+		_ = unstructured.SetNestedField(obj.Object, int64(1), "spec", "replicas")
+	}))
+}
+
 func (m *move) changeLocation(s *site, change func(*velerov1.BackupStorageLocation)) {
 	location := &velerov1.BackupStorageLocation{}
 	s.must(s.api.Get(m.t.Context(), client.ObjectKey{Namespace: "velero", Name: "default"}, location))
@@ -166,9 +182,16 @@ func TestAMoveIsRefusedBeforeAnythingStops(t *testing.T) {
 		"a volume left on the target": {change: func(m *move) {
 			m.target.must(m.target.api.Create(m.t.Context(), m.hosted.Get("PersistentVolumeClaim", "data-etcd-0").DeepCopy()))
 		}, want: report.ClusterExists},
-		"no quorum":         {change: func(m *move) { m.source.api.Drop(m.hosted.Get("Pod", "etcd-0")) }, want: report.ClusterCannotMove},
-		"VMs on the source": {options: fixture.Options{Platform: fixture.KubeVirt}, want: report.ClusterCannotMove},
-		"a rollout":         {options: fixture.Options{Pools: []fixture.Pool{{Replicas: 2, Rollout: fixture.ImageRollout}}}, want: report.ClusterCannotMove},
+		"another key on the target": {change: func(m *move) {
+			other := m.hosted.Get("Secret", hypershift.String(m.hosted.HostedCluster(), "spec", "secretEncryption", "aescbc", "activeKey", "name")).DeepCopy()
+			other.Object["data"] = map[string]any{"key": "b3RoZXI="}
+			m.target.must(m.target.api.Create(m.t.Context(), other))
+		}, want: report.ContentDiffers},
+		"fenced, and backed up since":     {change: func(m *move) { m.fencedAndSeenOn("east") }},
+		"fenced, and run elsewhere since": {change: func(m *move) { m.fencedAndSeenOn("north") }, want: report.SourceMayRun},
+		"no quorum":                       {change: func(m *move) { m.source.api.Drop(m.hosted.Get("Pod", "etcd-0")) }, want: report.ClusterCannotMove},
+		"VMs on the source":               {options: fixture.Options{Platform: fixture.KubeVirt}, want: report.ClusterCannotMove},
+		"a rollout":                       {options: fixture.Options{Pools: []fixture.Pool{{Replicas: 2, Rollout: fixture.ImageRollout}}}, want: report.ClusterCannotMove},
 		"an address that would change": {change: func(m *move) {
 			m.source.api.Change(m.hosted.HostedCluster(), func(cluster *unstructured.Unstructured) {
 				unstructured.RemoveNestedField(hypershift.Objects(cluster, "spec", "services")[0].Object, "servicePublishingStrategy", "route")
@@ -242,16 +265,51 @@ func TestWritersThatRanAgainNeedANewFinalBackup(t *testing.T) {
 	m.Progress = func(status string) {
 		if status == "handing the cluster over" && once {
 			once = false
-			server := m.source.api.Live(m.hosted.Get("Deployment", "kube-apiserver"))
-			m.source.must(m.Source.Client.Edit(t.Context(), server, func(obj *unstructured.Unstructured) {
-				_ = unstructured.SetNestedField(obj.Object, int64(1), "spec", "replicas")
-			}))
+			m.startAWriter()
 		}
 	}
 	if c := m.do(m.Mover); !has(c, report.StageFailed) || c.Move.MayRun != Source || len(m.restores) > 0 {
 		t.Fatalf("%v, %+v", c.Findings, c.Move)
 	}
 	if m.do(m.Mover); len(m.backups) != 2 || !slices.Equal(m.backups[1:], m.restores) {
+		t.Errorf("took %v, and restored %v", m.backups, m.restores)
+	}
+}
+
+func TestWritersThatRanAgainAreRememberedAcrossAKill(t *testing.T) {
+	for writes := range 3 {
+		m, once := newMove(t, fixture.Options{}), true
+		m.Progress = func(status string) {
+			if status == "handing the cluster over" && once {
+				m.startAWriter()
+				once, m.writesLeft = false, writes
+			}
+		}
+		m.do(m.Mover)
+		m.writesLeft = -1
+		if m.do(m.Mover); len(m.backups) != 2 || !slices.Equal(m.backups[1:], m.restores) {
+			t.Errorf("killed after %d writes: took %v, and restored %v", writes, m.backups, m.restores)
+		}
+	}
+}
+
+func TestASourceThatRanAfterTheHandoverIsNotRestoredFromTheOldBackup(t *testing.T) {
+	m := newMove(t, fixture.Options{})
+	m.do(m.Mover) // its Restore fails, and creates nothing
+	m.startAWriter()
+	if c := m.do(m.Mover); !has(c, report.StageFailed) || len(m.restores) != 1 {
+		t.Fatalf("%v, and restored %v", c.Findings, m.restores)
+	}
+	// An unfence that is killed once it has started a writer. A mark's times are whole seconds.
+	time.Sleep(time.Second)
+	unfence := m.unfencer()
+	unfence.TargetIsDown = true
+	for _, others := m.running(); len(others) == 0; _, others = m.running() {
+		m.writesLeft = 1
+		m.do(unfence)
+	}
+	m.writesLeft = -1
+	if m.do(m.Mover); len(m.backups) != 2 || !slices.Equal(m.backups, m.restores) {
 		t.Errorf("took %v, and restored %v", m.backups, m.restores)
 	}
 }

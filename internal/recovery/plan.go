@@ -32,6 +32,8 @@ type Restorer struct {
 	Before time.Time
 	// Pool names a deleted NodePool to bring back, in place of its cluster.
 	Pool string
+	// AllowNewNodes lets a pool return although that removes or replaces live nodes.
+	AllowNewNodes bool
 	// SourceIsDown vouches that no other copy of the clusters can run.
 	SourceIsDown bool
 	// NoWait ends Run once a cluster's objects are in and released.

@@ -26,11 +26,15 @@ func TestWhoMustVouchForTheOldCopy(t *testing.T) {
 		chosen  string
 		vouch   bool
 	}{
-		"taken here":          {[]saved{{source: "here"}}, "", false},
-		"taken elsewhere":     {[]saved{{source: "east"}}, "", true},
-		"taken nobody knows":  {[]saved{{}}, "", true},
-		"fenced":              {[]saved{{source: "east", fence: stoppedBy(fence.Manual, 1, "")}}, "", false},
-		"only paused":         {[]saved{{source: "east", fence: `{"v":1,"for":"fence"}`}}, "", true},
+		"taken here":            {[]saved{{source: "here"}}, "", false},
+		"taken elsewhere":       {[]saved{{source: "east"}}, "", true},
+		"taken nobody knows":    {[]saved{{}}, "", true},
+		"fenced":                {[]saved{{source: "east", fence: stoppedBy(fence.Manual, 1, "")}}, "", false},
+		"only paused":           {[]saved{{source: "east", fence: `{"v":1,"for":"fence"}`}}, "", true},
+		"fenced, then unpaused": {[]saved{{source: "east", fence: stoppedBy(fence.Manual, 1, ""), unpaused: true}}, "", true},
+		"unpaused since": {[]saved{
+			{hours: 5, source: "east", fence: stoppedBy(fence.Manual, 6, "")}, {hours: 1, source: "east", fence: stoppedBy(fence.Manual, 6, ""), unpaused: true},
+		}, "a", true},
 		"in a rollback":       {[]saved{{source: "east", fence: stoppedBy(fence.Rollback, 1, "")}}, "", true},
 		"moving here":         {[]saved{{source: "east", fence: stoppedBy(fence.Move, 1, "here")}}, "", false},
 		"moving elsewhere":    {[]saved{{source: "here", fence: stoppedBy(fence.Move, 1, "west")}}, "", true},
@@ -81,6 +85,25 @@ func TestTheChoiceOfBackup(t *testing.T) {
 	expect(t, s.plan(s.restorer()), Refused, report.PluginMissing)
 	if _, err := s.restorer("hsoted").Plan(t.Context()); err == nil || !strings.Contains(err.Error(), "clusters/hosted") {
 		t.Errorf("a mistyped name: %v", err)
+	}
+}
+
+func TestAFleetDoesNotLoseAClusterWhoseBackupCannotBeRead(t *testing.T) {
+	for _, damaged := range [][]string{{"b.tar.gz"}, {"b.tar.gz", "b-resource-list.json.gz"}} {
+		a, b := fixture.New(fixture.Options{Name: "a"}), fixture.New(fixture.Options{Name: "b"})
+		s := newSite(t, "here", a, false)
+		s.backUp(a, saved{name: "a", source: "here"})
+		s.backUp(b, saved{name: "b", source: "here"})
+		for _, file := range damaged {
+			s.bucket.Put(file, []byte("damaged"))
+		}
+		plan, err := s.restorer().Plan(t.Context())
+		s.must(err)
+		if len(plan.Clusters) != 2 || plan.OK {
+			t.Fatalf("with %v damaged, the plan has %d clusters, and ok is %t", damaged, len(plan.Clusters), plan.OK)
+		}
+		expect(t, plan.Clusters[0], Planned)
+		expect(t, plan.Clusters[1], Refused, report.NoRestorableBackup)
 	}
 }
 

@@ -95,7 +95,8 @@ func (p *planner) planReturn(ctx context.Context, c *Cluster) error {
 			refuse("has the live Machine "+machine.GetName()+", whose MachineSet is gone and is not in backup "+backup.Name, "choose a newer backup with --backup")
 		}
 	}
-	c.Findings = append(c.Findings, nodeChanges(pool, saved, machines)...)
+	changes := nodeChanges(pool, saved, machines, p.AllowNewNodes)
+	c.Findings = append(c.Findings, changes...)
 
 	c.restore = p.newRestore(c, backup, c.namespacesOf(parts))
 	c.restore.Annotations[poolAnnotation], c.restore.Annotations[hypershift.OnlyObjectsAnnotation] = p.Pool, hypershift.ListObjects(names(parts))
@@ -107,6 +108,8 @@ func (p *planner) planReturn(ctx context.Context, c *Cluster) error {
 	nodes := "Its " + report.Plural(len(machines), "live Machine") + " stay."
 	if len(machines) == 0 {
 		c.restore.Annotations[hypershift.AllowNewNodesAnnotation], nodes = "true", "HyperShift then launches new nodes."
+	} else if len(changes) > 0 {
+		nodes = "HyperShift then removes or replaces live Machines."
 	}
 	p.checkPlugin(ctx, c)
 	c.Restore, c.Objects = c.restore.Name, names(parts)

@@ -79,8 +79,9 @@ func selects(set, machine *unstructured.Unstructured) bool {
 	return len(selector) > 0 && labels.SelectorFromSet(selector).Matches(labels.Set(machine.GetLabels()))
 }
 
-// nodeChanges says what a pool's return does to its nodes.
-func nodeChanges(pool hypershift.Pool, saved objects, machines []*unstructured.Unstructured) (findings report.Findings) {
+// nodeChanges says what a pool's return does to its nodes. Harm to a live one
+// refuses it, unless that is allowed.
+func nodeChanges(pool hypershift.Pool, saved objects, machines []*unstructured.Unstructured, allowed bool) (findings report.Findings) {
 	id := ordering.IDOf(pool.Unstructured)
 	scaler, hasMachines := pool.Scaler()
 	if !hasMachines {
@@ -93,14 +94,17 @@ func nodeChanges(pool hypershift.Pool, saved objects, machines []*unstructured.U
 	outdated := func(machine *unstructured.Unstructured) bool {
 		return scaler == hypershift.MachineDeployments && hypershift.String(machine, "spec", "bootstrap", "dataSecretName") != pool.UserDataName()
 	}
-	const remedy = "if that is not wanted, choose a newer backup with --backup"
+	harm, remedy := report.PoolCannotReturn, "choose a newer backup with --backup, or accept that with --allow-new-nodes"
+	if allowed {
+		harm, remedy = report.PoolNodesChange, "if that is not wanted, choose a newer backup with --backup"
+	}
 	switch {
 	case len(machines) == 0 && size > 0:
 		findings.On(report.PoolNodesChange, id, "has no Machine left, so it gets new nodes", "if its old instances still run, remove them yourself: nothing manages them")
 	case int64(len(machines)) > size:
-		findings.On(report.PoolNodesChange, id, fmt.Sprintf("has %d Machines, and had %d in the backup; its return can terminate the others", len(machines), size), remedy)
+		findings.On(harm, id, fmt.Sprintf("has %d Machines, and had %d in the backup; its return can terminate the others", len(machines), size), remedy)
 	case slices.ContainsFunc(machines, outdated):
-		findings.On(report.PoolNodesChange, id, "has Machines with another configuration than the backup's; its return replaces them", remedy)
+		findings.On(harm, id, "has Machines with another configuration than the backup's; its return replaces them", remedy)
 	}
 	return findings
 }

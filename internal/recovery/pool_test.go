@@ -54,6 +54,11 @@ func TestThePlanForOnePool(t *testing.T) {
 				expect(t, c, Refused, report.PoolCannotReturn)
 				return
 			}
+			if test.sets && test.warning != "" {
+				expect(t, c, Refused, report.PoolCannotReturn)
+				r.AllowNewNodes = true
+				c = s.plan(r)
+			}
 			expect(t, c, Planned)
 			resources, listed := c.restore.Spec.IncludedResources, c.restore.Annotations[hypershift.OnlyObjectsAnnotation]
 			_, newNodes := c.restore.Annotations[hypershift.AllowNewNodesAnnotation]

@@ -95,12 +95,14 @@ type saved struct {
 	hours int
 	// source is the management cluster that took it, and fence the HostedCluster's mark.
 	source, fence string
+	// unpaused says that something has undone the fence's pause.
+	unpaused bool
 	// without names objects that it lacks.
 	without []string
 }
 
 func stoppedBy(purpose fence.Purpose, hours int, target string) string {
-	return fmt.Sprintf(`{"v":1,"for":%q,"since":%[2]q,"stopped":%[2]q,"move":{"target":%[3]q,"targetName":%[3]q}}`, purpose, hoursAgo(hours).Format(time.RFC3339), target)
+	return fmt.Sprintf(`{"v":1,"for":%q,"since":%[2]q,"stopped":%[2]q,"was":{"spec.pausedUntil":null},"move":{"target":%[3]q,"targetName":%[3]q}}`, purpose, hoursAgo(hours).Format(time.RFC3339), target)
 }
 
 func (s *site) backUp(hosted *fixture.Cluster, b saved) {
@@ -110,6 +112,9 @@ func (s *site) backUp(hosted *fixture.Cluster, b saved) {
 			kube.Annotate(obj, hypershift.RecordAnnotation, hypershift.Record{Backup: b.name, Method: hypershift.VolumeSnapshot, Source: b.source}.Encode())
 			if b.fence != "" {
 				kube.Annotate(obj, fence.Annotation, b.fence)
+			}
+			if b.fence != "" && !b.unpaused {
+				s.must(unstructured.SetNestedField(obj.Object, "true", "spec", "pausedUntil"))
 			}
 		}
 		if !slices.Contains(b.without, obj.GetName()) {

@@ -54,11 +54,15 @@ func (s sighting) mayRun(here string) string {
 // have been passed over on request.
 func (p *planner) lastSighting(ctx context.Context, id ordering.ID, chosen sighting) (sighting, error) {
 	return p.newestSighting(id, chosen, func(backup *velerov1.Backup) (*unstructured.Unstructured, error) {
-		clusters, err := p.archivedClusters.Get(backup, func() (objects, error) {
-			return p.readObjects(ctx, backup, func(id ordering.ID) bool { return id.GroupResource == hypershift.HostedClusters })
-		})
-		return clusters[id], err
+		return p.archivedCluster(ctx, backup, id)
 	})
+}
+
+func (p *planner) archivedCluster(ctx context.Context, backup *velerov1.Backup, id ordering.ID) (*unstructured.Unstructured, error) {
+	clusters, err := p.archivedClusters.Get(backup, func() (objects, error) {
+		return p.readObjects(ctx, backup, func(id ordering.ID) bool { return id.GroupResource == hypershift.HostedClusters })
+	})
+	return clusters[id], err
 }
 
 // newestSighting looks for a newer sighting than known, which may be zero. read

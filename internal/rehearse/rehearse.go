@@ -64,29 +64,14 @@ func Start(ctx context.Context, source *catalog.Source, options Options) (*Rehea
 	return r, nil
 }
 
-// read returns as soon as ctx ends, which reading a file or a pipe does not.
-// What it leaves open has no name on disk.
 func read(ctx context.Context, source *catalog.Source, options check.Options) (*report.Report, *check.Data, error) {
 	var data *check.Data
-	var result *report.Report
 	options.Deep, options.Keep = true, func(kept *check.Data) { data = kept }
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		result, err = check.Backup(ctx, source, options)
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return result, data, cmp.Or(ctx.Err(), err)
-	case <-ctx.Done():
+	result, err := check.Backup(ctx, source, options)
+	if err != nil {
+		return nil, nil, err
 	}
-	// Time for a kopia that has been killed to be cleaned up after.
-	select {
-	case <-done:
-	case <-time.After(time.Second):
-	}
-	return nil, nil, ctx.Err()
+	return result, data, nil
 }
 
 // whyNoData is nil if the report fails by itself. "Not checked" must not pass

@@ -13,7 +13,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
-	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
@@ -47,12 +46,11 @@ func (a api) ready(ctx context.Context) error {
 
 // served is what the API server made of the data.
 type served struct {
-	// counts has the resources that have objects, and unreadable the built-in
-	// ones that failed.
+	// counts has the resources that have objects, and unreadable those that failed.
 	counts     map[string]int
 	unreadable map[string]error
-	// absent lists the aggregated APIs, and the custom resources that failed, as
-	// one does that needs its conversion webhook.
+	// absent lists the aggregated APIs, and the custom resources that need their
+	// conversion webhook.
 	absent []string
 }
 
@@ -83,10 +81,10 @@ func (a api) list(ctx context.Context) (*served, error) {
 		case err == nil:
 		case !isFaultOfData(err):
 			return nil, fmt.Errorf("listing %s: %w", name, err)
-		case scheme.Scheme.IsGroupRegistered(resource.Group) || resource.Group == "apiextensions.k8s.io":
-			s.unreadable[name] = err
-		default:
+		case strings.Contains(err.Error(), "conversion webhook"):
 			s.absent = append(s.absent, name)
+		default:
+			s.unreadable[name] = err
 		}
 	}
 	slices.Sort(s.absent)

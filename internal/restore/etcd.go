@@ -3,17 +3,14 @@ package restore
 import (
 	"context"
 	"fmt"
-	"path"
-	"strings"
 	"time"
 
-	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
-	"github.com/vmware-tanzu/velero/pkg/label"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/config"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/objectstore"
@@ -29,18 +26,20 @@ func (r *Run) seedCluster(ctx context.Context, it *Item, live *unstructured.Unst
 	seeded := record != nil && record.Method.TakesSnapshot()
 	r.seeded[cluster.ControlPlane()] = seeded
 	kube.Unannotate(it, hypershift.FillAnnotation)
+	var plane *unstructured.Unstructured
+	if live == nil {
+		var err error
+		if plane, err = r.client.Find(ctx, ordering.NewID(hypershift.HostedControlPlanes, cluster.ControlPlane(), it.ID.Name)); err != nil {
+			return err
+		}
+	}
+	if refusals := hosted.SeedRefusals(it.ID, record, r.restore.Spec.BackupName, live, live != nil && hold.IsHeld(live), plane != nil); len(refusals) > 0 {
+		return fmt.Errorf("%s; %s", refusals[0], refusals[0].Remedy)
+	}
 	if live != nil {
 		return r.seedLiveCluster(ctx, it, live, record)
 	}
-	plane, err := r.client.Find(ctx, ordering.NewID(hypershift.HostedControlPlanes, cluster.ControlPlane(), it.ID.Name))
-	switch {
-	case err != nil:
-		return err
-	case plane != nil && seeded:
-		return fmt.Errorf("HostedControlPlane %s/%s is left from before, and can never be given the etcd snapshot; delete it and etcd's PersistentVolumeClaims, and restore again. "+
-			"That destroys etcd's present data, and if it is annotated %s/cleanup-cloud-resources, the guest's volumes and load balancers too",
-			cluster.ControlPlane(), it.ID.Name, hypershift.Group)
-	case plane != nil: // HyperShift copies these fields there, and may not change them
+	if plane != nil { // HyperShift copies these fields there, and may not change them
 		return copyEtcdStorage(it, plane)
 	}
 	if err := r.mapEtcdClass(ctx, it); err != nil {
@@ -54,37 +53,17 @@ func (r *Run) seedCluster(ctx context.Context, it *Item, live *unstructured.Unst
 
 func (r *Run) seedLiveCluster(ctx context.Context, it *Item, live *unstructured.Unstructured, record *hypershift.Record) error {
 	cluster := hypershift.Cluster{Unstructured: live}
-	seeded, rollback := r.seeded[cluster.ControlPlane()], fmt.Sprintf("`%s rollback %s --backup %s`", report.Program(), cluster.Key(), r.restore.Spec.BackupName)
-	if err := copyEtcdStorage(it, live); err != nil {
+	if err := copyEtcdStorage(it, live); err != nil || !r.seeded[cluster.ControlPlane()] {
 		return err
 	}
-	earlier, unfilled := live.GetAnnotations()[hypershift.FillAnnotation]
-	switch {
-	case unfilled && seeded:
+	if _, unfilled := live.GetAnnotations()[hypershift.FillAnnotation]; unfilled {
 		return r.fillAgain(ctx, it, live, record)
-	case unfilled:
-		return fmt.Errorf("an unfinished restore of backup %s is to fill its etcd from a snapshot, and this backup has none; restore one that has", earlier)
-	case !seeded:
-	case !hold.IsHeld(live):
-		it.Log.Warnf("HostedCluster %s exists, so its etcd is not taken back to the snapshot; for that, run %s, which keeps its nodes.", cluster.Key(), rollback)
-	case !r.hasThisSnapshot(cluster, record):
-		return fmt.Errorf("an unfinished restore created it from other etcd data than this backup's; finish that restore, and then run %s. "+
-			"Do not delete the cluster: that destroys its machines", rollback)
+	}
+	if !hold.IsHeld(live) {
+		it.Log.Warnf("HostedCluster %s exists, so its etcd is not taken back to the snapshot; for that, run `%s rollback %[1]s --backup %[3]s`, which keeps its nodes.",
+			cluster.Key(), report.Program(), r.restore.Spec.BackupName)
 	}
 	return nil
-}
-
-// hasThisSnapshot reports whether the restore that created a cluster used the same one.
-func (r *Run) hasThisSnapshot(live hypershift.Cluster, record *hypershift.Record) bool {
-	if url := live.SnapshotURL(); url != "" {
-		return strings.Contains(url, snapshotTail(record.SnapshotURL))
-	}
-	return live.GetLabels()[velerov1.BackupNameLabel] == label.GetValidName(r.restore.Spec.BackupName)
-}
-
-// snapshotTail is what a snapshot's URL keeps under any endpoint or signature.
-func snapshotTail(url string) string {
-	return path.Join(path.Base(path.Dir(url)), path.Base(url))
 }
 
 // copyEtcdStorage gives an item the fields that can never change in its live twin.

@@ -50,8 +50,7 @@ func (r *Run) refuseVolumesInTheWay(ctx context.Context, it *Item, cluster *unst
 // come back empty: without it the cluster stays held, and a later restore can
 // still bring its data.
 func (r *Run) etcdClaim(ctx context.Context, it *Item) error {
-	p := r.planes[it.ID.Namespace]
-	if p == nil || !hypershift.IsEtcdClaim(it.ID.Name) {
+	if r.planes[it.ID.Namespace] == nil || !hypershift.IsEtcdClaim(it.ID.Name) {
 		return nil
 	}
 	// Where the backup cannot be read, its method shows only with the HostedCluster.
@@ -70,11 +69,8 @@ func (r *Run) etcdClaim(ctx context.Context, it *Item) error {
 		}
 		return nil
 	}
-	if was == nil {
-		return nil
-	}
 	withFiles, err := r.podsWithFS.Get(func() (map[ordering.ID]bool, error) { return r.listPodsWithData(ctx) })
-	if err != nil || withFiles[was.InPlane(hypershift.Pods, strings.TrimPrefix(it.ID.Name, "data-"))] {
+	if err != nil || withFiles[ordering.NewID(hypershift.Pods, it.ID.Namespace, strings.TrimPrefix(it.ID.Name, "data-"))] {
 		return err
 	}
 	hasData, err := r.getsData(ctx, it)

@@ -53,6 +53,10 @@ func (r *Run) controlPlaneOf(ctx context.Context, it *Item) (string, error) {
 		}
 		return "", nil
 	}
+	// Volumes come first, and a namespace that was made beforehand may have no label.
+	if it.ID.GroupResource == hypershift.PersistentVolumeClaims && hypershift.IsEtcdClaim(it.ID.Name) && r.servesHyperShift() {
+		r.downloadIfHosted(ctx, it)
+	}
 	poolsSecret := it.ID.GroupResource == hypershift.Secrets && len(ordering.Edges(it.ID, it.Unstructured)) > 0
 	if it.ID.Group == hypershift.Group || poolsSecret || r.contents != nil && r.contents.clusters[namespace].Name != "" {
 		return namespace, nil

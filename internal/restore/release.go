@@ -40,6 +40,10 @@ func (op ReleaseOp) Poll(ctx context.Context, r *Run) (operation.Progress, error
 			op.ControlPlane, backup, report.Program(), cluster.Cluster.Key())), nil
 	}
 	for i, o := range cluster.Holds {
+		// A restore that brings only what has no hold takes none over.
+		if start := r.restore.Status.StartTimestamp; start != nil && o.Hold.Version != 0 && o.Hold.Restore != r.owner() && !hold.InEffect(o.Unstructured, start.Time) {
+			cluster.Holds[i].Hold.Lapsed = true
+		}
 		// This restore may have brought the Pods, and not the HostedCluster.
 		if len(o.Hold.Empty) > 0 && o.Hold.Restore != r.owner() {
 			if cluster.Holds[i].Hold.Empty, err = r.claimsWithoutFiles(ctx, cluster.ID); err != nil {

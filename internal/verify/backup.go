@@ -44,6 +44,9 @@ func (v *Verifier) load(ctx context.Context, source *catalog.Source) (*backup, e
 	if !view.Exists() {
 		return nil, fmt.Errorf("%s does not hold HostedCluster %s/%s", source, v.Cluster.Namespace, v.Cluster.Name)
 	}
+	if view.Started() && !view.HasControlPlane() {
+		return nil, fmt.Errorf("%s has HostedCluster %s/%s only as a neighbour, with none of its keys or Machines; use a backup that is for this cluster", source, v.Cluster.Namespace, v.Cluster.Name)
+	}
 	return &backup{view, source.Describe(inv.Objects)}, nil
 }
 

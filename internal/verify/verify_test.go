@@ -15,6 +15,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/archive/archivetest"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
 )
 
@@ -234,5 +235,13 @@ func TestAFleetHasAVerdictForEachCluster(t *testing.T) {
 	}
 	if want := []string{"half unhealthy", "sick unhealthy", "well healthy"}; !slices.Equal(got, want) || result.OK {
 		t.Errorf("got %q and ok %v, want %q", got, result.OK, want)
+	}
+}
+
+func TestANeighboursBackupIsNothingToCompareWith(t *testing.T) {
+	s := newScene(t, fixture.Options{})
+	s.tarball = archivetest.Tarball(t, s.HostedCluster(), s.first("NodePool"))
+	if result, err := s.verifier(Verifier{}).Once(t.Context()); err == nil || !strings.Contains(err.Error(), "only as a neighbour") {
+		t.Errorf("got %+v, %v", result, err)
 	}
 }

@@ -35,12 +35,13 @@ func TestAClusterStaysHeldUntilASecondRestoreMakesItWhole(t *testing.T) {
 		"the root CA":          {leftOut: []string{"root-ca"}, named: "secrets clusters-hosted/root-ca is missing"},
 		"Services":             {leftOut: []string{"Service"}, named: "services clusters-hosted/kube-apiserver is missing"},
 		"the hosts":            {fixture.Agent, []string{"Agent"}, "include namespace clusters-agents"},
+		"the provider's Role":  {fixture.Agent, []string{"capi-provider-role"}, "capi-provider-role is missing"},
 		"the HostedCluster":    {leftOut: []string{"HostedCluster"}, named: "clusters/hosted is missing"},
 		"NodePools, and below": {leftOut: []string{"NodePool"}, named: "clusters/hosted-pool-0 is missing"},
 	} {
 		for _, plugin := range []bool{true, false} {
 			instantly(t, fmt.Sprint(name, ", plugin ", plugin), func(t *testing.T) {
-				c := fixture.New(fixture.Options{Platform: tc.platform})
+				c := fixture.New(fixture.Options{Platform: tc.platform, AgentRBAC: true})
 				archived := archiveOf(t, plugin, c)
 				w := targetFor(t, archived)
 				wantOne(t, w.restoreFully(except(archived, tc.leftOut...)), "stays held", tc.named)
@@ -70,9 +71,31 @@ func TestANamespaceAloneIsNoControlPlane(t *testing.T) {
 func TestAnEtcdVolumeThatWouldBeEmptyIsNotRestored(t *testing.T) {
 	c := fixture.New(fixture.Options{})
 	archived := except(archiveOf(t, true, c), "PersistentVolume")
-	w := targetFor(t, archived)
-	w.restore.Spec.RestorePVs = new(false)
-	wantOne(t, w.restoreFully(archived), "stays held", "data-etcd-0 is missing")
+	for name, w := range map[string]*world{
+		"an empty target":                targetFor(t, archived),
+		"a namespace made beforehand":    targetFor(t, archived, object(t, `{apiVersion: v1, kind: Namespace, metadata: {name: clusters-hosted}}`)),
+		"an archive that cannot be read": newWorldServing(t, archived, nil),
+	} {
+		t.Run(name, func(t *testing.T) {
+			w.restore.Spec.RestorePVs = new(false)
+			wantOne(t, w.restoreFully(archived), "stays held", "data-etcd-0 is missing")
+		})
+	}
+}
+
+// pause pauses the first pool as its user would, and as HyperShift then reports.
+func pause(c *fixture.Cluster) {
+	pool := c.All("NodePool")[0]
+	conditions, _, _ := unstructured.NestedSlice(pool.Object, "status", "conditions")
+	_ = unstructured.SetNestedSlice(pool.Object, append([]any{map[string]any{"type": "ReconciliationActive", "status": "False"}}, conditions...), "status", "conditions")
+	_ = unstructured.SetNestedField(pool.Object, "true", "spec", "pausedUntil")
+}
+
+func TestAPausedPoolNeedsTheTokenThatItsBackupHas(t *testing.T) {
+	c := fixture.New(fixture.Options{})
+	pause(c)
+	archived := archiveOf(t, true, c)
+	wantOne(t, targetFor(t, archived).restoreFully(except(archived, c.Pools[0].Token)), "stays held", c.Pools[0].Token+" is missing")
 }
 
 func TestAllowNewNodesReleasesAndLogsWhatWasMissing(t *testing.T) {
@@ -103,9 +126,13 @@ func TestAWholeClusterIsNotRefused(t *testing.T) {
 		change     func(*fixture.Cluster)
 		pluginOnly bool
 	}{
-		"config rollout":          {options: fixture.Options{Pools: []fixture.Pool{{Replicas: 2, Rollout: fixture.ConfigRollout}}}},
-		"image rollout":           {options: fixture.Options{Platform: fixture.Agent, Pools: []fixture.Pool{{Replicas: 2, Rollout: fixture.ImageRollout}}}},
-		"nodes down":              {options: fixture.Options{Pools: []fixture.Pool{{Replicas: 2, NodesDown: true}}}},
+		"config rollout": {options: fixture.Options{Pools: []fixture.Pool{{Replicas: 2, Rollout: fixture.ConfigRollout}}}},
+		"image rollout":  {options: fixture.Options{Platform: fixture.Agent, Pools: []fixture.Pool{{Replicas: 2, Rollout: fixture.ImageRollout}}}},
+		"nodes down":     {options: fixture.Options{Pools: []fixture.Pool{{Replicas: 2, NodesDown: true}}}},
+		"a paused pool, after a change of proxy": {change: func(c *fixture.Cluster) {
+			pause(c)
+			c.Objects = except(c.Objects, c.Pools[0].Token, c.Pools[0].UserData)
+		}},
 		"never started":           {options: fixture.Options{NeverStarted: true}},
 		"KubeVirt":                {options: fixture.Options{Platform: fixture.KubeVirt}},
 		"two of three volumes":    {options: fixture.Options{EtcdMembers: 3}, change: func(c *fixture.Cluster) { going(c.Get("PersistentVolumeClaim", "data-etcd-2")) }},
@@ -190,6 +217,16 @@ func TestTheHoldItself(t *testing.T) {
 		time.Sleep(25 * time.Hour)
 		w.again()
 		wantOne(t, w.restoreFully(archived), "HostedCluster clusters/hosted had ended", "verify clusters/hosted")
+	})
+	instantly(t, "lapsed before a restore of the Machines alone", func(t *testing.T) {
+		c := fixture.New(fixture.Options{})
+		archived := archiveOf(t, true, c)
+		w := targetFor(t, archived)
+		w.restoreFully(except(archived, "Machine"))
+		time.Sleep(25 * time.Hour)
+		w.again()
+		w.restore.Status.StartTimestamp = new(metav1.Now())
+		wantOne(t, w.restoreFully(c.All("Machine")), "HostedCluster clusters/hosted had ended")
 	})
 }
 

@@ -124,8 +124,19 @@ func TestRehearsalOfASnapshot(t *testing.T) {
 				put(key, "k8s:enc:kms:v2:awskmskey:sealed")
 			}
 		}
+		underKMS := func() []string {
+			backup := take()
+			backup.Rewrite(t, func(_ string, obj *unstructured.Unstructured) bool {
+				if obj.GetKind() == "HostedCluster" {
+					cluster.Must(t, unstructured.SetNestedField(obj.Object, "kms", "spec", "secretEncryption", "type"))
+				}
+				return true
+			})
+			return rehearse(backup.Name, getting(t, "/api/v1/nodes")...)
+		}
+		byName(t).says(0, underKMS(), "EncryptionNotChecked", "KMS", "no list of Secrets", `"NodeList"`)
 		put("/kubernetes.io/deployments/"+guest.Namespace+"/web", "k8s\x00\xff\xff")
-		byName(t).says(1, rehearse(take().Name, getting(t, "/api/v1/nodes")...), "EncryptionNotChecked", "KMS", "no list of Secrets",
-			"RehearsalUnreadable", "cannot list deployments.apps", "1 error", `"NodeList"`)
+		put("/kubernetes.io/config.openshift.io/clusterversions/damaged", "{")
+		byName(t).says(1, underKMS(), "RehearsalUnreadable", "cannot list deployments.apps", "cannot list clusterversions.config.openshift.io", `"NodeList"`)
 	})
 }

@@ -49,14 +49,27 @@ func TestVolumesInARealRepository(t *testing.T) {
 	bare.finds(0, words("check "+local.Name), "EtcdDataNotInBucket")
 	sh.says(2, words("rehearse "+local.Name), "nothing to boot", "--snapshot")
 	for _, backup := range []*cluster.Backup{moved, files} {
-		bare.says(0, words("check "+backup.Name), "in the bucket")
 		// There is no repository at all yet, which takes no kopia to see.
+		bare.finds(1, words("check "+backup.Name), "VolumeDataMissing")
 		bare.finds(1, deep(backup), "VolumeDataMissing")
 	}
 
 	junk := t.TempDir()
 	writeFile(t, filepath.Join(junk, "data/member/snap/db"), bytes.Repeat([]byte("junk"), 8192), 0o600)
 	ids := v.UploadVolumes(t, hosted.ControlPlaneNamespace, append(membersOfTwoMoments(t), junk)...)
+	bare.says(0, words("check "+moved.Name), "in the bucket")
+	t.Run("an interrupt leaves nothing of kopia's", func(t *testing.T) {
+		dir := t.TempDir()
+		writeFile(t, filepath.Join(dir, "kopia"), []byte("#!/bin/sh\n: >"+dir+"/started\nexec /bin/sleep 600\n"), 0o700)
+		slow := newShell(t, "KUBECONFIG="+v.Kubeconfig, "PATH="+dir)
+		cmd := slow.command(deep(moved)...)
+		cluster.Must(t, cmd.Start())
+		cluster.Eventually(t, func() error { _, err := os.Stat(dir + "/started"); return err })
+		cluster.Must(t, cmd.Process.Signal(os.Interrupt))
+		if err := errors.Join(cmd.Wait(), slow.leftovers()); cmd.ProcessState.ExitCode() != 2 || slow.leftovers() != nil {
+			t.Errorf("got %v, want exit 2 and nothing left", err)
+		}
+	})
 	bare.says(0, deep(moved), "SnapshotNotChecked", "kopia is not on PATH", "kopia.io")
 	sh.finds(1, deep(moved), "VolumeDataMissing")
 

@@ -117,15 +117,16 @@ func (inv *Inventory) Facts(id ordering.ID) Facts {
 func (inv *Inventory) Version(resource schema.GroupResource) string { return inv.versions[resource] }
 
 // Object returns a new copy of an object that is kept whole, as a restore would
-// see it: without any hold or fence. A HostedCluster keeps the fence's annotation,
-// which dates its data. It returns nil for every other.
+// see it: without any hold or fence. A HostedCluster keeps the annotation of a
+// fence that holds, which dates its data. It returns nil for every other.
 func (inv *Inventory) Object(id ordering.ID) *unstructured.Unstructured {
 	obj := decode(id, inv.Facts(id).json)
 	if obj == nil {
 		return nil
 	}
 	mark, fenced := obj.GetAnnotations()[fence.Annotation]
-	if fence.Undo(obj) == nil && fenced && id.GroupResource == hypershift.HostedClusters {
+	keep := fenced && id.GroupResource == hypershift.HostedClusters && !fence.IsBroken(obj)
+	if fence.Undo(obj) == nil && keep {
 		kube.Annotate(obj, fence.Annotation, mark)
 	}
 	return hold.Before(obj)

@@ -45,29 +45,44 @@ type Repository struct {
 	velero *Velero
 }
 
+func (v Volume) uploader() string { return cmp.Or(v.Moved.Uploader, v.PodVolume.Uploader, "kopia") }
+
+func (v Volume) repositoryFolder(location *objectstore.Location) string {
+	return path.Join(location.Prefix, v.uploader(), v.Namespace)
+}
+
+// FindRepository sees that the store has the repository of a volume that is
+// InBucket. It downloads nothing.
+func (s *Source) FindRepository(ctx context.Context, volume Volume) error {
+	return s.AskStore(ctx, func(ctx context.Context, location *objectstore.Location) error {
+		marker, known := repositoryMarkers[volume.uploader()]
+		if !known {
+			return fmt.Errorf("its uploader, %q, is unknown", volume.uploader())
+		}
+		folder := volume.repositoryFolder(location)
+		_, err := location.Size(ctx, folder+"/"+marker)
+		if errors.Is(err, objectstore.ErrNotFound) {
+			return fmt.Errorf("%s/%s: %w", location.Bucket, folder, ErrNoRepository)
+		}
+		return err
+	})
+}
+
 // Repository opens the repository of a volume that is InBucket. It sees that
 // the repository exists before it needs the kopia command.
 func (s *Source) Repository(ctx context.Context, volume Volume) (*Repository, error) {
+	if err := s.FindRepository(ctx, volume); err != nil {
+		return nil, err
+	}
+	if volume.uploader() != "kopia" {
+		return nil, fmt.Errorf("it was written by %s, and only kopia's are read", volume.uploader())
+	}
 	location, err := s.Location(ctx)
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := s.velero.patiently(ctx)
 	defer cancel()
-	uploader := cmp.Or(volume.Moved.Uploader, volume.PodVolume.Uploader, "kopia")
-	marker, known := repositoryMarkers[uploader]
-	if !known {
-		return nil, fmt.Errorf("its uploader, %q, is unknown", uploader)
-	}
-	folder := path.Join(location.Prefix, uploader, volume.Namespace)
-	switch _, err := location.Size(ctx, folder+"/"+marker); {
-	case errors.Is(err, objectstore.ErrNotFound):
-		return nil, fmt.Errorf("%s/%s: %w", location.Bucket, folder, ErrNoRepository)
-	case err != nil:
-		return nil, err
-	case uploader != "kopia":
-		return nil, fmt.Errorf("it was written by %s, and only kopia's are read", uploader)
-	}
 	program, err := kopia.Find()
 	if err != nil {
 		return nil, err
@@ -80,7 +95,7 @@ func (s *Source) Repository(ctx context.Context, volume Volume) (*Repository, er
 	if password == "" {
 		return nil, kopia.ErrPassword
 	}
-	storage, err := location.Kopia(ctx, folder)
+	storage, err := location.Kopia(ctx, volume.repositoryFolder(location))
 	if err != nil {
 		return nil, err
 	}

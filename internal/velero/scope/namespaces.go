@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/gobwas/glob"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // Namespaces is a namespace filter as Velero reads it: names or globs, where
@@ -72,6 +73,18 @@ func (n Namespaces) FirstControlPlane() string {
 		}
 	}
 	return ""
+}
+
+// SpelledClusters returns the clusters both of whose namespaces are named.
+func (n Namespaces) SpelledClusters() (names []types.NamespacedName) {
+	for _, shared := range n.Include {
+		for _, entry := range n.ControlPlanesOf(shared) {
+			if name, ok := strings.CutPrefix(entry, shared+"-"); ok && !IsGlob(entry) {
+				names = append(names, types.NamespacedName{Namespace: shared, Name: name})
+			}
+		}
+	}
+	return names
 }
 
 // IsGlob reports whether an entry is a pattern rather than a name.

@@ -60,6 +60,8 @@ type Server struct {
 	Velero *catalog.Velero
 	// Down makes it leave DownloadRequests unanswered.
 	Down bool
+	// Unavailable names a file for which the store answers 503.
+	Unavailable string
 
 	t         testing.TB
 	url       string
@@ -76,7 +78,9 @@ func Start(t testing.TB, c client.Client) *Server {
 		defer s.mu.Unlock()
 		name := strings.TrimPrefix(r.URL.Path, "/")
 		s.downloads = append(s.downloads, name)
-		if content, ok := s.files[name]; ok {
+		if content, ok := s.files[name]; name == s.Unavailable {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		} else if ok {
 			_, _ = w.Write(content)
 		} else {
 			http.NotFound(w, r)
