@@ -41,9 +41,9 @@ func (ss samples) count(requests cluster.Requests) {
 			return r.Verb != "watch" && r.Resource != "" && !strings.HasPrefix(r.Namespace, "velero-")
 		}
 		s.byPlugin, s.byVelero = len(plugin), len(during.Where(steady))-len(plugin.Where(steady))
-		releases := func(r cluster.Request) bool { return r.Verb == "patch" && r.Subresource == "" }
-		if first := slices.IndexFunc(plugin, releases); first > 0 {
-			s.idle = plugin[first].Time.Sub(plugin[first-1].Time)
+		// The first patch notes the verdict, and the second lifts a hold.
+		if patches := plugin.Where(func(r cluster.Request) bool { return r.Verb == "patch" && r.Subresource == "" }); len(patches) > 1 {
+			s.idle = patches[1].Time.Sub(patches[0].Time)
 		}
 	}
 }
