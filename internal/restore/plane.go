@@ -55,7 +55,10 @@ func (r *Run) controlPlaneOf(ctx context.Context, it *Item) (string, error) {
 	}
 	// Volumes come first, and a namespace that was made beforehand may have no label.
 	if it.ID.GroupResource == hypershift.PersistentVolumeClaims && hypershift.IsEtcdClaim(it.ID.Name) && r.servesHyperShift() {
-		r.downloadIfHosted(ctx, it)
+		// A backup that names the namespace, and none that its HostedCluster could be in, is an application's.
+		if s, err := r.scope(ctx); err == nil && (!s.Backup.Names(namespace) || len(s.Backup.SharedNamespacesOf(namespace)) > 0) {
+			r.downloadIfHosted(ctx, it)
+		}
 	}
 	poolsSecret := it.ID.GroupResource == hypershift.Secrets && len(ordering.Edges(it.ID, it.Unstructured)) > 0
 	if it.ID.Group == hypershift.Group || poolsSecret || r.contents != nil && r.contents.clusters[namespace].Name != "" {

@@ -216,7 +216,7 @@ func TestEtcdSnapshotThatCannotBeUsedCostsThatClusterAlone(t *testing.T) {
 	} {
 		fleet.wantRefused(t, target.APIServer, errors, name, why)
 	}
-	expect.Message(t, errors, "/plane is not restored", "HostedControlPlane "+fleet.plane("plane")+"/plane is left from before")
+	expect.Message(t, errors, "/plane is not restored", "hostedcontrolplanes.hypershift.openshift.io "+fleet.plane("plane")+"/plane is left from before")
 	fleet.wantAbsent(t, target.APIServer, "plane", "HostedCluster/plane")
 	expect.NoMessage(t, errors, fleet.namespace()+"/good ")
 	if got, _ := download(t, front.Client(), front.URL, fleet.seedURL(t, target.APIServer, "good")); !bytes.Equal(got, fakeSnapshot(fleet.plane("good"))) {
