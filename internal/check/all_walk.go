@@ -122,14 +122,15 @@ func (w *walk) readBatch(ctx context.Context) {
 // missed gives each cluster of a backup that was not read a Choice, so that none
 // drops out of a fleet unseen. Without the list of its objects, its filters tell.
 func (w *walk) missed(object *velerov1.Backup, known *contents) {
+	if !w.keepObjects || len(w.Names) > 0 {
+		return
+	}
 	names := known.intended
 	if !known.listed || known.listUnreadable {
 		names = scope.OfBackup(object).SpelledClusters()
 	}
 	for _, name := range names {
-		if w.keepObjects && len(w.Names) == 0 {
-			w.rankingOf(name)
-		}
+		w.rankingOf(name)
 	}
 }
 

@@ -77,10 +77,10 @@ func (r *Rollback) chooseBump(ctx context.Context) error {
 		}
 		job.Bump, answered = max(job.Bump, live-r.record.Revision+fill.MinBump), true
 	}
-	if last := r.record.Previous; !answered && last != nil && last.Method == Snapshot {
-		job.Bump = max(job.Bump, last.Revision+last.Job.Bump+fill.Bump(time.Since(last.Began))-r.record.Revision)
-	}
 	if !answered {
+		if last := r.record.Previous; last != nil && last.Method == Snapshot {
+			job.Bump = max(job.Bump, last.Revision+last.Job.Bump+fill.Bump(time.Since(last.Began))-r.record.Revision)
+		}
 		r.record.Findings.On(report.RollbackNotBumped, r.id(), "had no etcd member that told its revision, so the new one is an estimate, and may not be past it", restartClients)
 	}
 	r.record.Touched = true
