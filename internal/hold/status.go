@@ -109,23 +109,9 @@ func fitPoolStatus(status map[string]any, room int) json.RawMessage {
 	return encode(status)
 }
 
-// ReturnStatus gives a cluster's held NodePools the status that Velero did not:
-// before 1.16 it ignores the restore-status annotation, and any version can die
-// between creating a pool and writing its status.
-func ReturnStatus(ctx context.Context, c *kube.Client, namespace, controlPlane string) error {
-	pools, err := c.All(ctx, hypershift.NodePools, namespace, client.MatchingLabels{hypershift.HeldLabel: controlPlane})
-	if err != nil {
-		return err
-	}
-	for _, pool := range pools {
-		if err := ReturnPoolStatus(ctx, c, pool); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// ReturnPoolStatus is ReturnStatus for one NodePool.
+// ReturnPoolStatus gives a held NodePool the status that Velero did not: before
+// 1.16 it ignores the restore-status annotation, and any version can die between
+// creating a pool and writing its status.
 func ReturnPoolStatus(ctx context.Context, c *kube.Client, pool *unstructured.Unstructured) error {
 	h, _ := Of(pool)
 	if h == nil || len(h.Status) == 0 || (hypershift.Pool{Unstructured: pool}).Version() != "" {

@@ -23,14 +23,8 @@ func (p Plan) Apply(ctx context.Context, c *kube.Client) ([]Pause, error) {
 	if err := p.begin(ctx, c); err != nil {
 		return nil, err
 	}
-	for _, o := range p.Release {
-		err := c.Edit(ctx, o.Unstructured, func(obj *unstructured.Unstructured) {
-			// A restore that has started since may have taken the object over.
-			if h, _ := hold.Of(obj); h == nil && o.Hold.Version == 0 || h != nil && h.Restore == o.Hold.Restore {
-				hold.Lift(obj)
-			}
-		})
-		if err != nil {
+	for _, step := range steps(p.Release) {
+		if err := kube.Do(step, func(o hold.Object) error { return lift(ctx, c, o) }); err != nil {
 			return nil, err
 		}
 	}
@@ -49,6 +43,28 @@ func (p Plan) Apply(ctx context.Context, c *kube.Client) ([]Pause, error) {
 		}
 	}
 	return pauses, nil
+}
+
+// steps splits a release into what can be lifted at once: the objects of one
+// resource. The last goes alone, since it carries the verdict.
+func steps(held hold.Held) []hold.Held {
+	var all []hold.Held
+	for i, o := range held {
+		if i == 0 || i == len(held)-1 || o.ID().GroupResource != held[i-1].ID().GroupResource {
+			all = append(all, nil)
+		}
+		all[len(all)-1] = append(all[len(all)-1], o)
+	}
+	return all
+}
+
+func lift(ctx context.Context, c *kube.Client, o hold.Object) error {
+	return c.Edit(ctx, o.Unstructured, func(obj *unstructured.Unstructured) {
+		// A restore that has started since may have taken the object over.
+		if h, _ := hold.Of(obj); h == nil && o.Hold.Version == 0 || h != nil && h.Restore == o.Hold.Restore {
+			hold.Lift(obj)
+		}
+	})
 }
 
 // begin notes the verdict on the object that is released last, so that a release

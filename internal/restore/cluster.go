@@ -37,15 +37,22 @@ func (r *Run) hostedCluster(ctx context.Context, it *Item) error {
 	}
 	hold.Tag(it.Unstructured)
 	hypershift.KeepOldKey(it.Unstructured, cluster.Unstructured)
+	// Its NodePools are in by now, since their Secrets pulled them forward.
+	pools, err := r.restored.Pools(ctx, it.ID)
+	if err != nil {
+		return err
+	}
 	if live == nil || hold.IsHeld(live) {
-		r.warnOfNodes(ctx, it, record)
+		r.warnOfNodes(ctx, it, pools, record)
 	}
 	if err := r.seedCluster(ctx, it, live, record); err != nil {
 		return err
 	}
 	// HyperShift reads a pool's status as soon as the pool has a HostedCluster.
-	if err := hold.ReturnStatus(ctx, r.client, it.ID.Namespace, controlPlane); err != nil {
-		return err
+	for _, pool := range pools {
+		if err := hold.ReturnPoolStatus(ctx, r.client, pool.DeepCopy()); err != nil {
+			return err
+		}
 	}
 	empty, err := r.claimsWithoutFiles(ctx, it.ID)
 	if err != nil {

@@ -88,26 +88,16 @@ func (r *Run) restoredCluster(ctx context.Context, controlPlane string) (hypersh
 	return clusters[controlPlane], err
 }
 
-// warnOfNodes logs what the restore of a HostedCluster may cost its nodes. Its
-// NodePools are in by now, since their Secrets pulled them forward.
-func (r *Run) warnOfNodes(ctx context.Context, it *Item, record *hypershift.Record) {
+// warnOfNodes logs what the restore of a HostedCluster may cost its nodes.
+func (r *Run) warnOfNodes(ctx context.Context, it *Item, pools []hypershift.Pool, record *hypershift.Record) {
 	cluster, kept := hypershift.Cluster{Unstructured: it.Unstructured}, record != nil && record.KeptKubeVirtNodes
 	if hosted.ReplacesNodes(cluster, kept) {
 		it.Log.Warnf("HostedCluster %s %s.", cluster.Key(), hosted.ReplacedNodesNote)
 	}
 	waits, err := r.waitsForNodes(ctx)
-	var objects []*unstructured.Unstructured
-	if err == nil && !waits {
-		objects, err = r.client.All(ctx, hypershift.NodePools, it.ID.Namespace)
-	}
 	if err != nil {
 		it.Log.Infof("Cannot tell whether auto-repair puts the nodes of HostedCluster %s at risk: %v", cluster.Key(), err)
-	}
-	var pools []hypershift.Pool
-	for _, obj := range objects {
-		if pool := (hypershift.Pool{Unstructured: obj}); pool.ClusterName() == it.ID.Name {
-			pools = append(pools, pool)
-		}
+		return
 	}
 	for _, risk := range hosted.AutoRepairRisk(cluster, pools, kept, waits) {
 		it.Log.Warnf("HostedCluster %s %s. To prevent that, %s.", cluster.Key(), risk.Message, risk.Remedy)

@@ -81,7 +81,7 @@ func TestWhetherARestoreWaitsForNodes(t *testing.T) {
 				ObjectMeta: metav1.ObjectMeta{Namespace: "velero", Name: "hypershift-oadp-plugin-config"}, Data: map[string]string{"waitForNodes": c.setting},
 			}))
 			it, log := n.item(n.hosted.HostedCluster())
-			if n.run().warnOfNodes(t.Context(), it, nil); len(log.Entries) == 1 == c.waits {
+			if n.run().warnOfNodes(t.Context(), it, []hypershift.Pool{{Unstructured: n.hosted.All("NodePool")[0]}}, nil); len(log.Entries) == 1 == c.waits {
 				t.Errorf("logged %v", log.Entries)
 			}
 			n.reportNodes("Unknown")

@@ -54,11 +54,8 @@ func (r *Run) controlPlaneOf(ctx context.Context, it *Item) (string, error) {
 		return "", nil
 	}
 	// Volumes come first, and a namespace that was made beforehand may have no label.
-	if it.ID.GroupResource == hypershift.PersistentVolumeClaims && hypershift.IsEtcdClaim(it.ID.Name) && r.servesHyperShift() {
-		// A backup that names the namespace, and none that its HostedCluster could be in, is an application's.
-		if s, err := r.scope(ctx); err == nil && (!s.Backup.Names(namespace) || len(s.Backup.SharedNamespacesOf(namespace)) > 0) {
-			r.downloadIfHosted(ctx, it)
-		}
+	if it.ID.GroupResource == hypershift.PersistentVolumeClaims && hypershift.IsEtcdClaim(it.ID.Name) && r.mayBeUnlabelledPlane(ctx, namespace) {
+		r.downloadIfHosted(ctx, it)
 	}
 	poolsSecret := it.ID.GroupResource == hypershift.Secrets && len(ordering.Edges(it.ID, it.Unstructured)) > 0
 	if it.ID.Group == hypershift.Group || poolsSecret || r.contents != nil && r.contents.clusters[namespace].Name != "" {
@@ -68,6 +65,20 @@ func (r *Run) controlPlaneOf(ctx context.Context, it *Item) (string, error) {
 		return "", err
 	}
 	return namespace, nil
+}
+
+// mayBeUnlabelledPlane reports whether a namespace has no control plane's label,
+// but is named as one of a namespace that the backup selects or the target has.
+// A backup of the control plane alone has that added, and Velero creates it first.
+func (r *Run) mayBeUnlabelledPlane(ctx context.Context, namespace string) bool {
+	if labelled, _ := r.isControlPlane(ctx, namespace); labelled || !r.servesHyperShift() {
+		return false
+	}
+	s, err := r.scope(ctx)
+	existing, unlisted := r.live.Objects(ctx, hypershift.Namespaces, "")
+	return err == nil && slices.ContainsFunc(scope.Namespaces{}.SharedNamespacesOf(namespace), func(shared string) bool {
+		return s.Backup.Selects(shared) || unlisted != nil || existing[hosted.NamespaceID(shared)] != nil
+	})
 }
 
 // isOccupied goes by what was live when it was first asked.
@@ -151,7 +162,7 @@ func (r *Run) planeOf(ctx context.Context, controlPlane string) (*plane, error) 
 		p.neighbour = p.refusal == nil && c.isNeighbour(controlPlane, s)
 	}
 	if occupied && !p.neighbour && p.refusal == nil {
-		if p.occupant, err = live.ReadPlane(ctx, r.client, controlPlane); err != nil {
+		if p.occupant, err = r.live.ReadPlane(ctx, controlPlane); err != nil {
 			return nil, err
 		}
 		if c == nil {

@@ -25,7 +25,7 @@ func (op ReleaseOp) Poll(ctx context.Context, r *Run) (operation.Progress, error
 	if err != nil {
 		return operation.Progress{}, err
 	}
-	cluster, err := live.ReadPlane(ctx, r.client, op.ControlPlane)
+	cluster, err := r.polled.ReadPlane(ctx, op.ControlPlane)
 	if err != nil {
 		return operation.Progress{}, err
 	}

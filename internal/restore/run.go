@@ -32,8 +32,8 @@ type Run struct {
 	client  *kube.Client
 	restore *velerov1.Restore
 	// live is first read before Velero has created much, restored only for what
-	// Velero has finished with.
-	live, restored *live.Live
+	// Velero has finished with, and polled only once every item is in.
+	live, restored, polled *live.Live
 
 	config     kube.Once[config.Config]
 	source     kube.Once[*velerov1.Backup]
@@ -91,7 +91,7 @@ func (o *sparingOnce[V]) Get(read func() (V, error)) (value V, err error) {
 // NewRun returns a Run that has read nothing yet.
 func NewRun(c *kube.Client, restore *velerov1.Restore) *Run {
 	return &Run{
-		client: c, restore: restore, live: live.NewLive(c), restored: live.NewLive(c),
+		client: c, restore: restore, live: live.NewLive(c), restored: live.NewLive(c), polled: live.NewLive(c),
 		Log: logrus.StandardLogger(), planes: map[string]*plane{}, seen: hosted.NewSet(), hashed: map[ordering.ID]bool{}, held: map[ordering.ID]bool{},
 		labelled: map[string]bool{}, seeded: map[string]bool{},
 		begun: map[Operation]bool{}, archived: map[string]bool{}, hosts: map[ordering.ID]string{},

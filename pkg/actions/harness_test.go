@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/sirupsen/logrus"
@@ -36,7 +37,7 @@ type world struct {
 	restore *velerov1.Restore
 	// fault, if set, fails every read.
 	fault error
-	reads int
+	reads atomic.Int64
 	// unlisted is a kind of list that fails, and refuse may fail a patch.
 	unlisted string
 	refuse   func(client.Object) error
@@ -110,7 +111,7 @@ func newWorldServing(t *testing.T, others, live []*unstructured.Unstructured) *w
 }
 
 func (w *world) get(ctx context.Context, c client.WithWatch, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
-	w.reads++
+	w.reads.Add(1)
 	if err := cmp.Or(w.fault, ctx.Err()); err != nil {
 		return err
 	}
@@ -122,7 +123,7 @@ func (w *world) get(ctx context.Context, c client.WithWatch, key client.ObjectKe
 }
 
 func (w *world) list(ctx context.Context, c client.WithWatch, list client.ObjectList, opts ...client.ListOption) error {
-	w.reads++
+	w.reads.Add(1)
 	if w.fault != nil {
 		return w.fault
 	}

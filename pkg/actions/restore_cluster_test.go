@@ -112,7 +112,7 @@ func TestRestoreLeavesOtherSecretsAsTheyAre(t *testing.T) {
 	for name, tc := range map[string]struct {
 		metadata string
 		warning  bool
-		reads    int
+		reads    int64
 	}{
 		"an application's": {`name: token-api`, false, 0},
 		"not a token":      {`name: pool-note, annotations: {hypershift.openshift.io/nodePool: clusters/p}`, false, 0},
@@ -127,10 +127,10 @@ func TestRestoreLeavesOtherSecretsAsTheyAre(t *testing.T) {
 			secret := object(t, `{apiVersion: v1, kind: Secret, data: {k: dg==}, metadata: {namespace: clusters-a, `+tc.metadata+`}}`)
 			w.create(object(t, `{apiVersion: v1, kind: Namespace, metadata: {name: clusters-a}}`))
 			w.mustRestore(object(t, `{apiVersion: v1, kind: Secret, metadata: {namespace: clusters-a, name: first}}`))
-			w.reads = 0
+			w.reads.Store(0)
 			out := w.mustRestore(secret)
-			if !cmp.Equal(secret.Object, out.Object) || out.skipped || out.operation != "" || len(out.additional) > 0 || w.reads != tc.reads {
-				t.Errorf("got %+v after %d reads, want it unchanged after %d", out, w.reads, tc.reads)
+			if !cmp.Equal(secret.Object, out.Object) || out.skipped || out.operation != "" || len(out.additional) > 0 || w.reads.Load() != tc.reads {
+				t.Errorf("got %+v after %d reads, want it unchanged after %d", out, w.reads.Load(), tc.reads)
 			}
 			if warnings := w.logged(logrus.WarnLevel); tc.warning || len(warnings) > 0 {
 				wantOne(t, warnings, "clusters-a/"+secret.GetName(), "not <namespace>/<name>")

@@ -71,10 +71,14 @@ func TestANamespaceAloneIsNoControlPlane(t *testing.T) {
 func TestAnEtcdVolumeThatWouldBeEmptyIsNotRestored(t *testing.T) {
 	c := fixture.New(fixture.Options{})
 	archived := except(archiveOf(t, true, c), "PersistentVolume")
+	unlabelled := object(t, `{apiVersion: v1, kind: Namespace, metadata: {name: clusters-hosted}}`)
+	namingThePlane := targetFor(t, archived, unlabelled)
+	namingThePlane.backup.Spec.IncludedNamespaces = []string{c.ControlPlaneNamespace}
 	for name, w := range map[string]*world{
-		"an empty target":                targetFor(t, archived),
-		"a namespace made beforehand":    targetFor(t, archived, object(t, `{apiVersion: v1, kind: Namespace, metadata: {name: clusters-hosted}}`)),
-		"an archive that cannot be read": newWorldServing(t, archived, nil),
+		"an empty target":                  targetFor(t, archived),
+		"a namespace made beforehand":      targetFor(t, archived, unlabelled),
+		"and a backup that names it alone": namingThePlane,
+		"an archive that cannot be read":   newWorldServing(t, archived, nil),
 	} {
 		t.Run(name, func(t *testing.T) {
 			w.restore.Spec.RestorePVs = new(false)

@@ -33,9 +33,13 @@ type Cluster struct {
 
 // Read reads the cluster of a HostedCluster, which need not exist.
 func Read(ctx context.Context, c *kube.Client, id ordering.ID) (*Cluster, error) {
-	r := NewLive(c).newReader(id)
-	r.find = r.findWithContent
-	cluster, err := c.Find(ctx, id)
+	return NewLive(c).read(ctx, id)
+}
+
+func (l *Live) read(ctx context.Context, id ordering.ID) (*Cluster, error) {
+	r := l.newReader(id)
+	r.find, r.pools = r.findWithContent, l.currentPools
+	cluster, err := l.client.Find(ctx, id)
 	if err != nil {
 		return nil, err
 	}
@@ -56,16 +60,41 @@ func Read(ctx context.Context, c *kube.Client, id ordering.ID) (*Cluster, error)
 
 // ReadPlane is Read for the cluster that has a control-plane namespace.
 func ReadPlane(ctx context.Context, c *kube.Client, controlPlane string) (*Cluster, error) {
-	id, err := clusterOf(ctx, c, controlPlane)
+	return NewLive(c).ReadPlane(ctx, controlPlane)
+}
+
+// ReadPlane reads one of many clusters. Which HostedClusters and NodePools there
+// are is listed for the first of them only, or a fleet's cost would grow with its
+// square; every object of the cluster is read anew.
+func (l *Live) ReadPlane(ctx context.Context, controlPlane string) (*Cluster, error) {
+	id, err := l.clusterOf(ctx, controlPlane)
 	if err != nil {
 		return nil, err
 	}
-	return Read(ctx, c, id)
+	return l.read(ctx, id)
+}
+
+// currentPools is Pools as they are now, in copies that may be changed.
+func (l *Live) currentPools(ctx context.Context, cluster ordering.ID) ([]hypershift.Pool, error) {
+	all, fresh, err := l.listOnce(ctx, hypershift.NodePools, cluster.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	pools, err := kube.Each(poolsAmong(all, cluster), func(listed hypershift.Pool) (pool hypershift.Pool, err error) {
+		if fresh {
+			return hypershift.Pool{Unstructured: listed.DeepCopy()}, nil
+		}
+		pool.Unstructured, err = l.client.Find(ctx, ordering.IDOf(listed.Unstructured))
+		return pool, err
+	})
+	return slices.DeleteFunc(pools, func(pool hypershift.Pool) bool { return pool.Unstructured == nil }), err
 }
 
 // clusterOf asks whatever is there: x/a-b and x-a/b have the same namespace.
-func clusterOf(ctx context.Context, c *kube.Client, controlPlane string) (ordering.ID, error) {
-	clusters, err := c.AllMetadata(ctx, hypershift.HostedClusters, "")
+func (l *Live) clusterOf(ctx context.Context, controlPlane string) (ordering.ID, error) {
+	clusters, err := l.named.Get(func() ([]*unstructured.Unstructured, error) {
+		return l.client.AllMetadata(ctx, hypershift.HostedClusters, "")
+	})
 	if err != nil {
 		return ordering.ID{}, err
 	}
@@ -75,7 +104,7 @@ func clusterOf(ctx context.Context, c *kube.Client, controlPlane string) (orderi
 		}
 	}
 	for _, where := range []place{{hypershift.HostedControlPlanes, controlPlane}, {hypershift.NodePools, ""}} {
-		objects, err := c.All(ctx, where.resource, where.namespace)
+		objects, err := l.client.All(ctx, where.resource, where.namespace)
 		if err != nil {
 			return ordering.ID{}, err
 		}
@@ -114,29 +143,33 @@ func (r *reader) keepContent(id ordering.ID, obj *unstructured.Unstructured) {
 	if kubeconfig, _ := base64.StdEncoding.DecodeString(hypershift.String(obj, "data", "kubeconfig")); len(kubeconfig) > 0 {
 		content.Server = pki.Inspect(pki.Kubeconfig, kubeconfig).Server
 	}
-	r.set.Contents[id] = content
 	delete(obj.Object, "data")
+	r.contents.Lock()
+	defer r.contents.Unlock()
+	r.set.Contents[id] = content
 }
 
 // readContents fetches the few objects of the control plane whose data is compared.
 func (r *reader) readContents(ctx context.Context) error {
+	var reads []func() error
 	for _, signer := range hosted.Signers {
 		if id := ordering.NewID(hypershift.Secrets, r.controlPlane, signer.Name); r.set.Objects[id] != nil {
-			if _, err := r.findWithContent(ctx, id); err != nil {
+			reads = append(reads, func() error {
+				_, err := r.findWithContent(ctx, id)
 				return err
-			}
+			})
 		}
 	}
 	for _, key := range []string{hypershift.CoreIgnitionLabel, hypershift.TunedConfigLabel} {
-		configMaps, err := r.client.All(ctx, hypershift.ConfigMaps, r.controlPlane, client.MatchingLabels{key: "true"})
-		if err != nil {
+		reads = append(reads, func() error {
+			configMaps, err := r.client.All(ctx, hypershift.ConfigMaps, r.controlPlane, client.MatchingLabels{key: "true"})
+			for _, obj := range configMaps {
+				r.keepContent(ordering.IDOf(obj), obj)
+			}
 			return err
-		}
-		for _, obj := range configMaps {
-			r.keepContent(ordering.IDOf(obj), obj)
-		}
+		})
 	}
-	return nil
+	return kube.Do(reads, func(read func() error) error { return read() })
 }
 
 // Restored returns the cluster as far as it has come back: each held object as
@@ -162,14 +195,14 @@ func (c *Cluster) WithFresh(ctx context.Context, client *kube.Client, resources 
 		}
 		return obj
 	})
-	for _, resource := range resources {
-		objects, err := client.All(ctx, resource, c.ControlPlane)
-		if err != nil {
-			return nil, err
-		}
-		for _, obj := range objects {
-			set.Objects[ordering.IDOf(obj)] = obj
-		}
+	lists, err := kube.Each(resources, func(resource schema.GroupResource) ([]*unstructured.Unstructured, error) {
+		return client.All(ctx, resource, c.ControlPlane)
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, obj := range slices.Concat(lists...) {
+		set.Objects[ordering.IDOf(obj)] = obj
 	}
 	v := set.View(c.ID)
 	v.Fenced = c.Fenced

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
@@ -39,24 +40,17 @@ func vital(resource schema.GroupResource) bool {
 // readRest adds, by name and labels, the rest of the control-plane namespace, but
 // for the resources that Velero takes whole: each List is a request, and adds nothing.
 func (r *reader) readRest(ctx context.Context, f *Filter) error {
+	var rest []schema.GroupResource
 	for _, served := range f.resources {
 		resource := served.GroupResource
 		_, oneShot := hypershift.OneShot[resource]
 		settled := f.surelyLists(resource, r.controlPlane) && !f.ByLabel() && resource != hypershift.DataVolumes
-		if !served.Namespaced || r.listed[resource] || oneShot || slices.Contains(transient, resource) || settled {
-			continue
-		}
-		objects, err := r.client.AllMetadata(ctx, resource, r.controlPlane)
-		if err != nil {
-			if err := r.onListError(err); err != nil {
-				return err
-			}
-		}
-		for _, obj := range objects {
-			r.set.Objects[ordering.NewID(resource, r.controlPlane, obj.GetName())] = obj
+		if served.Namespaced && !r.listed[resource] && !oneShot && !slices.Contains(transient, resource) && !settled {
+			rest = append(rest, resource)
 		}
 	}
-	return nil
+	return r.eachListed(ctx, rest, func(schema.GroupResource) bool { return false },
+		func(id ordering.ID, obj *unstructured.Unstructured) { r.set.Objects[id] = obj })
 }
 
 // IsEtcdVolume reports whether an object in a control-plane namespace is a Pod

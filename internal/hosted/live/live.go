@@ -3,6 +3,7 @@
 package live
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -22,6 +23,8 @@ import (
 type Live struct {
 	client *kube.Client
 	shared kube.Memo[place, map[ordering.ID]*unstructured.Unstructured]
+	// named has the metadata of every HostedCluster.
+	named kube.Once[[]*unstructured.Unstructured]
 }
 
 // place is a resource in a namespace, or in all of them.
@@ -36,7 +39,14 @@ func NewLive(c *kube.Client) *Live { return &Live{client: c} }
 // Objects returns a resource's objects in a namespace, or in all of them.
 // Namespaces, Secrets and ConfigMaps come as metadata.
 func (l *Live) Objects(ctx context.Context, resource schema.GroupResource, namespace string) (map[ordering.ID]*unstructured.Unstructured, error) {
-	return l.shared.Get(place{resource, namespace}, func() (map[ordering.ID]*unstructured.Unstructured, error) {
+	objects, _, err := l.listOnce(ctx, resource, namespace)
+	return objects, err
+}
+
+// listOnce is Objects, and tells whether this call made the list.
+func (l *Live) listOnce(ctx context.Context, resource schema.GroupResource, namespace string) (_ map[ordering.ID]*unstructured.Unstructured, fresh bool, _ error) {
+	objects, err := l.shared.Get(place{resource, namespace}, func() (map[ordering.ID]*unstructured.Unstructured, error) {
+		fresh = true
 		list := l.client.All
 		if resource.Group == "" {
 			list = l.client.AllMetadata
@@ -49,6 +59,24 @@ func (l *Live) Objects(ctx context.Context, resource schema.GroupResource, names
 		}
 		return byID, err
 	})
+	return objects, fresh, err
+}
+
+// Pools returns the NodePools of a HostedCluster, by name.
+func (l *Live) Pools(ctx context.Context, cluster ordering.ID) ([]hypershift.Pool, error) {
+	all, err := l.Objects(ctx, hypershift.NodePools, cluster.Namespace)
+	return poolsAmong(all, cluster), err
+}
+
+func poolsAmong(all map[ordering.ID]*unstructured.Unstructured, cluster ordering.ID) []hypershift.Pool {
+	var pools []hypershift.Pool
+	for _, obj := range all {
+		if pool := (hypershift.Pool{Unstructured: obj}); pool.ClusterName() == cluster.Name {
+			pools = append(pools, pool)
+		}
+	}
+	slices.SortFunc(pools, func(a, b hypershift.Pool) int { return cmp.Compare(a.GetName(), b.GetName()) })
+	return pools
 }
 
 // Clusters returns every HostedCluster, by control-plane namespace.

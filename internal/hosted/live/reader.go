@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -11,6 +12,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
@@ -20,8 +22,10 @@ type reader struct {
 	id           ordering.ID
 	controlPlane string
 	set          hosted.Set
-	// find fetches an object outside the control plane.
+	// find fetches an object outside the control plane. Several calls run at once.
 	find func(context.Context, ordering.ID) (*unstructured.Unstructured, error)
+	// pools fetches the NodePools of a HostedCluster.
+	pools func(context.Context, ordering.ID) ([]hypershift.Pool, error)
 	// onListError may pass over a resource of the control plane by returning nil.
 	onListError func(error) error
 
@@ -30,12 +34,14 @@ type reader struct {
 	// listed has the resources of the control plane that were read. It is nil
 	// while only what is outside is of interest.
 	listed map[schema.GroupResource]bool
+	// contents guards set.Contents.
+	contents sync.Mutex
 }
 
 func (l *Live) newReader(id ordering.ID) *reader {
 	return &reader{
 		Live: l, id: id, controlPlane: hypershift.ControlPlaneNamespace(id.Namespace, id.Name),
-		set: hosted.NewSet(), find: l.find, onListError: func(err error) error { return err },
+		set: hosted.NewSet(), find: l.find, pools: l.Pools, onListError: func(err error) error { return err },
 	}
 }
 
@@ -51,11 +57,9 @@ func (r *reader) add(id ordering.ID, obj *unstructured.Unstructured) {
 
 // readOutside adds a HostedCluster, which may be nil, its pools and its hosts.
 func (r *reader) readOutside(ctx context.Context, cluster *unstructured.Unstructured) error {
-	pools, err := r.Objects(ctx, hypershift.NodePools, r.id.Namespace)
-	for id, pool := range pools {
-		if (hypershift.Pool{Unstructured: pool}).ClusterName() == r.id.Name {
-			r.add(id, pool)
-		}
+	pools, err := r.pools(ctx, r.id)
+	for _, pool := range pools {
+		r.add(ordering.IDOf(pool.Unstructured), pool.Unstructured)
 	}
 	r.unread = append(r.unread, hosted.NamespaceID(r.id.Namespace), hosted.NamespaceID(r.controlPlane))
 	if err != nil || cluster == nil {
@@ -95,55 +99,86 @@ func (r *reader) readControlPlane(ctx context.Context) error {
 	if cluster := r.set.Objects[r.id]; cluster == nil || (hypershift.Cluster{Unstructured: cluster}).Platform() == "Agent" {
 		resources = append(slices.Clone(judged), hypershift.AgentMachines, hypershift.AgentClusters)
 	}
-	for _, resource := range resources {
-		if err := r.list(ctx, resource); err != nil {
-			return err
-		}
+	if err := r.list(ctx, resources); err != nil {
+		return err
 	}
 	return r.follow(ctx)
 }
 
-func (r *reader) list(ctx context.Context, resource schema.GroupResource) error {
-	r.listed[resource] = true
-	list := r.client.All
-	if resource == hypershift.Secrets || resource == hypershift.ConfigMaps || resource == hypershift.Deployments ||
-		resource.Group == hypershift.InfrastructureGroup && !strings.HasSuffix(resource.Resource, "clusters") {
-		list = r.client.AllMetadata
+// list adds the control plane's objects of some resources.
+func (r *reader) list(ctx context.Context, resources []schema.GroupResource) error {
+	for _, resource := range resources {
+		r.listed[resource] = true
 	}
-	objects, err := list(ctx, resource, r.controlPlane)
-	if err != nil {
-		return r.onListError(err)
+	return r.eachListed(ctx, resources, isReadWhole, r.add)
+}
+
+// isReadWhole reports whether a question reads more of a resource than metadata.
+func isReadWhole(resource schema.GroupResource) bool {
+	if resource.Group == hypershift.InfrastructureGroup {
+		return strings.HasSuffix(resource.Resource, "clusters")
 	}
-	for _, obj := range objects {
-		r.add(ordering.NewID(resource, r.controlPlane, obj.GetName()), obj)
+	return resource != hypershift.Secrets && resource != hypershift.ConfigMaps && resource != hypershift.Deployments
+}
+
+// eachListed calls visit for the control plane's objects of some resources.
+func (r *reader) eachListed(ctx context.Context, resources []schema.GroupResource, whole func(schema.GroupResource) bool, visit func(ordering.ID, *unstructured.Unstructured)) error {
+	type answer struct {
+		objects []*unstructured.Unstructured
+		err     error
+	}
+	answers, _ := kube.Each(resources, func(resource schema.GroupResource) (a answer, _ error) {
+		list := r.client.AllMetadata
+		if whole(resource) {
+			list = r.client.All
+		}
+		a.objects, a.err = list(ctx, resource, r.controlPlane)
+		return a, nil
+	})
+	for i, a := range answers {
+		if a.err != nil {
+			if err := r.onListError(a.err); err != nil {
+				return err
+			}
+		}
+		for _, obj := range a.objects {
+			visit(ordering.NewID(resources[i], r.controlPlane, obj.GetName()), obj)
+		}
 	}
 	return nil
 }
 
-// follow adds what the objects so far refer to.
+// follow adds what the objects so far refer to, and what that refers to in turn.
 func (r *reader) follow(ctx context.Context) error {
 	asked := map[ordering.ID]bool{}
-	for ; len(r.unread) > 0; r.unread = r.unread[1:] {
-		switch id := r.unread[0]; {
-		case asked[id]:
-		case r.set.Objects[id] != nil:
-			// An Agent that is being unbound is still its AgentMachine's.
-			if asked[id] = true; id.GroupResource == hypershift.Agents {
-				r.add(id, r.set.Objects[id])
+	for len(r.unread) > 0 {
+		var outside []ordering.ID
+		var unlisted []schema.GroupResource
+		for ; len(r.unread) > 0; r.unread = r.unread[1:] {
+			switch id := r.unread[0]; {
+			case asked[id]:
+			case r.set.Objects[id] != nil:
+				// An Agent that is being unbound is still its AgentMachine's.
+				if asked[id] = true; id.GroupResource == hypershift.Agents {
+					r.add(id, r.set.Objects[id])
+				}
+			case id.Namespace != r.controlPlane:
+				asked[id], outside = true, append(outside, id)
+			case r.listed != nil && !r.listed[id.GroupResource] && !slices.Contains(unlisted, id.GroupResource):
+				unlisted = append(unlisted, id.GroupResource)
 			}
-		case id.Namespace != r.controlPlane:
-			asked[id] = true
-			obj, err := r.find(ctx, id)
-			if err != nil {
-				return err
-			}
+		}
+		found, err := kube.Each(outside, func(id ordering.ID) (*unstructured.Unstructured, error) { return r.find(ctx, id) })
+		if err != nil {
+			return err
+		}
+		for i, obj := range found {
 			if obj != nil {
-				r.add(id, obj)
+				r.add(outside[i], obj)
 			}
-		case r.listed != nil && !r.listed[id.GroupResource]:
-			if err := r.list(ctx, id.GroupResource); err != nil {
-				return err
-			}
+		}
+		if err := r.list(ctx, unlisted); err != nil {
+			return err
 		}
 	}
 	return nil
