@@ -37,7 +37,8 @@ type world struct {
 	restore *velerov1.Restore
 	// fault, if set, fails every read.
 	fault error
-	reads atomic.Int64
+	// reads counts requests, and listed the objects in their answers.
+	reads, listed atomic.Int64
 	// unlisted is a kind of list that fails, and refuse may fail a patch.
 	unlisted string
 	refuse   func(client.Object) error
@@ -130,7 +131,9 @@ func (w *world) list(ctx context.Context, c client.WithWatch, list client.Object
 	if w.unlisted != "" && list.GetObjectKind().GroupVersionKind().Kind == w.unlisted {
 		return errors.New("the conversion webhook is down")
 	}
-	return fakeapi.List(ctx, c, list, opts...)
+	err := fakeapi.List(ctx, c, list, opts...)
+	w.listed.Add(int64(meta.LenList(list)))
+	return err
 }
 
 func (w *world) patch(ctx context.Context, c client.WithWatch, obj client.Object, patch client.Patch, opts ...client.PatchOption) error {

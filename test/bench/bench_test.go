@@ -5,6 +5,7 @@
 //
 //	BENCH_ROUNDS  the number of timed rounds of every comparison
 //	BENCH_QPS     Velero's --client-qps and --client-burst, in place of its 100
+//	BENCH_AGAINST a commit whose plugin takes the place of Velero alone
 //
 // A missed time or memory target is printed, and fails nothing. A request for
 // each item, a lost Secret and a hold that is left or lapses do fail.

@@ -5,6 +5,7 @@ package bench
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,6 +29,9 @@ func (s *sides[T]) of(plugin bool) *T {
 	}
 	return &s.alone
 }
+
+// against is a commit whose plugin the side of Velero alone runs, or "".
+var against = os.Getenv("BENCH_AGAINST")
 
 // rig is four Velero servers: both sides, on the source and on the target.
 type rig struct {
@@ -70,7 +74,11 @@ func newRig(b *testing.B, flags []string) *rig {
 	}
 	r := &rig{b: b}
 	for _, plugin := range []bool{false, true} {
-		*r.source.of(plugin), *r.target.of(plugin) = cluster.StartPair(b, cluster.VeleroOptions{NoPlugin: !plugin, Flags: flags})
+		options := cluster.VeleroOptions{NoPlugin: !plugin, Flags: flags}
+		if !plugin && against != "" {
+			options = cluster.VeleroOptions{PluginDir: filepath.Dir(cluster.PluginOf(b, against)), Flags: flags}
+		}
+		*r.source.of(plugin), *r.target.of(plugin) = cluster.StartPair(b, options)
 	}
 	r.restores(hostedClusters(b, 1, fixture.Options{}), 1)
 	return r

@@ -17,6 +17,9 @@ type table struct {
 const rowFormat = "%-22s %6v %8v %8v %6v %-13v %12v %8v %8v %8v %7v"
 
 func newTable(b *testing.B, title string) *table {
+	if against != "" {
+		title += `; "alone" is with the plugin of commit ` + against
+	}
 	t := &table{rows: []string{
 		fmt.Sprintf(rowFormat, "", "", "Velero", "with", "", "", "CPU seconds", "requests", "more by", "by the", "plugin"),
 		fmt.Sprintf(rowFormat, "", "rounds", "alone", "plugin", "ratio", "target", "alone, with", "alone", "Velero", "plugin", "peak"),
@@ -32,7 +35,7 @@ func newTable(b *testing.B, title string) *table {
 // add adds a row. A limit of 0 is none.
 func (t *table) add(name string, c comparison, limit float64) {
 	ratio, target := c.with.seconds()/c.alone.seconds(), ""
-	if limit > 0 {
+	if limit > 0 && against == "" {
 		target = fmt.Sprintf("%.2fx %s", limit, verdict(ratio <= limit))
 	}
 	t.rows = append(t.rows, fmt.Sprintf(rowFormat, name, len(c.with),

@@ -6,7 +6,6 @@ import (
 	"bufio"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -24,7 +23,10 @@ const baseline = "f6866f2"
 // for at every poll of an operation. The target is 1.2 times the baseline's.
 func BenchmarkPluginStart(b *testing.B) {
 	const rounds = 200
-	binaries := [2]string{buildBaseline(b), cluster.Plugin(b)}
+	if !cluster.HasCommit(b, baseline) {
+		b.Skipf("this checkout's history lacks commit %s", baseline)
+	}
+	binaries := [2]string{cluster.PluginOf(b, baseline), cluster.Plugin(b)}
 	var wall, cpu [2][]time.Duration
 	for b.Loop() {
 		for round := range 2 * rounds {
@@ -39,20 +41,6 @@ func BenchmarkPluginStart(b *testing.B) {
 	b.ReportMetric(median(wall[1])*1000, "ms/start")
 	b.ReportMetric(median(wall[1])/median(wall[0]), "wall/baseline")
 	b.ReportMetric(median(cpu[1])/median(cpu[0]), "cpu/baseline")
-}
-
-func buildBaseline(b *testing.B) string {
-	dir := b.TempDir()
-	source, err := exec.Command("git", "-C", cluster.Root(b), "archive", baseline).Output()
-	if err != nil {
-		b.Skipf("this checkout's history lacks commit %s: %v", baseline, err)
-	}
-	build := exec.Command("sh", "-ec", "tar -x; go build -trimpath -o plugin .")
-	build.Dir, build.Stdin, build.Env = dir, strings.NewReader(string(source)), append(os.Environ(), "CGO_ENABLED=0", "GOWORK=off")
-	if out, err := build.CombinedOutput(); err != nil {
-		b.Fatalf("building %s: %v\n%s", baseline, err, out)
-	}
-	return filepath.Join(dir, "plugin")
 }
 
 func startPlugin(b *testing.B, binary string) (wall, cpu time.Duration) {
