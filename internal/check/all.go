@@ -133,8 +133,8 @@ func (s *Survey) conclude(choice Choice, live *unstructured.Unstructured) report
 	}
 	// A stopped cluster has nothing new to back up.
 	newestData := s.Now
-	if live != nil && !fence.IsBroken(live) {
-		newestData = fence.DataTime(live, s.Now)
+	if live != nil {
+		newestData = fence.DataTime(fence.AsItStands(live), s.Now)
 	}
 	verdict := report.Restorable
 	// Backups of a cluster that was deleted on purpose must not alert for ever.

@@ -61,7 +61,7 @@ func Judge(cluster *unstructured.Unstructured, pods []*unstructured.Unstructured
 		return findings
 	}
 	again := "if another copy runs, stop this one at once with `" + report.Program() + " fence " + id.Namespace + "/" + id.Name + "`, and keep GitOps off it"
-	if IsBroken(cluster) {
+	if isBroken(cluster) {
 		findings.On(report.FenceBroken, id, "is no longer paused, so HyperShift starts its control plane again", again)
 	}
 	if _, running := Running(pods); len(running) > 0 {

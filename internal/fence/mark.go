@@ -101,9 +101,19 @@ func DataTime(cluster metav1.Object, taken time.Time) time.Time {
 	return taken
 }
 
-// IsBroken reports whether something has unpaused a HostedCluster that a fence
-// had stopped. Its mark then says nothing of whether it runs, or of its data.
-func IsBroken(cluster *unstructured.Unstructured) bool {
+// AsItStands returns a HostedCluster, or a copy without its mark if the fence is
+// broken: that mark says nothing of whether the cluster runs, or of its data.
+func AsItStands(cluster *unstructured.Unstructured) *unstructured.Unstructured {
+	if !isBroken(cluster) {
+		return cluster
+	}
+	cluster = cluster.DeepCopy()
+	kube.Unannotate(cluster, Annotation)
+	return cluster
+}
+
+// isBroken reports whether something has unpaused a HostedCluster that a fence had stopped.
+func isBroken(cluster *unstructured.Unstructured) bool {
 	m, _ := Of(cluster)
 	return m != nil && !m.Stopped.IsZero() && hypershift.PausedUntil(cluster) != *pausedUntil.fenced
 }

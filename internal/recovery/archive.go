@@ -9,7 +9,6 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/archived"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/archive"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
@@ -24,8 +23,8 @@ func (s Site) readObjects(ctx context.Context, backup *velerov1.Backup, wanted f
 	_, err := s.Velero.Source(backup).Read(ctx, func(item archive.Item) {
 		obj := &unstructured.Unstructured{}
 		if id := archived.IDOf(item.Key); wanted(id) && obj.UnmarshalJSON(item.JSON) == nil {
-			if id.GroupResource == hypershift.HostedClusters && fence.IsBroken(obj) {
-				kube.Unannotate(obj, fence.Annotation)
+			if id.GroupResource == hypershift.HostedClusters {
+				obj = fence.AsItStands(obj)
 			}
 			found[id] = obj
 		}

@@ -73,7 +73,11 @@ func (m *Mover) checkLaterCopies(ctx context.Context, c *Cluster, mark *fence.Ma
 		if !catalog.Started(backup).After(mark.Stopped) {
 			return nil, nil
 		}
-		cluster, _ := p.archivedCluster(ctx, backup, m.Cluster) // a move has no flag by which to get past an unreadable backup
+		cluster, err := p.archivedCluster(ctx, backup, m.Cluster)
+		if err != nil { // no refusal: the cluster is down, and a move has no flag to get past one
+			c.add(report.BackupUnreadable, fmt.Sprintf("may have run elsewhere since it was fenced here: a later backup cannot be read (%v)", err),
+				"see that no other copy has run before you go on")
+		}
 		return cluster, nil
 	})
 	switch {

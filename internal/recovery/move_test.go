@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -216,6 +217,19 @@ func TestAMoveIsRefusedBeforeAnythingStops(t *testing.T) {
 				t.Error("something was written")
 			}
 		})
+	}
+}
+
+func TestAMoveTellsOfALaterBackupThatItCannotRead(t *testing.T) {
+	m := newMove(t, fixture.Options{})
+	m.fencedAndSeenOn("north")
+	m.source.bucket.Put("later.tar.gz", []byte("cut short"))
+	plan, err := m.Plan(t.Context())
+	m.source.must(err)
+	if expect(t, plan.Clusters[0], Planned); !slices.ContainsFunc(plan.Clusters[0].Findings, func(f report.Finding) bool {
+		return f.Code == report.BackupUnreadable && strings.Contains(f.Message, "backup later")
+	}) {
+		t.Errorf("got %v", plan.Clusters[0].Findings)
 	}
 }
 

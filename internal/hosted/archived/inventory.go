@@ -124,9 +124,12 @@ func (inv *Inventory) Object(id ordering.ID) *unstructured.Unstructured {
 	if obj == nil {
 		return nil
 	}
-	mark, fenced := obj.GetAnnotations()[fence.Annotation]
-	keep := fenced && id.GroupResource == hypershift.HostedClusters && !fence.IsBroken(obj)
-	if fence.Undo(obj) == nil && keep {
+	var mark string
+	var fenced bool
+	if id.GroupResource == hypershift.HostedClusters {
+		mark, fenced = fence.AsItStands(obj).GetAnnotations()[fence.Annotation]
+	}
+	if fence.Undo(obj) == nil && fenced {
 		kube.Annotate(obj, fence.Annotation, mark)
 	}
 	return hold.Before(obj)
