@@ -1,5 +1,5 @@
 // Package archive streams the objects of a Velero backup. It extracts nothing
-// and holds one object at a time.
+// and holds few objects at a time.
 package archive
 
 import (

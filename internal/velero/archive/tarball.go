@@ -30,26 +30,15 @@ func Read(in io.Reader, limits Limits, visit Visitor) (Summary, error) {
 	if err != nil {
 		return Summary{}, err
 	}
-	ahead, stop := readAhead(stream)
-	defer stop()
-	r := newReader(limits, visit)
-	if err := r.tarball(ahead); err != nil {
+	r := newReader(limits, nil)
+	err = readAhead(visit, func(ahead Visitor) error {
+		r.visit = ahead
+		return r.tarball(stream)
+	})
+	if err != nil {
 		return Summary{}, explain(err, len(r.seen))
 	}
 	return r.finish()
-}
-
-// readAhead decompresses on another core while the caller parses.
-func readAhead(in io.Reader) (ahead io.Reader, stop func()) {
-	const chunk = 1 << 20
-	reader, writer := io.Pipe()
-	go func() {
-		buffered := bufio.NewWriterSize(writer, chunk)
-		_, err := buffered.ReadFrom(in)
-		_ = buffered.Flush() // fails only once the caller has stopped
-		writer.CloseWithError(err)
-	}()
-	return bufio.NewReaderSize(reader, chunk), func() { reader.Close() }
 }
 
 // unwrap goes by content and not by name: browsers unpack a download and
