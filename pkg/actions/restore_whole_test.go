@@ -14,6 +14,8 @@ import (
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
@@ -232,6 +234,32 @@ func TestTheHoldItself(t *testing.T) {
 		w.restore.Status.StartTimestamp = new(metav1.Now())
 		wantOne(t, w.restoreFully(c.All("Machine")), "HostedCluster clusters/hosted had ended")
 	})
+}
+
+func TestOnlyAFaultThatCannotPassFailsTheRelease(t *testing.T) {
+	invalidName := field.ErrorList{field.Invalid(field.NewPath("metadata", "name"), "A_b", "not a DNS name")}
+	for name, test := range map[string]struct {
+		fault error
+		final bool
+	}{
+		"an invalid name":     {apierrors.NewInvalid(schema.GroupKind{Kind: "Secret"}, "A_b", invalidName), true},
+		"an invalid selector": {apierrors.NewBadRequest("unable to parse requirement"), true},
+		"too large":           {apierrors.NewRequestEntityTooLargeError("limit is 3145728"), true},
+		"a webhook is down":   {apierrors.NewInternalError(errors.New("failed calling webhook")), false},
+		"too many requests":   {apierrors.NewTooManyRequests("later", 1), false},
+	} {
+		instantly(t, name, func(t *testing.T) {
+			c := fixture.New(fixture.Options{})
+			archived := archiveOf(t, true, c)
+			w := targetFor(t, archived)
+			w.run(archived)
+			w.refuse = func(client.Object) error { return test.fault }
+			progress, _ := w.restores.Progress("v1/release/"+c.ControlPlaneNamespace, w.restore)
+			if progress.Completed != test.final || strings.Contains(progress.Err, test.fault.Error()) != test.final {
+				t.Errorf("got %+v", progress)
+			}
+		})
+	}
 }
 
 // The HostedCluster's hold has the record, and is lifted before the shields.

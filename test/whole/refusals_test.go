@@ -188,3 +188,21 @@ func TestAClusterStaysHeldWithoutEtcdsVolumes(t *testing.T) {
 		t.Errorf("etcd is on %s, want %s", got, want)
 	}
 }
+
+// Neither the Backup's filters nor the namespace tell that the volumes are a
+// hosted cluster's, and they are restored before anything that does.
+func TestEmptyEtcdVolumesAreNoticedInANamespaceMadeBeforehand(t *testing.T) {
+	t.Parallel()
+	driver := model.StartSnapshotter(t, cluster.Source(t), cluster.Name("csi")+".example.com")
+	csi := []string{"EnableCSI"}
+	source := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{Features: csi, Intercept: driver.Intercept})
+	m := newMove(t, source, fixture.Options{}, func(c *fixture.Cluster) { driver.Adopt(c.Objects) })
+	spec := velerov1.BackupSpec{IncludedNamespaces: []string{m.ControlPlaneNamespace}}
+	backup := source.Backup(t, &velerov1.Backup{Spec: spec}).Expect(t, velerov1.BackupPhaseCompleted)
+	m.startTarget(t, cluster.VeleroOptions{Features: csi}, model.Options{})
+	m.target.CreateNamespace(t, m.ControlPlaneNamespace)
+
+	restore := restoreOf(backup)
+	restore.Spec.RestorePVs, restore.Spec.ExcludedResources = new(false), []string{"persistentvolumes"}
+	m.wantRefused(t, m.target.Restore(t, restore), "stays held", "data-etcd-0 is missing")
+}
