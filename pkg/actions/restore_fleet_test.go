@@ -65,9 +65,7 @@ func TestAClusterCostsNoMoreInALargerFleet(t *testing.T) {
 func TestAFleetsLaterClusterIsJudgedAsItIsByThen(t *testing.T) {
 	for want, meanwhile := range map[string]func(*world, *unstructured.Unstructured){
 		"was overwritten": func(w *world, pool *unstructured.Unstructured) {
-			w.edit(pool, func(obj *unstructured.Unstructured) {
-				unstructured.RemoveNestedField(obj.Object, "spec", "pausedUntil")
-			})
+			w.edit(pool, unpause)
 		},
 		"is missing": func(w *world, pool *unstructured.Unstructured) {
 			w.edit(pool, func(obj *unstructured.Unstructured) { obj.SetFinalizers(nil) })
@@ -125,9 +123,7 @@ func TestAReleaseThatBreaksOffAmongTheSecretsIsFinished(t *testing.T) {
 		archived := archiveOf(t, true, c)
 		w := targetFor(t, archived)
 		w.run(archived)
-		w.edit(c.HostedCluster(), func(obj *unstructured.Unstructured) {
-			unstructured.RemoveNestedField(obj.Object, "spec", "pausedUntil")
-		})
+		w.edit(c.HostedCluster(), unpause)
 		w.refuse = func(obj client.Object) error {
 			if obj.GetName() == c.Pools[0].Token {
 				return errors.New("connection refused")

@@ -147,9 +147,7 @@ func TestALostHoldIsToldEvenIfTheAPIServerFailsAfterTheRelease(t *testing.T) {
 		archived := archiveOf(t, true, c)
 		w := targetFor(t, archived)
 		w.run(archived)
-		w.edit(c.HostedCluster(), func(obj *unstructured.Unstructured) {
-			unstructured.RemoveNestedField(obj.Object, "spec", "pausedUntil")
-		})
+		w.edit(c.HostedCluster(), unpause)
 		w.refuse = func(obj client.Object) error {
 			if obj.GetObjectKind().GroupVersionKind().Kind == "Cluster" {
 				w.unlisted = "MachineSetList"

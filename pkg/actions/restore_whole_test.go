@@ -176,7 +176,7 @@ func TestTheHoldItself(t *testing.T) {
 	}
 	replace := func(obj *unstructured.Unstructured) {
 		unmark(obj)
-		unstructured.RemoveNestedField(obj.Object, "spec", "pausedUntil")
+		unpause(obj)
 	}
 	owners := func(w *world, c *fixture.Cluster, change func(*unstructured.Unstructured)) {
 		w.edit(c.HostedCluster(), change)

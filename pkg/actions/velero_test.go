@@ -183,6 +183,10 @@ func (w *world) edit(obj *unstructured.Unstructured, change func(*unstructured.U
 	}
 }
 
+func unpause(obj *unstructured.Unstructured) {
+	unstructured.RemoveNestedField(obj.Object, "spec", "pausedUntil")
+}
+
 // marked returns the objects that still have a hold's mark or pause.
 func (w *world) marked(objects []*unstructured.Unstructured) (ids []string) {
 	w.t.Helper()

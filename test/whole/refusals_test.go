@@ -163,14 +163,21 @@ func TestABackupWithoutMachineSetsIsNotRestorable(t *testing.T) {
 	m.wantIntact(t)
 }
 
+var csi = []string{"EnableCSI"}
+
+// newMoveOnCSI is newMove with etcd's volumes on a modelled CSI driver.
+func newMoveOnCSI(t *testing.T) (*move, *model.Snapshotter) {
+	t.Helper()
+	driver := model.StartSnapshotter(t, cluster.Source(t), cluster.Name("csi")+".example.com")
+	source := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{Features: csi, Intercept: driver.Intercept})
+	return newMove(t, source, fixture.Options{}, func(c *fixture.Cluster) { driver.Adopt(c.Objects) }), driver
+}
+
 // The CSI driver is modelled, and a volume's handle tells what it was made from.
 func TestAClusterStaysHeldWithoutEtcdsVolumes(t *testing.T) {
 	t.Parallel()
-	driver := model.StartSnapshotter(t, cluster.Source(t), cluster.Name("csi")+".example.com")
-	csi := []string{"EnableCSI"}
-	source := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{Features: csi, Intercept: driver.Intercept})
-	m := newMove(t, source, fixture.Options{}, func(c *fixture.Cluster) { driver.Adopt(c.Objects) })
-	backup := source.Backup(t, &velerov1.Backup{Spec: m.Backup().Spec}).Expect(t, velerov1.BackupPhaseCompleted)
+	m, driver := newMoveOnCSI(t)
+	backup := m.source.Backup(t, &velerov1.Backup{Spec: m.Backup().Spec}).Expect(t, velerov1.BackupPhaseCompleted)
 	model.StartSnapshotter(t, cluster.Target(t), driver.Driver, m.ControlPlaneNamespace)
 	m.startTarget(t, cluster.VeleroOptions{Features: csi}, model.Options{})
 
@@ -193,12 +200,9 @@ func TestAClusterStaysHeldWithoutEtcdsVolumes(t *testing.T) {
 // hosted cluster's, and they are restored before anything that does.
 func TestEmptyEtcdVolumesAreNoticedInANamespaceMadeBeforehand(t *testing.T) {
 	t.Parallel()
-	driver := model.StartSnapshotter(t, cluster.Source(t), cluster.Name("csi")+".example.com")
-	csi := []string{"EnableCSI"}
-	source := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{Features: csi, Intercept: driver.Intercept})
-	m := newMove(t, source, fixture.Options{}, func(c *fixture.Cluster) { driver.Adopt(c.Objects) })
+	m, _ := newMoveOnCSI(t)
 	spec := velerov1.BackupSpec{IncludedNamespaces: []string{m.ControlPlaneNamespace}}
-	backup := source.Backup(t, &velerov1.Backup{Spec: spec}).Expect(t, velerov1.BackupPhaseCompleted)
+	backup := m.source.Backup(t, &velerov1.Backup{Spec: spec}).Expect(t, velerov1.BackupPhaseCompleted)
 	m.startTarget(t, cluster.VeleroOptions{Features: csi}, model.Options{})
 	m.target.CreateNamespace(t, m.ControlPlaneNamespace)
 
