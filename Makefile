@@ -16,6 +16,8 @@ FUZZTIME ?= 30s
 # An end-to-end test mostly waits, so more run at once than there are cores.
 # go test's cache cannot see that they build the plugin, hence -count.
 E2E := go test -tags e2e -vet=off -count=1 -timeout 40m -p 2 -parallel $(or $(PARALLEL),4)
+# The real node needs the machine to itself, or its probes and elections time out.
+OFF_THE_NODE = $(filter-out %/test/node,$(shell go list -tags e2e ./test/...))
 # The tests in which Velero's version shows most.
 BY_VERSION := RoundTrip|BesideItsLiveCluster|HealthySnapshots|DeletedInMidBackupIs|DeletedInMidBackupAre|SnapshotsOfTwoClusters
 
@@ -34,14 +36,16 @@ install: build ## Install the binary in BINDIR, under its name and as hcpdr
 	ln -sf $(BINARY) '$(BINDIR)/hcpdr'
 
 test: test-unit ## Run every test, then some again on Velero 1.14 and schemaless CRDs
-	$(E2E) ./test/...
+	$(E2E) $(OFF_THE_NODE)
+	$(E2E) ./test/node
 	E2E_VELERO=1.14 E2E_CRDS= $(E2E) -run '$(BY_VERSION)' ./test/e2e
 
 test-unit: ## Run the tests that need no cluster
 	go test -vet=off ./...
 
 test-e2e: ## Run the end-to-end tests; RUN=regexp picks some, E2E_VELERO=1.14 and E2E_RACE=1 vary them
-	$(E2E) -run '$(RUN)' ./test/...
+	$(E2E) -run '$(RUN)' $(OFF_THE_NODE)
+	$(E2E) -run '$(RUN)' ./test/node
 
 lint: ## Run golangci-lint 2.12.2, which must be on PATH and includes go vet
 	$(foreach module,. $(NESTED),(cd $(module) && GOFLAGS="$$GOFLAGS $(LINT_FLAGS_$(module))" golangci-lint run --allow-parallel-runners ./...) &&) true

@@ -66,7 +66,7 @@ spec:
             severity: critical
           annotations:
             summary: A restore has held {{ $labels.hosted_cluster }} for over four hours.
-            description: Run `hcpdr verify {{ $labels.hosted_cluster }}`. A hold that lapses on a cluster that is not whole can cost nodes.
+            description: Run `hcpdr verify {{ $labels.hosted_cluster }}`. The cluster stays paused until a restore finishes or the hold is lifted.
         - alert: HostedClusterAutoRepairHeld
           expr: time() - min by (hosted_cluster) (hcpdr_auto_repair_hold_start_timestamp_seconds) > 4 * 3600
           labels:

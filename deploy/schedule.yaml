@@ -10,5 +10,7 @@ spec:
     includedNamespaces:
       - clusters
       - clusters-example
+    includedResources:
+      - hostedclusters.hypershift.openshift.io
     snapshotMoveData: true
     ttl: 168h

@@ -25,11 +25,11 @@ func Wanted(restore *velerov1.Restore, settings func() (config.Config, error)) (
 	return loaded.WaitForNodes, err
 }
 
-// AskedToWait is Wanted for the owner's Restore, and false if that is gone.
+// AskedToWait is Wanted for the owner's Restore. One that is gone cannot have opted out.
 func (o Owner) AskedToWait(ctx context.Context, c *kube.Client) (bool, error) {
 	restore, err := o.restore(ctx, c)
 	if restore == nil {
-		return false, err
+		return err == nil, err
 	}
 	return Wanted(restore, func() (config.Config, error) { return config.Load(ctx, c, o.Namespace) })
 }

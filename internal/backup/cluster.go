@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,11 +41,12 @@ func (r *Run) hostedCluster(ctx context.Context, it *Item) error {
 	if err := r.reportSettings(ctx, it.Log); err != nil {
 		return err
 	}
-	method, err := r.method(ctx, cluster)
+	chosen, err := r.choose(ctx, cluster)
 	if err != nil {
 		return err
 	}
-	record := hypershift.Record{Backup: r.backup.Name, Method: method}
+	chosen.report(it.Log, cluster)
+	record := hypershift.Record{Backup: r.backup.Name, Method: chosen.method}
 	// Written now as well, so that a failure below cannot hide the method.
 	kube.Annotate(it, hypershift.RecordAnnotation, record.Encode())
 
@@ -70,12 +72,14 @@ func (r *Run) hostedCluster(ctx context.Context, it *Item) error {
 
 	err = r.captureEtcd(ctx, it, cluster, &record, plan) // last, as it may outlast ctx
 	kube.Annotate(it, hypershift.RecordAnnotation, record.Encode())
-	// Velero drops an item when one of its additional items fails, but archives
-	// an operation's items again at the end. So a bad volume costs no cluster.
-	if plan.AddsVolumes && it.Operation == nil {
-		it.Operation = KeepOp{it.ID.Namespace, it.ID.Name}
+	// Velero drops an item when one of its additional items fails, but archives an
+	// operation's items again at the end. So no such item costs the cluster. A
+	// snapshot that failed would then pass for a choice of volumes.
+	_, again := it.Operation.(SnapshotOp)
+	if plan.MayFail && (record.Method != hypershift.DirectSnapshot || record.Snapshot != nil) {
+		again, it.Operation = true, cmp.Or[Operation](it.Operation, KeepOp{it.ID.Namespace, it.ID.Name})
 	}
-	if it.Operation != nil {
+	if again {
 		it.Again = []ordering.ID{it.ID}
 		if !filter.Selects(it.ID, it.GetLabels()) { // its control plane asked for it, and would be dropped too
 			it.Again = append(it.Again, ordering.NewID(hypershift.HostedControlPlanes, cluster.ControlPlane(), it.ID.Name))
@@ -106,11 +110,15 @@ func logFindings(log logrus.FieldLogger, cluster hypershift.Cluster, findings re
 	for _, finding := range findings.Sorted() {
 		switch finding.Severity {
 		case report.Error:
-			log.Errorf("HostedCluster %s cannot be restored from this backup: %s. Remedy: %s.", cluster.Key(), finding, finding.Remedy)
+			log.Error(notRestorable(cluster, finding))
 		case report.Warning:
 			log.Warnf("HostedCluster %s: %s. Remedy: %s.", cluster.Key(), finding, finding.Remedy)
 		}
 	}
+}
+
+func notRestorable(cluster hypershift.Cluster, finding report.Finding) string {
+	return fmt.Sprintf("HostedCluster %s cannot be restored from this backup: %s. Remedy: %s.", cluster.Key(), finding, finding.Remedy)
 }
 
 func reportPlan(it *Item, cluster hypershift.Cluster, plan *live.Plan) {

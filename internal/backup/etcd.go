@@ -3,11 +3,9 @@ package backup
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/sirupsen/logrus"
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd"
@@ -15,13 +13,12 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/live"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/operation"
 )
 
 const noSnapshot = "HostedCluster %s: no etcd snapshot was taken, so this backup cannot restore it: %v."
 
-// captureEtcd takes or starts a cluster's snapshot, or judges the copy of its volumes.
+// captureEtcd takes or starts a cluster's snapshot, or begins to watch the copy of its volumes.
 func (r *Run) captureEtcd(ctx context.Context, it *Item, cluster hypershift.Cluster, record *hypershift.Record, plan *live.Plan) error {
 	settings, err := r.settings(ctx)
 	if err != nil || settings.Method == hypershift.NoEtcd {
@@ -31,8 +28,8 @@ func (r *Run) captureEtcd(ctx context.Context, it *Item, cluster hypershift.Clus
 		it.Log.Warnf("HostedCluster %s has an unmanaged etcd, whose data is not in this backup; back it up where it runs.", cluster.Key())
 		return nil
 	}
-	// With AddsVolumes, finalizing would write the record again without knowing this.
-	if record.Method.TakesSnapshot() && !plan.Archive.Started() && len(plan.EtcdClaims) == 0 && !plan.AddsVolumes {
+	// With MayFail, finalizing would write the record again without knowing this.
+	if record.Method.TakesSnapshot() && !plan.Archive.Started() && len(plan.EtcdClaims) == 0 && !plan.MayFail {
 		it.Log.Infof("HostedCluster %s has never started, so it has no etcd to take a snapshot of", cluster.Key())
 		record.Method = hypershift.NoEtcd
 		return nil
@@ -52,10 +49,14 @@ func (r *Run) captureEtcd(ctx context.Context, it *Item, cluster hypershift.Clus
 	}
 	if record.Method == hypershift.VolumeSnapshot {
 		logFindings(it.Log, cluster, hosted.QuorumFindings(cluster, hypershift.ReadyEtcdPods(pods), len(plan.EtcdClaims)))
-		if !plan.Archive.Started() {
-			return nil
+		findings := plan.Archive.MissingVolumes()
+		for i := range findings {
+			findings[i] = withMethodHint(findings[i])
 		}
-		return r.judgeVolumes(ctx, it.Log, cluster, plan.EtcdClaims, pods)
+		if logFindings(it.Log, cluster, findings); plan.Archive.Started() && len(findings.Errors()) == 0 {
+			it.Operation = VolumesOp{it.ID.Namespace, it.ID.Name}
+		}
+		return nil
 	}
 	op := SnapshotOp{cluster.ControlPlane(), settings.OperatorNamespace}
 	if err := r.startSnapshot(ctx, it.Log, cluster, op); err != nil {
@@ -63,28 +64,6 @@ func (r *Run) captureEtcd(ctx context.Context, it *Item, cluster hypershift.Clus
 		return nil
 	}
 	it.Operation = op
-	return nil
-}
-
-func (r *Run) judgeVolumes(ctx context.Context, log logrus.FieldLogger, cluster hypershift.Cluster, claims, pods []*unstructured.Unstructured) error {
-	filter, err := r.filters(ctx)
-	if err != nil {
-		return err
-	}
-	missed, err := etcd.Volumes{Client: r.client, Backup: r.backup, Filter: filter, CSI: r.csi()}.Missed(ctx, claims, pods)
-	if err != nil {
-		log.Warnf("HostedCluster %s: cannot tell whether this backup captures etcd's volumes (%v); run `check` on it.", cluster.Key(), err)
-		return nil
-	}
-	captured := len(claims) - len(missed)
-	if len(claims) < cluster.EtcdMembers() {
-		missed = append(missed, fmt.Sprintf("it has %d of its %s", len(claims), report.Plural(cluster.EtcdMembers(), "PersistentVolumeClaim")))
-	}
-	findings := hosted.JudgeVolumes(cluster, captured, missed)
-	for i := range findings.Errors() {
-		findings[i].Remedy += fmt.Sprintf("; the annotation %s chooses the method, and %s makes it a backup of objects only", hypershift.MethodAnnotation, hypershift.NoEtcd)
-	}
-	logFindings(log, cluster, findings)
 	return nil
 }
 

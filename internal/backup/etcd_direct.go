@@ -17,7 +17,7 @@ import (
 // takeSnapshot does the method directSnapshot, and notes the result in record.
 func (r *Run) takeSnapshot(ctx context.Context, log logrus.FieldLogger, cluster hypershift.Cluster, settings config.Config, record *hypershift.Record) error {
 	if cluster.EtcdSharded() {
-		return fmt.Errorf("its etcd is sharded, and %s covers no shard; use the method %s", hypershift.DirectSnapshot, hypershift.VolumeSnapshot)
+		return fmt.Errorf("%w; use the method %s", errSharded, hypershift.VolumeSnapshot)
 	}
 	direct, err := r.directSnapshot(ctx, cluster)
 	if err != nil {

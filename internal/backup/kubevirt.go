@@ -3,7 +3,6 @@ package backup
 import (
 	"context"
 
-	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
@@ -75,7 +74,7 @@ func (r *Run) keepOrLeaveOut(ctx context.Context, it *Item, cluster hypershift.C
 	case err != nil:
 		it.Log.Errorf("HostedCluster %s: %v. %s will not be restored; take another backup.", cluster.Key(), err, it.ID)
 	case hosted.ReplacesNodes(cluster, kept):
-		it.leaveOut(hypershift.ReplacedNodeReason)
+		r.leaveOutVolume(ctx, it, hypershift.ReplacedNodeReason)
 	case it.ID.GroupResource == hypershift.PersistentVolumes: // a restore cannot tell whose it is, and takes it
 	case kept:
 		kube.Annotate(it, hypershift.KeptAnnotation, hypershift.KeptWithDisk)
@@ -88,14 +87,11 @@ func (r *Run) keepOrLeaveOut(ctx context.Context, it *Item, cluster hypershift.C
 // warnOfDiskSnapshot speaks once for a cluster. Velero's own action has seen the
 // PVC before ours, so its snapshot can no longer be prevented.
 func (r *Run) warnOfDiskSnapshot(it *Item, cluster hypershift.Cluster) {
-	annotations := it.GetAnnotations()
-	taken := r.createdByThisBackup(it) && annotations[velerov1.VolumeSnapshotLabel]+annotations[velerov1.DataUploadNameAnnotation] != ""
-	_, kept := annotations[hypershift.KeptAnnotation]
+	taken := r.isSnapshotted(it)
+	_, kept := it.GetAnnotations()[hypershift.KeptAnnotation]
 	switch {
 	case taken && !kept && r.first("discarded disks "+it.ID.Namespace):
-		it.Log.Warnf("HostedCluster %s: Velero snapshots the disks of its KubeVirt nodes, such as PVC %s, although they are left out, and waits for that for up to %s. "+
-			"Give the Backup --include-resources %s, or select the HostedCluster by label: the plugin then adds the rest without these disks.",
-			cluster.Key(), it.ID.Name, r.backup.Spec.ItemOperationTimeout.Duration, hypershift.HostedClusters)
+		it.Log.Warnf("HostedCluster %s: Velero snapshots the disks of its KubeVirt nodes, such as PVC %s, although they are left out. %s", cluster.Key(), it.ID.Name, spareVolumes)
 	case kept && !taken && hypershift.String(it.Unstructured, "status", "phase") == "Bound" && r.first("kept disks "+it.ID.Namespace):
 		it.Log.Warnf("HostedCluster %s: keepKubeVirtNodes is set, but Velero took no CSI snapshot of PVC %s. Unless a volume snapshotter plugin captures the nodes' disks, "+
 			"a restore will refuse them; enable CSI snapshots for their StorageClass, and remove any volume policy that skips them.", cluster.Key(), it.ID.Name)

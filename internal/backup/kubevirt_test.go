@@ -40,7 +40,7 @@ func TestEveryPartOfAKubeVirtNodeIsKeptOrLeftOutAlike(t *testing.T) {
 			}); err != nil {
 				t.Fatal(err)
 			}
-			run := NewRun(api.Client, backup, func() bool { return true })
+			run := NewRun(api.Client, backup)
 			log, lines := logtest.NewNullLogger()
 			for _, kind := range []string{"Machine", "KubevirtMachine", "VirtualMachine", "DataVolume", "PersistentVolumeClaim"} {
 				for _, obj := range hosted.All(kind) {

@@ -23,19 +23,18 @@ type Run struct {
 	client *kube.Client
 	backup *velerov1.Backup
 	live   *live.Live
-	csi    func() bool
 
 	config   kube.Once[config.Config]
 	filter   kube.Once[*live.Filter]
 	clusters kube.Once[map[string]hypershift.Cluster]
 	location kube.Once[*objectstore.Location]
-	done     sync.Map // what first has been asked
+	choices  kube.Memo[string, choice] // by control plane
+	done     sync.Map                  // what first has been asked
 }
 
-// NewRun returns a Run that has read nothing yet. csi reports whether the
-// server has the feature EnableCSI.
-func NewRun(c *kube.Client, backup *velerov1.Backup, csi func() bool) *Run {
-	return &Run{client: c, backup: backup, live: live.NewLive(c), csi: csi}
+// NewRun returns a Run that has read nothing yet.
+func NewRun(c *kube.Client, backup *velerov1.Backup) *Run {
+	return &Run{client: c, backup: backup, live: live.NewLive(c)}
 }
 
 // Finalizing reports whether Velero is archiving items for the second time.
@@ -65,9 +64,27 @@ func (r *Run) liveClusters(ctx context.Context) (map[string]hypershift.Cluster, 
 	return r.clusters.Get(func() (map[string]hypershift.Cluster, error) { return r.live.Clusters(ctx) })
 }
 
-// isFor reports whether the backup is for a cluster: it selects the
-// HostedCluster or names its control plane, and does not pass it over.
+// tenantAnnotation is on a Backup that OADP made of a tenant's NonAdminBackup, and
+// names the tenant's namespace.
+const tenantAnnotation = "openshift.io/oadp-nab-origin-namespace"
+
+// isFor reports whether the backup is for a cluster. A tenant's never is: Velero
+// would add the cluster's other namespace with its own rights, and store it in a
+// bucket that may be the tenant's.
 func (r *Run) isFor(ctx context.Context, cluster hypershift.Cluster, log logrus.FieldLogger) (bool, error) {
+	selected, err := r.selects(ctx, cluster, log)
+	tenant, byTenant := r.backup.Annotations[tenantAnnotation]
+	if selected && byTenant && r.first("tenant "+cluster.Key()) {
+		log.Errorf("HostedCluster %s cannot be restored from this backup. It is a NonAdminBackup of namespace %s, so nothing outside that is added: "+
+			"the rest of the cluster has keys that a tenant may have no right to read. Ask an administrator to back the cluster up, and exclude %s and %s here.",
+			cluster.Key(), tenant, hypershift.HostedClusters.Resource, hypershift.HostedControlPlanes.Resource)
+	}
+	return selected && !byTenant, err
+}
+
+// selects reports whether the backup selects a HostedCluster or names its control
+// plane, and does not pass it over.
+func (r *Run) selects(ctx context.Context, cluster hypershift.Cluster, log logrus.FieldLogger) (bool, error) {
 	f, err := r.filters(ctx)
 	if err != nil {
 		return false, err
@@ -129,15 +146,6 @@ func (r *Run) clusterIn(ctx context.Context, namespace string, log logrus.FieldL
 	}
 	ok, err = r.isFor(ctx, cluster, log)
 	return cluster, ok, err
-}
-
-// method returns how this backup captures a cluster's etcd.
-func (r *Run) method(ctx context.Context, cluster hypershift.Cluster) (hypershift.Method, error) {
-	settings, err := r.settings(ctx)
-	if !cluster.EtcdManaged() {
-		return hypershift.NoEtcd, err
-	}
-	return settings.Method, err
 }
 
 // reportSettings tells of mistakes in the settings, once, and sweeps up after

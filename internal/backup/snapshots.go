@@ -42,8 +42,7 @@ func (r *Run) volumeSnapshot(ctx context.Context, it *Item) error {
 func (r *Run) checkClaimSnapshot(ctx context.Context, it *Item) error {
 	annotations := it.GetAnnotations()
 	name := annotations[velerov1.VolumeSnapshotLabel]
-	moved := r.backup.Spec.SnapshotMoveData != nil && *r.backup.Spec.SnapshotMoveData
-	if name == "" || moved || !r.createdByThisBackup(it) || annotations[hypershift.SkippedAnnotation] != "" {
+	if name == "" || r.movesData() || !r.createdByThisBackup(it) || annotations[hypershift.SkippedAnnotation] != "" {
 		return nil
 	}
 	if guarded, err := r.guardsSnapshotsIn(ctx, it.ID.Namespace); !guarded {

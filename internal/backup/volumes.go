@@ -11,6 +11,9 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
+// spareVolumes is how to keep Velero from the volumes that we leave out.
+const spareVolumes = "Give the Backup --include-resources hostedclusters, or select the HostedCluster by label: the plugin then adds the rest without them."
+
 func (r *Run) claim(ctx context.Context, it *Item) error {
 	if err := r.skipRecreatedVolume(ctx, it); err != nil {
 		return err
@@ -41,10 +44,9 @@ func (r *Run) skipVolumeOf(ctx context.Context, it *Item, subject ordering.ID, o
 		if err != nil || !method.TakesSnapshot() {
 			return err
 		}
-		it.leaveOut(hypershift.SnapshotReason)
-		if r.first("etcd volumes " + subject.Namespace) {
-			it.Log.Warnf("HostedCluster %s: the backup's filters select etcd's Pods or volumes, which its etcd snapshot makes needless. They will not be restored, "+
-				"but Velero may snapshot them first; select the HostedCluster by label, or skip them with a volume policy.", cluster.Key())
+		r.leaveOutVolume(ctx, it, hypershift.SnapshotReason)
+		if r.isSnapshotted(it) && r.first("etcd volumes "+subject.Namespace) {
+			it.Log.Infof("HostedCluster %s: Velero has snapshotted etcd's volumes, which are not needed beside etcd's own snapshot. %s", cluster.Key(), spareVolumes)
 		}
 		return nil
 	}

@@ -7,6 +7,8 @@ import (
 	"io"
 	"os"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/snapshot"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
@@ -49,6 +51,7 @@ func (s *subject) checkSnapshot(ctx context.Context) (err error) {
 		data.Decrypted, report.Plural(data.Secrets()-data.Plain, "encrypted Secret")))
 	s.judgeSecrets(data.Contents, keySecret)
 	s.checkGuest(data)
+	s.checkServes(data.Contents)
 	if s.backup.Keep == nil {
 		data.Close()
 		return nil
@@ -56,6 +59,26 @@ func (s *subject) checkSnapshot(ctx context.Context) (err error) {
 	data.Cluster, data.EncryptionKeys = s.Cluster, keys
 	s.backup.Keep(data)
 	return nil
+}
+
+// etcdQuota is the size beyond which a hosted cluster's etcd refuses writes.
+const etcdQuota = 8 << 30
+
+// checkServes tells of data that etcd opens, and may not serve as a cluster.
+func (s *subject) checkServes(contents snapshot.Contents) {
+	for _, alarm := range contents.Alarms {
+		if alarm == pb.AlarmType_CORRUPT.String() {
+			s.add(report.SnapshotDamaged, s.id, "its etcd had raised the alarm CORRUPT: the members' data differed, and nothing tells whose is right",
+				"use a backup from before the alarm")
+			continue
+		}
+		s.add(report.EtcdAlarm, s.id, "its etcd had raised the alarm "+alarm+", and was refusing writes",
+			"a restore or rollback drops the alarm; find what filled etcd, or the alarm comes back")
+	}
+	if contents.KeyBytes >= etcdQuota {
+		s.add(report.SnapshotDamaged, s.id, "its etcd's keys alone fill the quota of 8 GiB, so the restored etcd would refuse every write",
+			"use a backup from before etcd was filled")
+	}
 }
 
 // openGiven also takes a member's database, unless a restore needs a snapshot.

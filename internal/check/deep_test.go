@@ -17,6 +17,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/fill"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/snapshot"
 	etcd "github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/snapshot/snapshottest"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
@@ -165,8 +167,8 @@ func TestKeepingDataNeedsOneCluster(t *testing.T) {
 	}
 }
 
-func TestDamagedMembersMustLeaveAQuorum(t *testing.T) {
-	for damaged, want := range map[int]report.Code{1: report.EtcdMemberDamaged, 2: report.SnapshotDamaged} {
+func TestOneSoundMemberIsEnough(t *testing.T) {
+	for damaged, want := range map[int]report.Code{1: report.EtcdMemberDamaged, 2: report.EtcdMemberDamaged, 3: report.SnapshotDamaged} {
 		c := newSaved(t, fixture.Options{EtcdMembers: 3})
 		s := &subject{
 			View: &hosted.View{Cluster: hypershift.Cluster{Unstructured: c.HostedCluster()}}, member: &member{controlPlane: c.ControlPlaneNamespace},
@@ -189,5 +191,34 @@ func TestAMistypedClusterGetsAHint(t *testing.T) {
 	result := newSaved(t, fixture.Options{}).check(Options{Only: "hotsed"})
 	if len(result.Findings) != 1 || !strings.Contains(result.Findings[0].Remedy, "did you mean clusters/hosted?") {
 		t.Errorf("%+v", result.Findings)
+	}
+}
+
+func TestDataMustBeAbleToServe(t *testing.T) {
+	for want, contents := range map[string]snapshot.Contents{
+		"":                       {KeyBytes: etcdQuota - 1},
+		"warning: alarm NOSPACE": {Alarms: []string{"NOSPACE"}},
+		"error: alarm CORRUPT":   {Alarms: []string{"CORRUPT"}},
+		"error: fill the quota":  {KeyBytes: etcdQuota},
+	} {
+		s := &subject{member: &member{}}
+		s.checkServes(contents)
+		severity, says, _ := strings.Cut(want, ": ")
+		found := s.result.Findings
+		if want == "" && len(found) > 0 || want != "" && (len(found) != 1 || string(found[0].Severity) != severity || !strings.Contains(found[0].Message, says)) {
+			t.Errorf("want %q, got %+v", want, found)
+		}
+	}
+}
+
+func TestVolumesNeedEtcdsStatefulSetOrAPod(t *testing.T) {
+	c := newSaved(t, fixture.Options{})
+	c.Remove("StatefulSet", "etcd")
+	if result := c.check(Options{}); !result.OK {
+		t.Errorf("with a Pod: %+v", result.Clusters[0].Findings)
+	}
+	c.Remove("Pod", "etcd-0")
+	if found := c.check(Options{}).Clusters[0].Findings.Errors(); len(found) != 1 || found[0].Message != fill.NoTemplate.Message {
+		t.Errorf("with neither: %+v", found)
 	}
 }

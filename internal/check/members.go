@@ -28,7 +28,7 @@ const (
 )
 
 // openNewestMember reads each member's database from Velero's repository. The
-// volumes were copied at different moments, and etcd goes on from the newest.
+// volumes were copied at different moments, and a restore goes on from the newest.
 // It returns nil, with a finding, if it could read none.
 func (s *subject) openNewestMember(ctx context.Context, keys [][]byte) (newest *Data) {
 	volumes := s.volumesInBucket()
@@ -124,10 +124,10 @@ func (s *subject) noteDamagedMembers(damaged map[ordering.ID]error) {
 	}
 	for claim, err := range damaged {
 		message := "its " + memberDatabase + " is of no use: " + err.Error()
-		if captured-len(damaged) > s.Cluster.EtcdMembers()/2 {
-			s.add(report.EtcdMemberDamaged, claim, message, "the other members make a quorum; after the restore, delete this PVC and its Pod, which drops this member's copy and has it join again")
+		if captured > len(damaged) {
+			s.add(report.EtcdMemberDamaged, claim, message, "a restore gives this member a copy of another's data; find out why this one is of no use")
 		} else {
-			s.add(report.SnapshotDamaged, claim, message+"; too few members are left for a quorum", "use another backup")
+			s.add(report.SnapshotDamaged, claim, message+"; no member has a sound one", "use another backup")
 		}
 	}
 }

@@ -9,10 +9,13 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/config"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
@@ -127,11 +130,11 @@ func TestTarget(t *testing.T) {
 			p.api.Drop(p.HostedCluster())
 		}, "EtcdVolumeLeftover"},
 		"half restored": {func(p *previewed) { p.create(p.held()) }, "HalfRestored"},
-		"half restored, and awaiting a snapshot": {func(p *previewed) {
+		"half restored, and awaiting etcd's data": {func(p *previewed) {
 			held := p.held()
 			kube.Annotate(held, hypershift.FillAnnotation, "another")
 			p.create(held)
-		}, "ImmutableConflict"},
+		}, "HalfRestored"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := newPreviewed(t, fixture.Options{Publishing: fixture.NodePort, Pools: []fixture.Pool{{Replicas: 1}}})
@@ -181,10 +184,18 @@ func TestTargetFindsAnAgentThatIsNoLongerBound(t *testing.T) {
 	}
 }
 
-func TestTargetWarnsOfAutoRepair(t *testing.T) {
+func TestTargetWarnsOfAutoRepairOnlyIfTheWaitIsOff(t *testing.T) {
 	p := newPreviewed(t, fixture.Options{Pools: []fixture.Pool{{Replicas: 1, AutoRepair: true}}})
-	if findings := p.check(Options{Target: p.api.Client}).Clusters[0].Findings; !slices.ContainsFunc(findings, func(f report.Finding) bool { return f.Code == report.AutoRepairRisk }) {
-		t.Errorf("%+v", findings)
+	warns := func() bool {
+		findings := p.check(Options{Target: p.api.Client, TargetVelero: "velero"}).Clusters[0].Findings
+		return slices.ContainsFunc(findings, func(f report.Finding) bool { return f.Code == report.AutoRepairRisk })
+	}
+	if warns() {
+		t.Error("it warns by default")
+	}
+	settings := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "velero", Name: config.UpstreamName}, Data: map[string]string{"waitForNodes": "false"}}
+	if err := p.api.Client.Create(t.Context(), settings); err != nil || !warns() {
+		t.Errorf("it does not warn with the wait off (error: %v)", err)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/fill"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
@@ -86,6 +87,9 @@ func (s *subject) checkEtcdVolumes(ctx context.Context) (detail string) {
 		problems = []string{"the backup was of objects only, with the etcd method none"}
 	}
 	s.result.Findings = append(s.result.Findings, hosted.JudgeVolumes(s.Cluster, possible, problems)...)
+	if problem := fill.NoTemplate; possible > 0 && !objectsOnly && fill.TemplateIn(s.backup.inv, s.Cluster) == nil {
+		s.add(problem.Code, s.id, problem.Message, problem.Remedy)
+	}
 	switch {
 	case unknown > 0 && errors.Is(volumes.err, catalog.ErrTarballOnly):
 		s.add(report.EtcdNotChecked, s.id, "a tarball has etcd's claims, but does not say whether their data was captured", byName)

@@ -20,9 +20,11 @@ import (
 // Config is always usable: a wrong value leaves its default in place and an
 // entry in Errors, so that a typing mistake costs no objects.
 type Config struct {
+	// Method is "" unless someone chose one. Each cluster then gets the best that it allows.
 	Method hypershift.Method
 	// OperatorNamespace is where HyperShift's operator reads upload credentials.
 	OperatorNamespace string
+	// HoldDuration is zero unless a hold is to lapse.
 	HoldDuration      time.Duration
 	SignedURLLifetime time.Duration
 	// SnapshotTimeout bounds one cluster's direct etcd snapshot, with its upload.
@@ -49,9 +51,8 @@ type Error struct {
 // Default returns the settings of an installation with no ConfigMap.
 func Default() Config {
 	return Config{
-		Method:            hypershift.VolumeSnapshot,
 		OperatorNamespace: "hypershift",
-		HoldDuration:      24 * time.Hour,
+		WaitForNodes:      true,
 		SignedURLLifetime: 24 * time.Hour,
 		SnapshotTimeout:   15 * time.Minute,
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -31,8 +32,10 @@ type State struct {
 	URL string
 
 	since time.Time
-	// rejected is the request, if HyperShift has turned it down.
+	// rejected is the request, if HyperShift has turned it down for a reason that may pass.
 	rejected *unstructured.Unstructured
+	// unseen says that the reason is that it did not find the credential.
+	unseen bool
 }
 
 // State reads the HCPEtcdBackup. The error is only ever the API server's.
@@ -56,6 +59,9 @@ func (r Request) State(ctx context.Context) (State, error) {
 		}
 	case condition.Reason == "BackupRejected":
 		state.rejected = request
+	// Its operator reads Secrets from a cache. It has no reason of its own for this, but names the Secret.
+	case condition.Reason == "BackupFailed" && strings.Contains(condition.Message, "Secret "+strconv.Quote(r.Name())):
+		state.rejected, state.unseen = request, true
 	case condition.Reason == "BackupFailed":
 		state.Done, state.Failure = true, fmt.Sprintf("%s: %s", r.id(), state.Note)
 	}
@@ -67,7 +73,7 @@ func (r Request) State(ctx context.Context) (State, error) {
 func (r Request) Poll(ctx context.Context) (State, error) {
 	state, err := r.State(ctx)
 	if err == nil && (state.rejected != nil || !state.Requested) {
-		asked, err := r.askAgain(ctx, state.rejected)
+		asked, err := r.askAgain(ctx, state)
 		if asked || err != nil {
 			return State{Requested: true, Note: strings.TrimPrefix(state.Note+". Asking again", ". ")}, err
 		}

@@ -3,6 +3,7 @@ package etcd
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -15,15 +16,19 @@ import (
 // its creation, so that the next poll can finish what this one could not.
 const repeatAnnotation = hypershift.Prefix + "request-to-repeat"
 
+// cacheGrace is how long HyperShift's operator may fail to see a new Secret. After
+// that it is looking in another namespace.
+const cacheGrace = 2 * time.Minute
+
 // askAgain replaces a request that HyperShift rejected, as it does while another
-// of the same cluster runs. It never looks at such a one again. With no request
-// given, askAgain only finishes a replacement. It reports whether one now stands.
-func (r Request) askAgain(ctx context.Context, rejected *unstructured.Unstructured) (bool, error) {
+// of the same cluster runs. It never looks at such a one again. With no such
+// request, askAgain only finishes a replacement. It reports whether one now stands.
+func (r Request) askAgain(ctx context.Context, state State) (bool, error) {
 	credential, err := r.Client.Find(ctx, ordering.NewID(hypershift.Secrets, r.OperatorNamespace, r.Name()))
-	if credential == nil {
+	if credential == nil || state.unseen && state.rejected.GetCreationTimestamp().Sub(credential.GetCreationTimestamp().Time) > cacheGrace {
 		return false, err
 	}
-	if rejected != nil {
+	if rejected := state.rejected; rejected != nil {
 		fresh := r.object(rejected.GroupVersionKind())
 		fresh.Object["spec"] = rejected.Object["spec"]
 		text, err := fresh.MarshalJSON()

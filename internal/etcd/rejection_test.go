@@ -3,8 +3,10 @@ package etcd
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -49,5 +51,34 @@ func TestRejectedRequestIsMadeAgainEvenByALaterPoll(t *testing.T) {
 	api.Drop(request)
 	if state, err := r.Poll(t.Context()); err != nil || !state.Done || !strings.Contains(state.Failure, "was deleted") || api.Live(credential) != nil {
 		t.Errorf("after a deletion: %+v, %v", state, err)
+	}
+}
+
+func TestARequestWhoseCredentialHyperShiftHasNotYetSeenIsMadeAgain(t *testing.T) {
+	r := Request{Backup: &velerov1.Backup{ObjectMeta: metav1.ObjectMeta{Name: "nightly", UID: "uid"}}, ControlPlane: "plane", OperatorNamespace: "hypershift"}
+	unseen := fmt.Sprintf("credential Secret %q not found in namespace %q", r.Name(), r.OperatorNamespace)
+	for name, c := range map[string]struct {
+		message string
+		age     time.Duration
+		again   bool
+	}{
+		"a new credential": {unseen, time.Second, true},
+		"an old one":       {unseen, time.Hour, false},
+		"another failure":  {"the Job failed", time.Second, false},
+	} {
+		request := r.object(schema.FromAPIVersionAndKind(fixture.HyperShiftVersion, "HCPEtcdBackup"))
+		request.Object["spec"] = map[string]any{"storage": "as it was"}
+		request.Object["status"] = map[string]any{"conditions": []any{map[string]any{"type": "BackupCompleted", "status": "False", "reason": "BackupFailed", "message": c.message}}}
+		credential := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "Secret"}}
+		credential.SetNamespace(r.OperatorNamespace)
+		credential.SetName(r.Name())
+		request.SetCreationTimestamp(metav1.Now())
+		credential.SetCreationTimestamp(metav1.NewTime(time.Now().Add(-c.age)))
+		api := fakeapi.New(t, request, credential)
+		r.Client = api.Client
+		state, err := r.Poll(t.Context())
+		if err != nil || state.Done == c.again || strings.Contains(state.Failure, c.message) == c.again || (api.Live(request).Object["status"] == nil) != c.again {
+			t.Errorf("%s: %+v, %v", name, state, err)
+		}
 	}
 }

@@ -23,49 +23,81 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 )
 
-// Save writes a snapshot of a cluster's etcd to file, from the first member that
-// passes a linearizable read, lacks no write that another has, and sends all of it.
-func Save(ctx context.Context, c *kube.Client, controlPlane string, file *os.File) (hypershift.Snapshot, error) {
+// candidates are the members to ask for a snapshot, in order.
+type candidates struct {
+	*Dialer
+	names, ready []string
+}
+
+func findCandidates(ctx context.Context, c *kube.Client, controlPlane string) (candidates, error) {
 	pods, err := c.All(ctx, hypershift.Pods, controlPlane, client.MatchingLabels{"app": hypershift.EtcdName})
 	if err != nil {
-		return hypershift.Snapshot{}, err
+		return candidates{}, err
 	}
 	// Readiness lags, so the others get their turn.
 	ready, others := MemberNames(pods)
-	names := slices.Concat(ready, others)
-	if len(names) == 0 {
-		return hypershift.Snapshot{}, fmt.Errorf("etcd has no Pod in namespace %s; back up again when it runs", controlPlane)
-	}
-	dialer, err := NewDialer(ctx, c, controlPlane)
-	if err != nil {
-		return hypershift.Snapshot{}, err
+	found := candidates{names: slices.Concat(ready, others), ready: ready}
+	if len(found.names) == 0 {
+		return found, fmt.Errorf("etcd has no Pod in namespace %s; back up again when it runs", controlPlane)
 	}
 	// A lone member has no other to stand in for it after a passing fault.
-	if len(names) == 1 {
-		names = append(names, names[0])
+	if len(found.names) == 1 {
+		found.names = append(found.names, found.names[0])
 	}
-	var newest int64
-	if len(ready) > 0 && len(pods) > 1 {
-		newest = dialer.newestRevision(ctx, ready)
-	}
+	found.Dialer, err = NewDialer(ctx, c, controlPlane)
+	return found, err
+}
+
+// first tries each member until one succeeds.
+func (c candidates) first(ctx context.Context, try func(pod string) error) error {
 	var faults []string
-	for _, name := range names {
-		snapshot, err := dialer.save(ctx, name, newest, file)
+	for _, name := range c.names {
+		err := try(name)
 		switch {
 		case err == nil:
-			return snapshot, nil
+			return nil
 		case apierrors.IsForbidden(err):
-			return snapshot, fmt.Errorf("%w; allow create on pods/portforward", err)
+			return fmt.Errorf("%w; allow create on pods/portforward", err)
 		case errors.Is(err, errWrite):
-			return snapshot, fmt.Errorf("%w; the folder for temporary files, %s, needs room for etcd's whole database", err, os.TempDir())
+			return fmt.Errorf("%w; the folder for temporary files, %s, needs room for etcd's whole database", err, os.TempDir())
 		}
 		faults = append(faults, err.Error())
 		if ctx.Err() != nil {
-			return snapshot, errors.New(strings.Join(faults, "; "))
+			return errors.New(strings.Join(faults, "; "))
 		}
 	}
-	return hypershift.Snapshot{}, fmt.Errorf("no member gave a snapshot (%s); back up again when etcd has a quorum and the API server can reach its nodes",
+	return fmt.Errorf("no member gave a snapshot (%s); back up again when etcd has a quorum and the API server can reach its nodes",
 		strings.Join(slices.Compact(faults), "; "))
+}
+
+// CanSave returns nil if a member can be reached, and has a quorum.
+func CanSave(ctx context.Context, c *kube.Client, controlPlane string) error {
+	members, err := findCandidates(ctx, c, controlPlane)
+	if err != nil {
+		return err
+	}
+	return members.first(ctx, func(pod string) error {
+		_, err := members.revision(ctx, pod)
+		return err
+	})
+}
+
+// Save writes a snapshot of a cluster's etcd to file, from the first member that
+// passes a linearizable read, lacks no write that another has, and sends all of it.
+func Save(ctx context.Context, c *kube.Client, controlPlane string, file *os.File) (snapshot hypershift.Snapshot, err error) {
+	members, err := findCandidates(ctx, c, controlPlane)
+	if err != nil {
+		return snapshot, err
+	}
+	var newest int64
+	if len(members.ready) > 0 && members.names[0] != members.names[1] {
+		newest = members.newestRevision(ctx, members.ready)
+	}
+	err = members.first(ctx, func(pod string) (err error) {
+		snapshot, err = members.save(ctx, pod, newest, file)
+		return err
+	})
+	return snapshot, err
 }
 
 // MemberNames returns the names of etcd's members among a control plane's Pods.
@@ -87,16 +119,20 @@ func (d *Dialer) newestRevision(ctx context.Context, pods []string) int64 {
 	revisions := make([]int64, len(pods))
 	var asking sync.WaitGroup
 	for i, pod := range pods {
-		asking.Go(func() {
-			// One that does not answer says why when its turn comes.
-			if member, err := d.Dial(ctx, pod); err == nil {
-				defer member.Close()
-				revisions[i], _ = member.Revision(ctx)
-			}
-		})
+		// One that does not answer says why when its turn comes.
+		asking.Go(func() { revisions[i], _ = d.revision(ctx, pod) })
 	}
 	asking.Wait()
 	return slices.Max(revisions)
+}
+
+func (d *Dialer) revision(ctx context.Context, pod string) (int64, error) {
+	member, err := d.Dial(ctx, pod)
+	if err != nil {
+		return 0, err
+	}
+	defer member.Close()
+	return member.Revision(ctx)
 }
 
 func (d *Dialer) save(ctx context.Context, pod string, newest int64, file *os.File) (hypershift.Snapshot, error) {

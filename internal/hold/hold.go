@@ -58,7 +58,8 @@ type Hold struct {
 	Record     *hypershift.Record `json:"record,omitempty"`
 	Digests    Digests            `json:"digests,omitempty"`
 	HashInputs []hypershift.Input `json:"hashInputs,omitempty"`
-	// Empty names the PVCs of its etcd that came back without their files.
+	// Empty, in a hold by an earlier release, names the PVCs of its etcd that came
+	// back without their files.
 	Empty []string `json:"empty,omitempty"`
 
 	// Releasing is when the release began, and Lost the holds that had ended too
@@ -100,12 +101,23 @@ type Options struct {
 	Restore      Owner
 	ControlPlane string
 	Now          time.Time
-	Length       time.Duration
-	Status       json.RawMessage
-	OwnerHeld    bool
-	Record       *hypershift.Record
-	Digests      Digests
-	Empty        []string
+	// Length is zero for a hold that lasts until it is lifted.
+	Length    time.Duration
+	Status    json.RawMessage
+	OwnerHeld bool
+	Record    *hypershift.Record
+	Digests   Digests
+}
+
+// never is the end of a hold that does not lapse. A pause of "true" could not be
+// told from a person's, set during the hold or left when its annotation is lost.
+var never = time.Date(2200, time.January, 1, 0, 0, 0, 0, time.UTC)
+
+func (o Options) end() time.Time {
+	if o.Length == 0 {
+		return never
+	}
+	return o.Now.Add(o.Length)
 }
 
 // Of returns the hold on an object, or nil.
@@ -145,7 +157,7 @@ func Place(obj *unstructured.Unstructured, options Options) {
 	resource := ordering.IDOf(obj).GroupResource
 	h := Hold{
 		Version: version, Restore: options.Restore, Since: options.Now.UTC(),
-		Status: options.Status, OwnerHeld: options.OwnerHeld, Record: options.Record, Digests: options.Digests, Empty: options.Empty,
+		Status: options.Status, OwnerHeld: options.OwnerHeld, Record: options.Record, Digests: options.Digests,
 	}
 	if old != nil && (resource == hypershift.HostedClusters || resource == hypershift.NodePools) {
 		h.Lapsed = old.Lapsed || !InEffect(obj, options.Now)
@@ -155,7 +167,7 @@ func Place(obj *unstructured.Unstructured, options Options) {
 		h.Set, h.Previous = old.Set, old.Previous
 	} else {
 		h.Previous = field.get(obj)
-		h.Set = field.value(h.Previous, options.Now.Add(options.Length))
+		h.Set = field.value(h.Previous, options.end())
 		field.set(obj, &h.Set)
 	}
 	if _, users := obj.GetAnnotations()[restoreStatusAnnotation]; resource == hypershift.NodePools && len(h.Status) > 0 && !users {

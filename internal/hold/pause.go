@@ -87,8 +87,8 @@ func annotation(obj *unstructured.Unstructured, key string) *string {
 
 func always(*string, time.Time) string { return "true" }
 
-// pausedUntil gets a time, never "true", so that a hold ends by itself. A
-// user's pause that lasts longer stays: ours lapsing must not end theirs.
+// pausedUntil gets the time at which the hold ends. A user's pause that lasts
+// longer stays: ours lapsing must not end theirs.
 var pausedUntil = pause{
 	get: func(obj *unstructured.Unstructured) *string {
 		value, ok, _ := unstructured.NestedString(obj.Object, "spec", "pausedUntil")

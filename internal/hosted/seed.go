@@ -28,8 +28,8 @@ func SeedRefusals(id ordering.ID, record *hypershift.Record, backup string, live
 		return f
 	}
 	switch earlier, unfilled := live.GetAnnotations()[hypershift.FillAnnotation]; {
-	case unfilled && !snapshot:
-		f.On(report.ImmutableConflict, id, "awaits a snapshot: an unfinished restore of backup "+earlier+" is to fill its etcd from one, and this backup has none", "restore one that has")
+	case unfilled && record != nil && record.Method == hypershift.NoEtcd:
+		f.On(report.ImmutableConflict, id, "awaits etcd's data: an unfinished restore of backup "+earlier+" is to fill its members, and this backup has none", "restore one that has")
 	case !unfilled && snapshot && held && !hasSnapshot(hypershift.Cluster{Unstructured: live}, record, backup):
 		f.On(report.ImmutableConflict, id, "was created by an unfinished restore, from other etcd data than this backup's",
 			fmt.Sprintf("finish that restore, and then run `%s rollback %s/%s --backup %s`. Do not delete the cluster: that destroys its machines", report.Program(), id.Namespace, id.Name, backup))

@@ -43,7 +43,7 @@ type View struct {
 	// Expected is the backup's Expectations, in a view of a cluster that is
 	// being restored.
 	Expected map[ordering.ID]string
-	// Empty names the PVCs that it has restored without their files.
+	// Empty names the PVCs that its hold says have no files.
 	Empty []string
 	// Held says that a restore has yet to release the HostedCluster, and Fenced
 	// that it was stopped so that another copy can run.
@@ -127,9 +127,10 @@ func (v *View) Outside() []ordering.ID {
 	return slices.DeleteFunc(slices.Clone(v.Members), func(id ordering.ID) bool { return id.Namespace == v.ControlPlane })
 }
 
-// HasControlPlane reports whether anything is in the control-plane namespace.
+// HasControlPlane reports whether anything is in the control-plane namespace,
+// apart from what a restore makes there to fill etcd's volumes.
 func (v *View) HasControlPlane() bool {
-	return slices.ContainsFunc(v.Members, func(id ordering.ID) bool { return id.Namespace == v.ControlPlane })
+	return slices.ContainsFunc(v.Members, func(id ordering.ID) bool { return id.Namespace == v.ControlPlane && id.Name != hypershift.FillName })
 }
 
 // Started reports whether the cluster has had a control plane. One that was

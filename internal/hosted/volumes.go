@@ -42,15 +42,21 @@ func (v *View) EtcdClaims() []ordering.ID {
 	})
 }
 
-// MissingVolumes is Whole for etcd's volumes. Whoever chose the method none has
-// said that a restore brings back no data.
+// StartsFromVolumes reports whether etcd's data is to come from its volumes.
+// Whoever chose the method none has said that a restore brings back no data.
+func (v *View) StartsFromVolumes() bool {
+	return v.Exists() && v.Started() && v.Method() == hypershift.VolumeSnapshot
+}
+
+// MissingVolumes is Whole for etcd's claims. Whether their data arrives is asked
+// of the volumes themselves.
 func (v *View) MissingVolumes() report.Findings {
-	if !v.Exists() || !v.Started() || v.Method() != hypershift.VolumeSnapshot {
+	if !v.StartsFromVolumes() {
 		return nil
 	}
 	var problems []string
 	for member := range v.Cluster.EtcdMembers() {
-		id := v.InPlane(hypershift.PersistentVolumeClaims, fmt.Sprintf("data-%s-%d", hypershift.EtcdName, member))
+		id := v.InPlane(hypershift.PersistentVolumeClaims, fmt.Sprintf("%s-%s-%d", hypershift.EtcdVolume, hypershift.EtcdName, member))
 		switch {
 		case !v.Has(id):
 			problems = append(problems, id.String()+" is missing")
@@ -81,7 +87,7 @@ func JudgeVolumes(cluster hypershift.Cluster, withData int, problems []string) r
 	case withData < cluster.EtcdQuorum():
 		f.On(report.EtcdDataMissing, id, "has the data of too few etcd members for a quorum"+why, CaptureVolumes)
 	case withData < cluster.EtcdMembers():
-		f.On(report.EtcdDataPartial, id, "has the data of a quorum of etcd's members, but not of all"+why, "the empty member joins again by itself; find out why its volume was left out")
+		f.On(report.EtcdDataPartial, id, "has the data of a quorum of etcd's members, but not of all"+why, "a restore gives that member a copy of the others' data; find out why its volume was left out")
 	}
 	return f
 }
@@ -101,14 +107,14 @@ func VolumesInTheWay(was, is *View, backup string) report.Findings {
 }
 
 // VolumeInTheWay is VolumesInTheWay for one PVC. archived is nil if the backup
-// lacks it. The backup's own volume does no harm, except to a snapshot, which
-// etcd ignores when it finds data.
+// lacks it. The backup's own volume does no harm, except to a snapshot, which is
+// put only on a volume without data.
 func VolumeInTheWay(live, archived *unstructured.Unstructured, backup string, method hypershift.Method) report.Findings {
 	labels := live.GetLabels()
 	_, filled := labels[hypershift.FillLabel]
 	volume := hypershift.String(live, "spec", "volumeName")
 	own := archived != nil && (live.GetUID() != "" && live.GetUID() == archived.GetUID() || volume != "" && volume == hypershift.String(archived, "spec", "volumeName"))
-	if backup != "" && labels[velerov1.BackupNameLabel] == label.GetValidName(backup) || filled && method.TakesSnapshot() || own && !method.TakesSnapshot() {
+	if backup != "" && labels[velerov1.BackupNameLabel] == label.GetValidName(backup) || filled && (method.TakesSnapshot() || archived == nil) || own && !method.TakesSnapshot() {
 		return nil
 	}
 	var f report.Findings

@@ -9,6 +9,9 @@ import (
 // EtcdName is the name of the main etcd's StatefulSet, and its Pods' app label.
 const EtcdName = "etcd"
 
+// EtcdVolume is the name of the volume with a member's data, and so begins its claim's.
+const EtcdVolume = "data"
+
 // SnapshotReason says why a Pod or volume of etcd is left out.
 const SnapshotReason = "etcd comes back from its snapshot"
 
@@ -21,9 +24,12 @@ func IsEtcdPod(name string) bool {
 
 // IsEtcdClaim is IsEtcdPod for a member's PersistentVolumeClaim.
 func IsEtcdClaim(name string) bool {
-	pod, ok := strings.CutPrefix(name, "data-")
-	return ok && IsEtcdPod(pod)
+	pod := EtcdPodOf(name)
+	return pod != name && IsEtcdPod(pod)
 }
+
+// EtcdPodOf returns the name of the Pod that mounts one of etcd's claims.
+func EtcdPodOf(claim string) string { return strings.TrimPrefix(claim, EtcdVolume+"-") }
 
 // ReadyEtcdPods counts the main etcd's ready members among a control plane's
 // Pods. The EtcdAvailable condition has been seen True with all of them gone.

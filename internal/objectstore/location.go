@@ -29,6 +29,9 @@ const (
 // ErrNotFound is wrapped by the error for an object that does not exist.
 var ErrNotFound = errors.New("no such object")
 
+// ErrProvider is wrapped by the error for a location that is neither S3 nor Azure.
+var ErrProvider = errors.New("cannot hold etcd snapshots")
+
 // Location is an opened BackupStorageLocation. It is safe for concurrent use.
 // Its errors name the location, and never hold a secret or a signed URL.
 type Location struct {
@@ -88,7 +91,7 @@ func open(ctx context.Context, c client.Reader, bsl *velerov1.BackupStorageLocat
 	case "azure":
 		l.Provider = AzureBlob
 	default:
-		return nil, l.fail(fmt.Errorf("provider %q cannot hold etcd snapshots; use a location whose provider is aws or azure", bsl.Spec.Provider))
+		return nil, l.fail(fmt.Errorf("provider %q %w; use a location whose provider is aws or azure", bsl.Spec.Provider, ErrProvider))
 	}
 	if storage := bsl.Spec.ObjectStorage; storage != nil {
 		// Velero trims the bucket, and cleans the prefix as it joins it to a key.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
@@ -62,10 +63,22 @@ func lost(c *live.Cluster, held hold.Held, now time.Time, whole bool) []string {
 		case hold.InEffect(o.Unstructured, now):
 		case err != nil:
 			note(o.Unstructured, "was overwritten")
-		case !whole || !end.After(held.Since()):
+		case !whole || !end.After(lastArrival(c, held)):
 			note(o.Unstructured, "lapsed at "+end.Format(time.RFC3339))
 		}
 	}
 	slices.Sort(all)
 	return slices.Compact(all)
+}
+
+// lastArrival returns when a restore last held or created one of the cluster's
+// objects. The holds alone do not tell: what HyperShift has made meanwhile gets none.
+func lastArrival(c *live.Cluster, held hold.Held) time.Time {
+	last := held.Since()
+	for _, id := range c.Members {
+		if obj := c.Object(id); obj != nil && obj.GetLabels()[velerov1.RestoreNameLabel] != "" && obj.GetCreationTimestamp().After(last) {
+			last = obj.GetCreationTimestamp().Time
+		}
+	}
+	return last
 }

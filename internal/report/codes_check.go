@@ -47,6 +47,7 @@ var (
 	TakenDuringRestore  = define("TakenDuringRestore", Warning, AreaRisks)
 
 	SnapshotDamaged      = define("SnapshotDamaged", Error, AreaSnapshot)
+	EtcdAlarm            = define("EtcdAlarm", Warning, AreaSnapshot)
 	EncryptionKeyWrong   = define("EncryptionKeyWrong", Error, AreaSnapshot)
 	SnapshotNotChecked   = define("SnapshotNotChecked", NotChecked, AreaSnapshot)
 	EncryptionNotChecked = define("EncryptionNotChecked", NotChecked, AreaSnapshot)

@@ -54,11 +54,7 @@ func (r *Run) hostedCluster(ctx context.Context, it *Item) error {
 			return err
 		}
 	}
-	empty, err := r.claimsWithoutFiles(ctx, it.ID)
-	if err != nil {
-		return err
-	}
-	return r.hold(ctx, it, live, hold.Options{ControlPlane: controlPlane, Record: record, Digests: r.expectations(it.ID, live), Empty: empty})
+	return r.hold(ctx, it, live, hold.Options{ControlPlane: controlPlane, Record: record, Digests: r.expectations(it.ID, live)})
 }
 
 func (r *Run) nodePool(ctx context.Context, it *Item) error {

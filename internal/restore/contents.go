@@ -32,9 +32,7 @@ type Archive interface {
 }
 
 // Download returns a backup as Velero serves it, whatever its storage provider.
-func Download(c *kube.Client, backup *velerov1.Backup) Archive {
-	return (&catalog.Velero{Client: c, Namespace: backup.Namespace, StallTimeout: 30 * time.Second}).Source(backup)
-}
+func Download(c *kube.Client, backup *velerov1.Backup) Archive { return catalog.InPlugin(c, backup) }
 
 // contents is what the backup holds of hosted clusters.
 type contents struct {

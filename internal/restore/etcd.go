@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -18,9 +19,9 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
-// seedCluster sees to it that a HostedCluster's etcd gets the backup's snapshot,
-// if there is one. An etcd that starts empty cannot be told from a sound one, so
-// any doubt refuses the cluster.
+// seedCluster sees to it that a HostedCluster's etcd gets the backup's data. An
+// etcd that starts empty cannot be told from a sound one, so any doubt refuses
+// the cluster.
 func (r *Run) seedCluster(ctx context.Context, it *Item, live *unstructured.Unstructured, record *hypershift.Record) error {
 	cluster := hypershift.Cluster{Unstructured: it.Unstructured}
 	seeded := record != nil && record.Method.TakesSnapshot()
@@ -36,26 +37,28 @@ func (r *Run) seedCluster(ctx context.Context, it *Item, live *unstructured.Unst
 	if refusals := hosted.SeedRefusals(it.ID, record, r.restore.Spec.BackupName, live, live != nil && hold.IsHeld(live), plane != nil); len(refusals) > 0 {
 		return fmt.Errorf("%s; %s", refusals[0], refusals[0].Remedy)
 	}
-	if live != nil {
-		return r.seedLiveCluster(ctx, it, live, record)
+	var err error
+	// HyperShift copies these fields to the HostedControlPlane, and may not change them.
+	if existing := cmp.Or(live, plane); existing != nil {
+		err = copyEtcdStorage(it, existing)
+	} else {
+		err = r.mapEtcdClass(ctx, it)
 	}
-	if plane != nil { // HyperShift copies these fields there, and may not change them
-		return copyEtcdStorage(it, plane)
-	}
-	if err := r.mapEtcdClass(ctx, it); err != nil {
+	switch {
+	case err != nil:
 		return err
-	}
-	if seeded {
+	case seeded && live == nil:
 		return r.useSnapshot(ctx, it, record)
+	case seeded:
+		return r.seedLiveCluster(ctx, it, live, record)
+	case live == nil || hold.IsHeld(live):
+		return r.useVolumes(ctx, it, live)
 	}
 	return nil
 }
 
 func (r *Run) seedLiveCluster(ctx context.Context, it *Item, live *unstructured.Unstructured, record *hypershift.Record) error {
 	cluster := hypershift.Cluster{Unstructured: live}
-	if err := copyEtcdStorage(it, live); err != nil || !r.seeded[cluster.ControlPlane()] {
-		return err
-	}
 	if _, unfilled := live.GetAnnotations()[hypershift.FillAnnotation]; unfilled {
 		return r.fillAgain(ctx, it, live, record)
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/archive"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/operation"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
 // etcdState is what a restore has read for its clusters' etcd.
@@ -101,15 +102,15 @@ func (r *Run) useSnapshot(ctx context.Context, it *Item, record *hypershift.Reco
 	if err != nil {
 		return fmt.Errorf("it would start with an empty etcd: %w", err)
 	}
-	if use.Fills() {
-		it.Log.Infof("HostedCluster %s: filling the volumes of its etcd, because %s", cluster.Key(), use.Why)
+	if use.Fills {
 		return r.startFilling(ctx, it, use)
 	}
 	if use.Repair != nil {
 		it.Log.Warnf("HostedCluster %s: %v.", cluster.Key(), use.Repair)
 		it.Operations = append(it.Operations, RepairEtcdOp{it.ID.Namespace, it.ID.Name})
 	}
-	it.Log.Infof("HostedCluster %s: etcd must fetch its snapshot by %s, when the signed URL expires", cluster.Key(), use.stored.Access.Expires.UTC().Format(time.RFC3339))
+	it.Log.Warnf("HostedCluster %s: the backup has neither etcd's StatefulSet nor its Pods, so HyperShift itself must fetch the snapshot, by %s. "+
+		"etcd's revision may go back; restart each node's kubelet afterwards.", cluster.Key(), use.stored.Access.Expires.UTC().Format(time.RFC3339))
 	return unstructured.SetNestedStringSlice(it.Object, []string{use.stored.Access.URL}, hypershift.SnapshotURLPath...)
 }
 
@@ -126,28 +127,40 @@ func (r *Run) fillAgain(ctx context.Context, it *Item, live *unstructured.Unstru
 	if err := r.startFilling(ctx, it, use); err != nil {
 		return err
 	}
+	return r.markUnfilled(ctx, live)
+}
+
+// markUnfilled makes a held HostedCluster wait for this backup's data.
+func (r *Run) markUnfilled(ctx context.Context, live *unstructured.Unstructured) error {
 	return r.client.Edit(ctx, live, func(obj *unstructured.Unstructured) {
 		kube.Annotate(obj, hypershift.FillAnnotation, r.restore.Spec.BackupName)
 		kube.Label(obj, velerov1.BackupNameLabel, label.GetValidName(r.restore.Spec.BackupName))
 	})
 }
 
+// newJob also gives the template the storage class that this restore maps it to.
+func (r *Run) newJob(ctx context.Context, action fill.Action, cluster hypershift.Cluster, template *fill.Template) (fill.Job, error) {
+	backup, err := r.backup(ctx)
+	if err != nil {
+		return fill.Job{}, err
+	}
+	if class := template.Claim.StorageClassName; class != nil {
+		*class, err = r.mapClass(ctx, *class)
+	}
+	return fill.Job{ID: fill.NewID(), Action: action, Members: cluster.EtcdMembers(), Bump: fill.Bump(time.Since(catalog.Started(backup)))}, err
+}
+
 // startFilling runs before the HostedControlPlane exists, for which HyperShift
 // could make a StatefulSet of its own before it sees the hold.
 func (r *Run) startFilling(ctx context.Context, it *Item, use snapshotUse) error {
 	cluster := hypershift.Cluster{Unstructured: it.Archived}
-	backup, err := r.backup(ctx)
+	job, err := r.newJob(ctx, fill.Fill, cluster, use.template)
 	if err != nil {
 		return err
 	}
-	if class := use.template.Claim.StorageClassName; class != nil {
-		if *class, err = r.mapClass(ctx, *class); err != nil {
-			return err
-		}
-	}
+	job.Snapshot = use.stored.Snapshot
 	members := r.etcdMembers(cluster.ControlPlane())
-	job := fill.Job{ID: fill.NewID(), Action: fill.Fill, Members: cluster.EtcdMembers(), Snapshot: use.stored.Snapshot, Bump: fill.Bump(time.Since(catalog.Started(backup)))}
-	if earlier, err := members.Started(ctx); err != nil {
+	if earlier, err := members.OfRestore(ctx); err != nil {
 		return err
 	} else if earlier != nil && earlier.Action == job.Action && earlier.Snapshot == job.Snapshot {
 		job = *earlier
@@ -174,8 +187,8 @@ func (r *Run) etcdMembers(controlPlane string) fill.Members {
 // may be released once that is Done, which it is at once if there is none.
 func (r *Run) fillEtcd(ctx context.Context, controlPlane string) (fill.State, error) {
 	members := r.etcdMembers(controlPlane)
-	job, err := members.Started(ctx)
-	if job == nil || job.Action != fill.Fill { // any other is a rollback's
+	job, err := members.OfRestore(ctx)
+	if job == nil {
 		return fill.State{Done: err == nil}, err
 	}
 	clusters, err := r.client.AllMetadata(ctx, hypershift.HostedClusters, "")
@@ -188,10 +201,18 @@ func (r *Run) fillEtcd(ctx context.Context, controlPlane string) (fill.State, er
 	if at < 0 { // Velero could not create it, and has said so
 		return fill.State{Done: true}, members.Abandon(ctx)
 	}
-	state, err := members.Poll(ctx)
+	var state fill.State
+	if job.Action == fill.Inspect {
+		// Until the members are seeded, the job has nothing to finish.
+		if state, err = r.pollVolumes(ctx, ordering.IDOf(clusters[at]), members); state.Done {
+			return state, err
+		}
+	} else {
+		state, err = members.Poll(ctx)
+	}
 	if state.Failure != "" {
 		state.Failure = fmt.Sprintf("etcd's volumes could not be filled, so the hosted cluster in %s stays held and its etcd does not start: %s. "+
-			"Then restore again, with this backup or another; do not delete the cluster, which destroys its machines", controlPlane, state.Failure)
+			"Then restore again; for another backup, first delete etcd's PersistentVolumeClaims. Do not delete the cluster, which destroys its machines", controlPlane, state.Failure)
 	}
 	if err != nil || !state.Done {
 		return state, err
@@ -200,10 +221,22 @@ func (r *Run) fillEtcd(ctx context.Context, controlPlane string) (fill.State, er
 		state.Note = "etcd's volumes in " + controlPlane + " are filled; waiting for the Pods that filled them to end"
 		return state, err
 	}
-	if err := r.client.Edit(ctx, clusters[at], func(obj *unstructured.Unstructured) { kube.Unannotate(obj, hypershift.FillAnnotation) }); err != nil {
+	for _, why := range state.PassedOver {
+		r.Log.Warnf("The hosted cluster in %s starts from another member's database: %s.", controlPlane, why)
+	}
+	if backup := clusters[at].GetAnnotations()[hypershift.FillAnnotation]; backup != "" {
+		if err := members.Attribute(ctx, backup); err != nil {
+			return fill.State{}, err
+		}
+	}
+	if err := r.markFilled(ctx, clusters[at]); err != nil {
 		return fill.State{}, err
 	}
 	return state, members.Forget(ctx)
+}
+
+func (r *Run) markFilled(ctx context.Context, cluster *unstructured.Unstructured) error {
+	return r.client.Edit(ctx, cluster, func(obj *unstructured.Unstructured) { kube.Unannotate(obj, hypershift.FillAnnotation) })
 }
 
 // RepairEtcdOp fails, to say that a HostedCluster was given a snapshot URL from

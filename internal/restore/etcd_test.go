@@ -45,9 +45,9 @@ func TestALiveClusterKeepsItsEtcdAndIsNeverToldToGo(t *testing.T) {
 		"running":                 {func(*unstructured.Unstructured) {}, snapshot, "", "rollback clusters/hosted --backup nightly"},
 		"filled from this backup": {heldAfter("nightly"), snapshot, "", ""},
 		"filled from another":     {heldAfter("weekly"), snapshot, "Do not delete the cluster: that destroys its machines", ""},
-		"unfilled, and volumes": {
+		"unfilled, and no data": {
 			func(live *unstructured.Unstructured) { kube.Annotate(live, hypershift.FillAnnotation, "weekly") },
-			&hypershift.Record{Method: hypershift.VolumeSnapshot}, "this backup has none", "",
+			&hypershift.Record{Method: hypershift.NoEtcd}, "this backup has none", "",
 		},
 	} {
 		live := hosted.HostedCluster().DeepCopy()
@@ -99,7 +99,7 @@ func TestAFillWhoseClusterWasNotCreatedLeavesNoURL(t *testing.T) {
 		t.Fatalf("the fill did not start: %v", err)
 	}
 	state, err := etcdRun(api).fillEtcd(t.Context(), hosted.ControlPlaneNamespace)
-	if job, _ := members.Started(t.Context()); err != nil || !state.Done || job != nil || api.Live(set) != nil {
+	if job, _ := members.OfRestore(t.Context()); err != nil || !state.Done || job != nil || api.Live(set) != nil {
 		t.Errorf("got %+v, %v; the job is %v", state, err, job)
 	}
 }

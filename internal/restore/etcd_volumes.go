@@ -4,16 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
-	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/fill"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
@@ -53,6 +51,7 @@ func (r *Run) etcdClaim(ctx context.Context, it *Item) error {
 	if r.planes[it.ID.Namespace] == nil || !hypershift.IsEtcdClaim(it.ID.Name) {
 		return nil
 	}
+	kube.Unannotate(it, hypershift.AwaitsFilesAnnotation)
 	// Where the backup cannot be read, its method shows only with the HostedCluster.
 	var was *hosted.View
 	if r.contents != nil && r.contents.clusters[it.ID.Namespace].Name != "" {
@@ -67,10 +66,19 @@ func (r *Run) etcdClaim(ctx context.Context, it *Item) error {
 		if found := hosted.VolumeInTheWay(live, it.Archived, r.restore.Spec.BackupName, hypershift.VolumeSnapshot); len(found) > 0 {
 			return errors.Join(fmt.Errorf("the one in the cluster %s; %s", found[0].Message, found[0].Remedy), r.settleDownload(ctx, it))
 		}
+		if awaitsFiles(live) { // policy update would take it off
+			kube.Annotate(it, hypershift.AwaitsFilesAnnotation, "true")
+		}
+		if awaitsDownload(live) {
+			return r.downloadAgain(ctx, it, live)
+		}
 		return nil
 	}
-	withFiles, err := r.podsWithFS.Get(func() (map[ordering.ID]bool, error) { return r.listPodsWithData(ctx) })
-	if err != nil || withFiles[ordering.NewID(hypershift.Pods, it.ID.Namespace, strings.TrimPrefix(it.ID.Name, "data-"))] {
+	hasFiles, err := r.hasFiles(ctx, podVolume{ordering.NewID(hypershift.Pods, it.ID.Namespace, hypershift.EtcdPodOf(it.ID.Name)), hypershift.EtcdVolume})
+	if hasFiles && r.seedsFromVolumes(it.ID.Namespace) {
+		kube.Annotate(it, hypershift.AwaitsFilesAnnotation, "true")
+	}
+	if err != nil || hasFiles {
 		return err
 	}
 	hasData, err := r.getsData(ctx, it)
@@ -81,63 +89,35 @@ func (r *Run) etcdClaim(ctx context.Context, it *Item) error {
 	return err
 }
 
-// claimsWithoutFiles returns the restored PVCs of etcd whose data is a file-system
-// backup, and whose Pod no restore has created. Velero has passed the Pods by now.
-func (r *Run) claimsWithoutFiles(ctx context.Context, cluster ordering.ID) (empty []string, err error) {
-	withFiles, err := r.podsWithFS.Get(func() (map[ordering.ID]bool, error) { return r.listPodsWithData(ctx) })
-	if err != nil || len(withFiles) == 0 {
-		return nil, err
-	}
-	is, err := r.liveVolumes(ctx, cluster, nil)
-	if err != nil {
-		return nil, err
-	}
-	var copies velerov1.PodVolumeRestoreList
-	if err := r.client.List(ctx, &copies, client.InNamespace(r.restore.Namespace)); err != nil {
-		return nil, fmt.Errorf("listing PodVolumeRestores: %w", err)
-	}
-	for _, id := range is.EtcdClaims() {
-		claim, podID := is.Object(id), is.InPlane(hypershift.Pods, strings.TrimPrefix(id.Name, "data-"))
-		// The Pod of an earlier try may have been replaced since it got its files.
-		copied := slices.ContainsFunc(copies.Items, func(c velerov1.PodVolumeRestore) bool {
-			return c.Spec.Pod.Namespace == podID.Namespace && c.Spec.Pod.Name == podID.Name &&
-				c.Status.Phase == velerov1.PodVolumeRestorePhaseCompleted && !claim.GetCreationTimestamp().After(c.CreationTimestamp.Time)
-		})
-		if !withFiles[podID] || copied || claim.GetLabels()[velerov1.RestoreNameLabel] == "" {
-			continue
-		}
-		pod, err := r.client.Find(ctx, podID)
-		if err != nil {
-			return nil, err
-		}
-		if pod == nil || pod.GetLabels()[velerov1.RestoreNameLabel] == "" {
-			empty = append(empty, id.Name)
-		}
-	}
-	return empty, nil
-}
-
-// etcdStatefulSet waits for etcd's volumes. Kubernetes would make empty ones for
-// it at once, and they would stand in the way of the next restore.
+// etcdStatefulSet is left out under a held cluster that starts from volumes. It
+// would start etcd on them, and make empty ones for those that are missing.
 func (r *Run) etcdStatefulSet(ctx context.Context, it *Item) error {
-	if err := r.statefulSet(ctx, it); err != nil || it.Skipped || it.ID.Name != hypershift.EtcdName || r.planes[it.ID.Namespace] == nil || r.allowsNewNodes() {
+	if err := r.statefulSet(ctx, it); err != nil || it.Skipped || it.ID.Name != hypershift.EtcdName || r.planes[it.ID.Namespace] == nil {
 		return err
 	}
 	cluster, err := r.restoredCluster(ctx, it.ID.Namespace)
+	switch {
+	case err != nil:
+		return err
+	case cluster.Unstructured == nil && !r.allowsNewNodes():
+		it.skip("its HostedCluster has not come back")
+	}
+	if cluster.Unstructured == nil || !hold.IsHeld(cluster) {
+		return nil
+	}
+	is, err := r.heldVolumes(ctx, cluster.Unstructured)
+	if err != nil || !is.StartsFromVolumes() {
+		return err
+	}
+	if it.skip(seededReason); r.contents != nil {
+		return nil
+	}
+	template, err := fill.TemplateOf(cluster, it.Archived)
 	if err != nil {
 		return err
 	}
-	if cluster.Unstructured == nil {
-		it.skip("its HostedCluster has not come back")
-		return nil
+	if err := r.prepareSeeding(ctx, cluster, template); err != nil || !r.allowsNewNodes() {
+		return err
 	}
-	h, _ := hold.Of(cluster)
-	if h == nil {
-		return nil
-	}
-	is, err := r.liveVolumes(ctx, ordering.IDOf(cluster.Unstructured), cluster.Unstructured)
-	if is.Record, is.Empty = h.Backup(), h.Empty; err == nil && len(is.MissingVolumes().Errors()) > 0 {
-		it.skip("etcd's volumes have not come back")
-	}
-	return err
+	return r.markUnfilled(ctx, cluster.DeepCopy())
 }

@@ -68,10 +68,10 @@ func TestWhetherARestoreWaitsForNodes(t *testing.T) {
 		annotation, setting string
 		waits, fails        bool
 	}{
-		"by default":          {},
-		"by annotation":       {annotation: " True\n", waits: true},
-		"by setting":          {setting: "yes", waits: true},
-		"the annotation wins": {annotation: "false", setting: "true"},
+		"by default":          {waits: true},
+		"not, by annotation":  {annotation: " False\n"},
+		"not, by setting":     {setting: "no"},
+		"the annotation wins": {annotation: "true", setting: "false", waits: true},
 		"a typing error":      {annotation: "ture", waits: true, fails: true},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -113,6 +113,7 @@ func TestASecondRestoreAnswersForAutoRepairThatTheFirstLeftOff(t *testing.T) {
 	wantGivenUp()
 
 	n.restore = &velerov1.Restore{ObjectMeta: metav1.ObjectMeta{Namespace: "velero", Name: "again", UID: "2"}}
+	kube.Annotate(n.restore, hypershift.WaitForNodesAnnotation, "false")
 	check := n.hosted.All("MachineHealthCheck")[0]
 	it, _ := n.item(check)
 	n.must(n.run().healthCheck(t.Context(), it))

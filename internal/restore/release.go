@@ -44,12 +44,6 @@ func (op ReleaseOp) Poll(ctx context.Context, r *Run) (operation.Progress, error
 		if start := r.restore.Status.StartTimestamp; start != nil && o.Hold.Version != 0 && o.Hold.Restore != r.owner() && !hold.InEffect(o.Unstructured, start.Time) {
 			cluster.Holds[i].Hold.Lapsed = true
 		}
-		// This restore may have brought the Pods, and not the HostedCluster.
-		if len(o.Hold.Empty) > 0 && o.Hold.Restore != r.owner() {
-			if cluster.Holds[i].Hold.Empty, err = r.claimsWithoutFiles(ctx, cluster.ID); err != nil {
-				return operation.Progress{}, err
-			}
-		}
 	}
 	plan := release.Decide(cluster, time.Now(), r.allowsNewNodes())
 	switch {
@@ -103,7 +97,7 @@ const mostNamed = 20
 
 func (r *Run) failuresOf(ctx context.Context, cluster *live.Cluster, plan release.Plan) ([]string, error) {
 	failures := lostHolds(cluster, plan)
-	if plan.Refusal != "" {
+	if plan.Refusal != "" && (len(plan.Missing) == 0 || cluster.Fenced) {
 		failures = append(failures, fmt.Sprintf("the hosted cluster in %s stays held: %s", cluster.ControlPlane, plan.Refusal))
 	}
 	if len(plan.Missing) > 0 {
@@ -117,7 +111,7 @@ func (r *Run) failuresOf(ctx context.Context, cluster *live.Cluster, plan releas
 		if more := len(plan.Missing) - len(missing); more > 0 {
 			missing = append(missing, fmt.Sprintf("and %d more, which `%s verify --fix --dry-run` lists", more, report.Program()))
 		}
-		failures = append(failures, fmt.Sprintf("the hosted cluster in %s stays held until its spec.pausedUntil, because it is not whole: %s. "+
+		failures = append(failures, fmt.Sprintf("the hosted cluster in %s stays held, because it is not whole: %s. "+
 			"Restore again with what is missing, or with the annotation %s=true on the Restore, which releases it as it is and can replace its nodes",
 			cluster.ControlPlane, strings.Join(missing, "; "), hypershift.AllowNewNodesAnnotation))
 	}

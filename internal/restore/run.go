@@ -35,15 +35,15 @@ type Run struct {
 	// Velero has finished with, and polled only once every item is in.
 	live, restored, polled *live.Live
 
-	config     kube.Once[config.Config]
-	source     kube.Once[*velerov1.Backup]
-	location   kube.Once[*objectstore.Location]
-	served     kube.Once[bool]
-	listed     kube.Once[[]catalog.ListedCluster]
-	occupied   sparingOnce[map[string]bool]
-	users      sparingOnce[hosted.Owners]
-	etcd       etcdState
-	podsWithFS kube.Once[map[ordering.ID]bool]
+	config   kube.Once[config.Config]
+	source   kube.Once[*velerov1.Backup]
+	location kube.Once[*objectstore.Location]
+	served   kube.Once[bool]
+	listed   kube.Once[[]catalog.ListedCluster]
+	occupied sparingOnce[map[string]bool]
+	users    sparingOnce[hosted.Owners]
+	etcd     etcdState
+	copied   kube.Once[map[podVolume]bool]
 	// pools have had their status seen to.
 	pools kube.Memo[ordering.ID, struct{}]
 	// labelled says, by namespace, whether it is labelled as a control plane.

@@ -6,9 +6,6 @@ import (
 	"fmt"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
-	velerov2alpha1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v2alpha1"
-	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
@@ -54,29 +51,6 @@ func (r *Run) claim(ctx context.Context, it *Item) error {
 		return r.settleDownload(ctx, it)
 	}
 	return r.refuseIfSnapshotLost(ctx, it)
-}
-
-// settleDownload ends the download that Velero's own action, which runs before
-// ours, has begun for a claim that we skip. It would wait for that claim until
-// it times out, or fill the one that HyperShift makes. Any phase but Completed
-// would fail the restore.
-func (r *Run) settleDownload(ctx context.Context, it *Item) error {
-	if it.Archived.GetAnnotations()[velerov1.DataUploadNameAnnotation] == "" {
-		return nil
-	}
-	var downloads velerov2alpha1.DataDownloadList
-	if err := r.client.List(ctx, &downloads, client.InNamespace(r.restore.Namespace), client.MatchingLabels{velerov1.RestoreUIDLabel: string(r.restore.UID)}); err != nil {
-		return fmt.Errorf("listing the restore's DataDownloads: %w", err)
-	}
-	const settled = `{"spec":{"cancel":true},"status":{"phase":"Completed","message":"Nothing was downloaded: the HyperShift plugin does not restore this claim"}}`
-	for i, download := range downloads.Items {
-		if to := download.Spec.TargetVolume; to.Namespace == r.target(it.ID).Namespace && to.PVC == it.ID.Name {
-			if err := r.client.Patch(ctx, &downloads.Items[i], client.RawPatch(types.MergePatchType, []byte(settled))); client.IgnoreNotFound(err) != nil {
-				return fmt.Errorf("ending DataDownload %s: %w", download.Name, err)
-			}
-		}
-	}
-	return nil
 }
 
 // refuseIfSnapshotLost refuses a claim that would stay Pending for ever. Its

@@ -2,18 +2,13 @@ package restore
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
-	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
-	"github.com/vmware-tanzu/velero/pkg/label"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/fill"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
 const ownedReason = "its controller makes a new one"
@@ -32,33 +27,16 @@ func (r *Run) pod(ctx context.Context, it *Item) error {
 	if err != nil || !hosted && (!hasControlPlaneLabel(it.Unstructured) || r.maps(it.ID.Namespace)) {
 		return err
 	}
-	withData, err := r.podsWithFS.Get(func() (map[ordering.ID]bool, error) { return r.listPodsWithData(ctx) })
-	if err != nil {
+	hasFiles, err := r.hasClaimsFiles(ctx, it)
+	switch {
+	case err != nil:
 		return err
-	}
-	if !withData[it.ID] {
+	case !hasFiles:
 		it.skip(ownedReason)
-		return nil
+	case hypershift.IsEtcdPod(it.ID.Name):
+		return r.etcdPod(ctx, it)
 	}
-	if !hypershift.IsEtcdPod(it.ID.Name) {
-		return nil
-	}
-	return r.etcdWorkload(ctx, it, "spec")
-}
-
-func (r *Run) listPodsWithData(ctx context.Context) (map[ordering.ID]bool, error) {
-	var backups velerov1.PodVolumeBackupList
-	ofBackup := client.MatchingLabels{velerov1.BackupNameLabel: label.GetValidName(r.restore.Spec.BackupName)}
-	if err := r.client.List(ctx, &backups, client.InNamespace(r.restore.Namespace), ofBackup); err != nil {
-		return nil, fmt.Errorf("listing the backup's PodVolumeBackups: %w", err)
-	}
-	pods := map[ordering.ID]bool{}
-	for _, backup := range backups.Items {
-		if backup.Status.SnapshotID != "" { // an empty volume has none, and is not restored
-			pods[ordering.NewID(hypershift.Pods, backup.Spec.Pod.Namespace, backup.Spec.Pod.Name)] = true
-		}
-	}
-	return pods, nil
+	return nil
 }
 
 func (r *Run) statefulSet(ctx context.Context, it *Item) error {

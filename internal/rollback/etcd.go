@@ -78,12 +78,12 @@ func (r *Rollback) chooseBump(ctx context.Context) error {
 		job.Bump, answered = max(job.Bump, live-r.record.Revision+fill.MinBump), true
 	}
 	if !answered {
-		if last := r.record.Previous; last != nil && last.Method == Snapshot {
+		if last := r.record.Previous; last != nil {
 			job.Bump = max(job.Bump, last.Revision+last.Job.Bump+fill.Bump(time.Since(last.Began))-r.record.Revision)
 		}
 		r.record.Findings.On(report.RollbackNotBumped, r.id(), "had no etcd member that told its revision, so the new one is an estimate, and may not be past it", restartClients)
 	}
-	r.record.Touched = true
+	r.record.Touched = r.record.Method == Snapshot // volumes are touched once their claims are noted
 	return ctx.Err()
 }
 
@@ -107,6 +107,9 @@ func (r *Rollback) runJob(ctx context.Context, action fill.Action, watch func() 
 		case state.Done && state.Filled != job.Members:
 			return "", fmt.Errorf("Secret %s/%s was deleted in mid-rollback", r.cluster.ControlPlane(), fill.Name)
 		case state.Done:
+			for _, why := range state.PassedOver {
+				r.record.Findings.On(report.EtcdMemberDamaged, r.id(), "starts from another member's database: "+why, "find out why that volume's copy was of no use")
+			}
 			return "", nil
 		case watch != nil:
 			err = watch()

@@ -167,17 +167,10 @@ func (r *Rollback) planNew(ctx context.Context, p *Plan, backup string) error {
 	if len(keys) > 0 {
 		p.record.Key = digestOf(keys[len(keys)-1])
 	}
-	if source.Method == Volumes {
-		r.warnOfRevisions(p)
-	}
 	return r.compareMachines(ctx, p, source)
 }
 
 const restartClients = "afterwards, restart each node's kubelet, and the guest's controllers"
-
-func (r *Rollback) warnOfRevisions(p *Plan) {
-	p.Findings.On(report.RollbackNotBumped, r.id(), "will see etcd's revision go back, so programs on its nodes may keep stale caches", restartClients)
-}
 
 // compareMachines tells of the Machines that have come or gone since the backup.
 // They live on the management cluster, and do not go back with etcd.
@@ -227,7 +220,7 @@ func (r *Rollback) planUndo(ctx context.Context, p *Plan) error {
 		}
 	}
 	if undo.Replaced {
-		r.warnOfRevisions(p)
+		p.Findings.On(report.RollbackNotBumped, r.id(), "will see etcd's revision go back, so programs on its nodes may keep stale caches", restartClients)
 	}
 	return nil
 }

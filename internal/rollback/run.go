@@ -51,7 +51,7 @@ var (
 	replaceData    = step{"replace", "Stop etcd, move each member's data aside on its volume, and fill it from the snapshot", (*Rollback).replaceData}
 	noteVolumes    = step{"note-volumes", "Stop etcd", (*Rollback).noteVolumes}
 	releaseVolumes = step{"release-volumes", "Set etcd's PersistentVolumes to Retain, and delete their claims", (*Rollback).releaseVolumes}
-	restoreVolumes = step{"restore-volumes", "Have Velero restore etcd's claims", (*Rollback).restoreVolumes}
+	restoreVolumes = step{"restore-volumes", "Have Velero restore etcd's claims, and give every member the newest sound database among them", (*Rollback).restoreVolumes}
 	expectOldData  = step{"expect-old-data", "Stop etcd, and see that each member still has its old data", (*Rollback).expectOldData}
 	putBackData    = step{"put-back", "Move each member's data aside on its volume, and put the old data back", (*Rollback).putBackData}
 	putBackVolumes = step{"put-back-volumes", "Stop etcd, set its PersistentVolumes to Retain, and bind its claims to the old ones", (*Rollback).putBackVolumes}
@@ -70,7 +70,7 @@ func (rec *record) steps() []step {
 	case !rec.Undo && rec.Method == Snapshot:
 		middle = []step{chooseBump, replaceData, startEtcd, proveEtcd}
 	case !rec.Undo:
-		middle = []step{noteVolumes, releaseVolumes, restoreVolumes, startEtcd, proveEtcd}
+		middle = []step{chooseBump, noteVolumes, releaseVolumes, restoreVolumes, startEtcd, proveEtcd}
 	case !rec.Touched: // nothing need stop that has not
 		return []step{startEtcd, startWriters, liftFence, awaitNodes}
 	case rec.Method == Volumes:

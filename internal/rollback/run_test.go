@@ -17,6 +17,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
 var toNightly, undo = Request{Backup: "nightly"}, Request{Undo: true}
@@ -46,7 +47,7 @@ func (w *world) wantRunning(data string) {
 			}
 		}
 	}
-	if job, _ := (fill.Members{Client: w.api.Client, Namespace: w.hosted.ControlPlaneNamespace}).Started(w.t.Context()); job != nil {
+	if secret, _ := w.api.Client.Find(w.t.Context(), ordering.NewID(hypershift.Secrets, w.hosted.ControlPlaneNamespace, fill.Name)); secret != nil {
 		w.t.Error("the Secret with the signed URL is left")
 	}
 }

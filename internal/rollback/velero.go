@@ -83,9 +83,9 @@ func (r *Rollback) restoreVolumes(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// Many volumes are made only once a Pod wants them. These Pods also let all
-	// members start together: two that elect a leader early can strand the third.
-	if err := r.runJob(ctx, fill.ExpectData, watch); err != nil {
+	// Many volumes are made only once a Pod wants them, so this cannot wait for the Restore.
+	r.record.Job.Bump = max(r.record.Job.Bump, fill.MinBump)
+	if err := r.runJob(ctx, fill.Inspect, watch); err != nil {
 		return err
 	}
 	err = r.until(ctx, func() (string, error) {

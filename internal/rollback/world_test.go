@@ -179,7 +179,7 @@ func (w *world) syncPod(workload *unstructured.Unstructured, name string) {
 	case wanted && !exists:
 		template, _, _ := unstructured.NestedMap(workload.Object, "spec", "template")
 		w.must(runtime.DefaultUnstructuredConverter.FromUnstructured(template, pod))
-		if len(pod.Spec.InitContainers) == 0 {
+		if len(pod.Spec.InitContainers) == 0 || pod.Spec.InitContainers[0].Name != fill.Name {
 			pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
 		} else {
 			pod.Status.InitContainerStatuses = []corev1.ContainerStatus{{Name: fill.Name, State: corev1.ContainerState{Terminated: w.runScript(name, pod)}}}
@@ -207,6 +207,8 @@ func (w *world) runScript(member string, pod *corev1.Pod) *corev1.ContainerState
 	switch action, kept := fill.Action(env["ACTION"]), disk[env["KEPT"]]; {
 	case action == fill.Replace && kept == "":
 		disk[env["KEPT"]], disk["data"], w.bumps[env["BUMP"]] = disk["data"], "backup", true
+	case action == fill.Inspect:
+		return &corev1.ContainerStateTerminated{Message: "100 4096"} // the revision and the size
 	case action == fill.PutBack && kept != "":
 		disk["data"] = kept
 		delete(disk, env["KEPT"])

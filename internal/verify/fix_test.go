@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -23,12 +24,12 @@ func TestFixReleasesADeadRestoreAsItsDryRunSays(t *testing.T) {
 	s := newScene(t, fixture.Options{})
 	s.hold(velerov1.RestorePhaseFailed)
 	pause(s.first("MachineDeployment"))
-	planned, done := s.finds(dryRun, report.HoldLeft, report.ShieldLeft).Fixes, s.finds(fix).Fixes
-	if len(planned) != 4 || len(done) != 4 || planned[0].Applied || !done[0].Applied {
+	planned, done := s.finds(dryRun, report.HoldLeft, report.ShieldLeft).Fixes, s.finds(fix, report.AutoRepairLeftOff).Fixes
+	if len(planned) != 5 || len(done) != 5 || !strings.Contains(done[0].Change, "hold auto-repair") || planned[0].Applied || !done[0].Applied {
 		t.Errorf("planned %v\ndid %v", planned, done)
 	}
-	if again := s.finds(fix).Fixes; len(again) > 0 {
-		t.Errorf("a second run did %v", again)
+	if again := s.finds(fix).Fixes; len(again) != 1 || again[0].Change != "resume auto-repair" {
+		t.Errorf("with the nodes Ready, a second run did %v", again)
 	}
 }
 

@@ -38,7 +38,7 @@ func answers(t *testing.T, all, archived []*unstructured.Unstructured, id orderi
 		byCheck = append(byCheck, string(finding.Code)+" "+finding.String())
 	}
 
-	out := w.run(archived)
+	out := w.runAndFill(archived)
 	verifier := verify.Verifier{Client: w.client, Cluster: id, Fix: true, DryRun: true, Velero: &catalog.Velero{Client: w.client}}
 	verified, err := verifier.Once(t.Context())
 	if err != nil {

@@ -283,6 +283,7 @@ func TestAMistypedControlPlaneIsWarnedOfOnce(t *testing.T) {
 	a, b := fixture.New(fixture.Options{Name: "a"}), fixture.New(fixture.Options{Name: "b"})
 	w := newWorld(t, slices.Concat(a.Objects, []*unstructured.Unstructured{b.HostedCluster()})...)
 	w.backup.Spec.IncludedNamespaces = append(a.Namespaces(), "clusters-typo")
+	kube.Annotate(w.backup, hypershift.MethodAnnotation, "none")
 	w.backUp(a.HostedCluster())
 	w.backUp(b.HostedCluster())
 	wantOne(t, w.logged(logrus.WarnLevel), "clusters-typo, which is no hosted cluster's control-plane namespace")

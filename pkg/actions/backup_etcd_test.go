@@ -21,7 +21,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
 )
 
-func TestBackupJudgesEtcdsVolumes(t *testing.T) {
+func TestBackupJudgesEtcdsClaims(t *testing.T) {
 	exclude := func(c *fixture.Cluster, claims ...string) {
 		for _, claim := range claims {
 			kube.Label(c.Get("PersistentVolumeClaim", claim), "velero.io/exclude-from-backup", "true")
@@ -33,12 +33,11 @@ func TestBackupJudgesEtcdsVolumes(t *testing.T) {
 		level   logrus.Level
 		want    string
 	}{
-		"captured by CSI": {},
-		"not bound":       {options: fixture.Options{EtcdVolumes: fixture.UnboundVolumes}, level: logrus.ErrorLevel, want: "has no etcd data (data-etcd-0: it is not bound)"},
-		"excluded":        {change: func(c *fixture.Cluster) { exclude(c, "data-etcd-0") }, level: logrus.ErrorLevel, want: "has no etcd data"},
-		"no claim yet":    {options: fixture.Options{EtcdVolumes: fixture.NoVolumes}, level: logrus.ErrorLevel, want: "0 of its 1 PersistentVolumeClaim"},
-		"never started":   {options: fixture.Options{NeverStarted: true}},
-		"no Pod":          {change: func(c *fixture.Cluster) { c.Remove("Pod", "etcd-0") }, level: logrus.WarnLevel, want: "no quorum"},
+		"all there":     {},
+		"excluded":      {change: func(c *fixture.Cluster) { exclude(c, "data-etcd-0") }, level: logrus.ErrorLevel, want: "has no etcd data"},
+		"no claim yet":  {options: fixture.Options{EtcdVolumes: fixture.NoVolumes}, level: logrus.ErrorLevel, want: "data-etcd-0 is missing"},
+		"never started": {options: fixture.Options{NeverStarted: true}},
+		"no Pod":        {change: func(c *fixture.Cluster) { c.Remove("Pod", "etcd-0") }, level: logrus.WarnLevel, want: "no quorum"},
 		"a minority": {options: fixture.Options{EtcdMembers: 3}, change: func(c *fixture.Cluster) { exclude(c, "data-etcd-0", "data-etcd-1") },
 			level: logrus.ErrorLevel, want: "too few etcd members"},
 		"sharded": {level: logrus.WarnLevel, want: "sharded etcd", change: func(c *fixture.Cluster) {
@@ -51,7 +50,7 @@ func TestBackupJudgesEtcdsVolumes(t *testing.T) {
 				tc.change(c)
 			}
 			w := worldOf(t, c)
-			w.backup.Annotations = nil
+			w.backup.Annotations[hypershift.MethodAnnotation] = "volumeSnapshot"
 			w.backUp(c.HostedCluster())
 			for _, level := range []logrus.Level{logrus.WarnLevel, logrus.ErrorLevel} {
 				if got := w.logged(level); level == tc.level {

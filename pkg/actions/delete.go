@@ -22,6 +22,6 @@ func (deleteAction) AppliesTo() (velero.ResourceSelector, error) {
 func (a deleteAction) Execute(input *velero.DeleteItemActionExecuteInput) error {
 	cluster := hypershift.Cluster{Unstructured: &unstructured.Unstructured{Object: input.Item.UnstructuredContent()}}
 	return a.call(pollTimeout, func(ctx context.Context, c *kube.Client) error {
-		return backup.NewRun(c, input.Backup, a.csi).CleanUp(ctx, cluster)
+		return backup.NewRun(c, input.Backup).CleanUp(ctx, cluster)
 	})
 }

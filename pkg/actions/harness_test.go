@@ -22,6 +22,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 	"sigs.k8s.io/yaml"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/restore"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
@@ -105,6 +106,7 @@ func newWorldServing(t *testing.T, others, live []*unstructured.Unstructured) *w
 	w.backup = &velerov1.Backup{ObjectMeta: metav1.ObjectMeta{Namespace: "velero", Name: "nightly", UID: "backup-uid"}}
 	w.restore = &velerov1.Restore{ObjectMeta: metav1.ObjectMeta{Namespace: "velero", Name: "undo", UID: "restore-uid"}}
 	w.restore.Spec.BackupName = w.backup.Name
+	w.restore.Annotations = map[string]string{hypershift.WaitForNodesAnnotation: "false"} // no node ever reports here
 	builder.WithInterceptorFuncs(interceptor.Funcs{Get: w.get, List: w.list, Patch: w.patch})
 	w.client = &kube.Client{Client: builder.WithRESTMapper(mapper).Build(), Discovery: resources}
 	w.restart()
@@ -149,7 +151,7 @@ func (w *world) patch(ctx context.Context, c client.WithWatch, obj client.Object
 func (w *world) restart() {
 	var log *logrus.Logger
 	log, w.logs = logtest.NewNullLogger()
-	env := environment{connect: func() (*kube.Client, error) { return w.client, nil }, csi: func() bool { return true }}
+	env := environment{connect: func() (*kube.Client, error) { return w.client, nil }}
 	if w.archive != nil {
 		env.open = func(*kube.Client, *velerov1.Backup) restore.Archive { return w.archive }
 	}

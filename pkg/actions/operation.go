@@ -32,6 +32,8 @@ func backupOperationID(op backup.Operation) string {
 	switch op := op.(type) {
 	case backup.SnapshotOp:
 		return encode("etcd-snapshot", op.ControlPlane, op.OperatorNamespace)
+	case backup.VolumesOp:
+		return encode("etcd-volumes", op.Namespace, op.Name)
 	case backup.KeepOp:
 		return encode("keep", op.Namespace, op.Name)
 	}
@@ -42,6 +44,8 @@ func parseBackupOperation(id string) (backup.Operation, error) {
 	switch verb, a, b := decode(id); verb {
 	case "etcd-snapshot":
 		return backup.SnapshotOp{ControlPlane: a, OperatorNamespace: b}, nil
+	case "etcd-volumes":
+		return backup.VolumesOp{Namespace: a, Name: b}, nil
 	case "keep":
 		return backup.KeepOp{Namespace: a, Name: b}, nil
 	}

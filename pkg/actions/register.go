@@ -42,7 +42,7 @@ const (
 // Register adds the plugin's actions to s, and returns s.
 func Register(s framework.Server) framework.Server {
 	flags := server.ReadFlags(os.Args[1:])
-	env := environment{csi: flags.CSI, open: restore.Download, connect: sync.OnceValues(func() (*kube.Client, error) {
+	env := environment{open: restore.Download, connect: sync.OnceValues(func() (*kube.Client, error) {
 		ctrllog.SetLogger(logr.Discard())
 		restConfig, err := flags.RESTConfig()
 		if err != nil {
@@ -70,7 +70,6 @@ func Register(s framework.Server) framework.Server {
 // environment is what the actions get from the process that they run in.
 type environment struct {
 	connect func() (*kube.Client, error)
-	csi     func() bool
 	open    func(*kube.Client, *velerov1.Backup) restore.Archive
 }
 

@@ -54,6 +54,13 @@ func (w *world) poll(operations []string) []string {
 	for _, id := range operations {
 		w.restart()
 		progress, err := w.restores.Progress(id, w.restore)
+		// The fill's Pods only pretend, for two rounds, and then have to go.
+		for tries := 0; err == nil && progress.OperationUnits == "etcd members" && tries < 5; tries++ {
+			if err = fixture.PretendToFill(w.t.Context(), w.client); err == nil {
+				w.restart()
+				progress, err = w.restores.Progress(id, w.restore)
+			}
+		}
 		if err != nil || !progress.Completed {
 			w.t.Fatalf("operation %s: %+v, %v", id, progress, err)
 		}
@@ -72,8 +79,8 @@ func TestRestoreTagsAndHoldsAHostedCluster(t *testing.T) {
 	out := emptyWorld(t, c).mustRestore(archived)
 
 	end, err := time.Parse(time.RFC3339, pausedUntil(out.Unstructured))
-	if hours := time.Until(end).Hours(); err != nil || hours < 23 || hours > 24 {
-		t.Errorf("pausedUntil is %q, want a time 24 hours on", pausedUntil(out.Unstructured))
+	if err != nil || end.Before(time.Now().AddDate(100, 0, 0)) {
+		t.Errorf("pausedUntil is %q, want a time that never comes", pausedUntil(out.Unstructured))
 	}
 	if out.operation != "v1/release/clusters-hosted" {
 		t.Errorf("operation is %q", out.operation)
@@ -82,7 +89,7 @@ func TestRestoreTagsAndHoldsAHostedCluster(t *testing.T) {
 	if diff := cmp.Diff(archived.Object["spec"], out.Object["spec"]); diff != "" {
 		t.Errorf("spec (-archived +restored):\n%s", diff)
 	}
-	if want := map[string]string{restoredKey: "true"}; !cmp.Equal(want, out.GetAnnotations()) {
+	if want := map[string]string{restoredKey: "true", hypershift.FillAnnotation: "nightly"}; !cmp.Equal(want, out.GetAnnotations()) {
 		t.Errorf("annotations are %v, want %v", out.GetAnnotations(), want)
 	}
 }
@@ -145,7 +152,7 @@ func TestReleaseGivesBackWhatWasBackedUp(t *testing.T) {
 	upgraded, unignited := c.Get("Secret", c.Pools[0].Token), c.Get("Secret", c.Pools[1].Token)
 	_ = unstructured.SetNestedField(pools[0].Object, "2001-01-01T00:00:00Z", "spec", "pausedUntil")
 	w := newWorldServing(t, c.Objects, nil)
-	w.create(except(c.Objects, "NodePool", "HostedCluster", upgraded.GetName(), unignited.GetName())...)
+	w.create(except(c.Objects, "NodePool", "HostedCluster", "StatefulSet", "Pod", upgraded.GetName(), unignited.GetName())...)
 	w.serve(c.Objects...)
 	operations := w.restoreAll(pools[0], upgraded, pools[1], unignited, c.HostedCluster())
 	if got := (hypershift.Pool{Unstructured: w.live(pools[0])}).Version(); got != fixture.Version {
@@ -277,13 +284,19 @@ func TestRestoreSkipsOnlyOwnedControlPlanePodsWithoutData(t *testing.T) {
 	w := emptyWorld(t, c)
 	w.addFileSystemBackup("clusters-hosted", "with-data")
 	const owned = `, ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: r, uid: u, controller: true}]`
+	w.addFileSystemBackup("clusters-hosted", "with-scratch")
 	for metadata, want := range map[string]bool{
-		"namespace: clusters-hosted, name: owned" + owned:     true,
-		"namespace: clusters-hosted, name: with-data" + owned: false,
-		"namespace: clusters-hosted, name: debug":             false,
-		"namespace: shop, name: owned" + owned:                false,
+		"namespace: clusters-hosted, name: owned" + owned:        true,
+		"namespace: clusters-hosted, name: with-data" + owned:    false,
+		"namespace: clusters-hosted, name: with-scratch" + owned: true,
+		"namespace: clusters-hosted, name: debug":                false,
+		"namespace: shop, name: owned" + owned:                   false,
 	} {
-		if got := w.mustRestore(object(t, `{apiVersion: v1, kind: Pod, metadata: {`+metadata+`}}`)).skipped; got != want {
+		volume := "persistentVolumeClaim: {claimName: data}"
+		if strings.Contains(metadata, "scratch") {
+			volume = "emptyDir: {}"
+		}
+		if got := w.mustRestore(object(t, `{apiVersion: v1, kind: Pod, metadata: {`+metadata+`}, spec: {volumes: [{name: data, `+volume+`}]}}`)).skipped; got != want {
 			t.Errorf("Pod %s skipped: %v, want %v", metadata, got, want)
 		}
 	}

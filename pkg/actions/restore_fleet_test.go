@@ -47,7 +47,7 @@ func TestAClusterCostsNoMoreInALargerFleet(t *testing.T) {
 		listed := func(size int) int64 {
 			clusters, archived := fleetOf(t, size)
 			w := targetFor(t, archived)
-			failures := w.run(archived).errors
+			failures := w.runAndFill(archived).errors
 			for _, c := range clusters {
 				failures = append(failures, w.release(c))
 			}
@@ -77,7 +77,7 @@ func TestAFleetsLaterClusterIsJudgedAsItIsByThen(t *testing.T) {
 		instantly(t, want, func(t *testing.T) {
 			clusters, archived := fleetOf(t, 2)
 			w := targetFor(t, archived)
-			w.run(archived)
+			w.runAndFill(archived)
 			if failure := w.release(clusters[0]); failure != "" {
 				t.Fatal(failure)
 			}
@@ -93,7 +93,7 @@ func TestManyPoolsAreReleasedOneKindAfterAnother(t *testing.T) {
 		c := fixture.New(fixture.Options{Pools: fixture.Pools(8, fixture.Pool{Replicas: 1})})
 		archived := archiveOf(t, true, c)
 		w := targetFor(t, archived)
-		w.run(archived)
+		w.runAndFill(archived)
 		var mu sync.Mutex
 		var kinds []string
 		w.refuse = func(obj client.Object) error {
@@ -122,7 +122,7 @@ func TestAReleaseThatBreaksOffAmongTheSecretsIsFinished(t *testing.T) {
 		c := fixture.New(fixture.Options{Pools: fixture.Pools(2, fixture.Pool{Replicas: 1})})
 		archived := archiveOf(t, true, c)
 		w := targetFor(t, archived)
-		w.run(archived)
+		w.runAndFill(archived)
 		w.edit(c.HostedCluster(), unpause)
 		w.refuse = func(obj client.Object) error {
 			if obj.GetName() == c.Pools[0].Token {

@@ -196,6 +196,16 @@ func TestTheHoldItself(t *testing.T) {
 		"cluster replaced":       {func(w *world, c *fixture.Cluster) { w.edit(c.HostedCluster(), replace) }, []string{"hold on HostedCluster clusters/hosted was overwritten"}},
 		"pool replaced":          {func(w *world, c *fixture.Cluster) { w.edit(c.All("NodePool")[0], replace) }, []string{"hold on NodePool clusters/hosted-pool-0 was overwritten"}},
 		"lapsed once all was in": {meanwhile: func(*world, *fixture.Cluster) { time.Sleep(25 * time.Hour) }},
+		"lapsed before a Machine came": {func(w *world, c *fixture.Cluster) {
+			time.Sleep(25 * time.Hour)
+			machine := w.live(c.All("Machine")[0])
+			if err := w.client.Delete(w.t.Context(), machine); err != nil {
+				w.t.Fatal(err)
+			}
+			machine.SetResourceVersion("")
+			machine.SetCreationTimestamp(metav1.Now())
+			w.create(machine)
+		}, []string{"hold on HostedCluster clusters/hosted lapsed at"}},
 		"copied by HyperShift": {meanwhile: func(w *world, c *fixture.Cluster) {
 			w.edit(c.All("HostedControlPlane")[0], func(obj *unstructured.Unstructured) {
 				_ = unstructured.SetNestedField(obj.Object, "2099-01-01T00:00:00Z", "spec", "pausedUntil")
@@ -206,7 +216,8 @@ func TestTheHoldItself(t *testing.T) {
 			c := fixture.New(fixture.Options{})
 			archived := archiveOf(t, true, c)
 			w := targetFor(t, archived)
-			out := w.run(archived)
+			w.lapseAfterADay()
+			out := w.runAndFill(archived)
 			tc.meanwhile(w, c)
 			if failures := w.poll(out.operations); tc.failure != nil || len(failures) > 0 {
 				wantOne(t, failures, tc.failure...)
@@ -216,9 +227,20 @@ func TestTheHoldItself(t *testing.T) {
 			}
 		})
 	}
+	instantly(t, "does not lapse by default", func(t *testing.T) {
+		archived := archiveOf(t, true, fixture.New(fixture.Options{}))
+		w := targetFor(t, archived)
+		wantOne(t, w.restoreFully(except(archived, "Machine")), "stays held")
+		time.Sleep(10 * 365 * 24 * time.Hour)
+		w.again()
+		if failures := w.restoreFully(archived); len(failures) > 0 {
+			t.Error(failures)
+		}
+	})
 	instantly(t, "lapsed between two restores", func(t *testing.T) {
 		archived := archiveOf(t, true, fixture.New(fixture.Options{}))
 		w := targetFor(t, archived)
+		w.lapseAfterADay()
 		w.restoreFully(except(archived, "Machine"))
 		time.Sleep(25 * time.Hour)
 		w.again()
@@ -228,6 +250,7 @@ func TestTheHoldItself(t *testing.T) {
 		c := fixture.New(fixture.Options{})
 		archived := archiveOf(t, true, c)
 		w := targetFor(t, archived)
+		w.lapseAfterADay()
 		w.restoreFully(except(archived, "Machine"))
 		time.Sleep(25 * time.Hour)
 		w.again()
@@ -252,7 +275,7 @@ func TestOnlyAFaultThatCannotPassFailsTheRelease(t *testing.T) {
 			c := fixture.New(fixture.Options{})
 			archived := archiveOf(t, true, c)
 			w := targetFor(t, archived)
-			w.run(archived)
+			w.runAndFill(archived)
 			w.refuse = func(client.Object) error { return test.fault }
 			progress, _ := w.restores.Progress("v1/release/"+c.ControlPlaneNamespace, w.restore)
 			if progress.Completed != test.final || strings.Contains(progress.Err, test.fault.Error()) != test.final {
@@ -268,7 +291,7 @@ func TestAReleaseThatBreaksOffIsNotJudgedAgain(t *testing.T) {
 		c := fixture.New(fixture.Options{})
 		archived := archiveOf(t, true, c)
 		w := targetFor(t, archived)
-		out := w.run(archived)
+		out := w.runAndFill(archived)
 		w.refuse = func(obj client.Object) error {
 			if obj.GetObjectKind().GroupVersionKind().Kind == "HostedControlPlane" {
 				return errors.New("connection refused")
@@ -327,12 +350,19 @@ func TestAFileSystemBackupOfEtcdNeedsItsPod(t *testing.T) {
 		archived := archiveOf(t, true, c)
 		w := targetFor(t, archived)
 		w.addFileSystemBackup(c.ControlPlaneNamespace, "etcd-0")
-		wantOne(t, w.restoreFully(except(archived, "Pod")), "stays held", "data-etcd-0 is empty")
+		wantOne(t, w.restoreFully(except(archived, "Pod")), "stays held", "data-etcd-0 did not arrive", "only with its Pod")
 		w.again()
-		wantOne(t, w.restoreFully(c.All("Secret")), "stays held", "data-etcd-0 is empty")
+		wantOne(t, w.restoreFully(c.All("Secret")), "stays held", "data-etcd-0 did not arrive")
 		w.again()
-		if failures := w.restoreFully(c.All("Pod")); len(failures) > 0 {
-			t.Error(failures)
+		out := w.run(c.All("Pod"))
+		// Velero's init container ends once the files are in the volume.
+		receiver := w.live(c.Get("Pod", "etcd-0"))
+		receiver.Object["status"] = object(t, `{apiVersion: v1, kind: Pod, status: {initContainerStatuses: [{name: restore-wait, state: {terminated: {exitCode: 0}}}]}}`).Object["status"]
+		if err := w.client.Status().Update(t.Context(), receiver); err != nil {
+			t.Fatal(err)
+		}
+		if failures := append(out.errors, w.poll(out.operations)...); len(failures)+len(w.marked(archived)) > 0 {
+			t.Errorf("%q; marked: %q", failures, w.marked(archived))
 		}
 	})
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/fill"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
@@ -50,7 +51,7 @@ func (w *world) serve(objects ...*unstructured.Unstructured) {
 func archiveOf(t *testing.T, withPlugin bool, clusters ...*fixture.Cluster) []*unstructured.Unstructured {
 	t.Helper()
 	w := worldOf(t, clusters...)
-	w.backup.Annotations, w.backup.Spec.IncludedNamespaces = nil, clusters[0].Namespaces()
+	w.backup.Annotations[hypershift.MethodAnnotation], w.backup.Spec.IncludedNamespaces = "volumeSnapshot", clusters[0].Namespaces()
 	var objects []*unstructured.Unstructured
 	seen := map[ordering.ID]bool{}
 	for i, c := range clusters {
@@ -163,6 +164,28 @@ func (w *world) run(items []*unstructured.Unstructured) (out outcome) {
 	return out
 }
 
+// runAndFill is run, and then leaves what the fill of etcd's volumes does when it is through.
+func (w *world) runAndFill(items []*unstructured.Unstructured) outcome {
+	w.t.Helper()
+	out := w.run(items)
+	for _, item := range items {
+		if item.GetKind() == "HostedCluster" && w.live(item) != nil {
+			w.edit(item, func(obj *unstructured.Unstructured) { kube.Unannotate(obj, hypershift.FillAnnotation) })
+			state := ordering.ID{GroupResource: hypershift.Secrets, Namespace: hypershift.ControlPlaneNamespace(item.GetNamespace(), item.GetName()), Name: fill.Name}
+			if err := w.client.Remove(w.t.Context(), state); err != nil {
+				w.t.Fatal(err)
+			}
+		}
+	}
+	return out
+}
+
+// lapseAfterADay sets holdDuration.
+func (w *world) lapseAfterADay() {
+	w.t.Helper()
+	w.create(object(w.t, `{apiVersion: v1, kind: ConfigMap, metadata: {namespace: velero, name: hypershift-oadp-plugin-config}, data: {holdDuration: 24h}}`))
+}
+
 // restoreFully runs a restore to its end, and returns all that failed.
 func (w *world) restoreFully(items []*unstructured.Unstructured) []string {
 	w.t.Helper()
@@ -211,7 +234,7 @@ func instantly(t *testing.T, name string, test func(*testing.T)) {
 func (w *world) addFileSystemBackup(namespace, pod string) {
 	w.t.Helper()
 	files := &velerov1.PodVolumeBackup{ObjectMeta: metav1.ObjectMeta{Namespace: "velero", Name: pod, Labels: map[string]string{velerov1.BackupNameLabel: w.backup.Name}}}
-	files.Spec.Pod.Namespace, files.Spec.Pod.Name, files.Status.SnapshotID = namespace, pod, "s"
+	files.Spec.Pod.Namespace, files.Spec.Pod.Name, files.Spec.Volume, files.Status.SnapshotID = namespace, pod, "data", "s"
 	if err := w.client.Create(w.t.Context(), files); err != nil {
 		w.t.Fatal(err)
 	}

@@ -47,8 +47,16 @@ func BenchmarkClusterBackup(b *testing.B) {
 	r := newRig(b, usersFlags(b))
 	whole, listed := largeCluster(b)
 	t := newTable(b, "Backup of a hosted cluster of 1,300 objects")
-	t.add("both namespaces", r.backups(whole, rounds(b, 9)), 1.15)
+	t.add("both namespaces", r.backups(whole, rounds(b, 9)), 1.10)
 	t.add("hand-written list", r.backups(listed, rounds(b, 9)), 0)
+}
+
+// restoreTarget is wider where Velero's rate limit does not hide the plugin's work.
+func restoreTarget(b *testing.B) float64 {
+	if setting(b, "BENCH_QPS", 100) > 100 {
+		return 1.3
+	}
+	return 1.05
 }
 
 func BenchmarkClusterRestore(b *testing.B) {
@@ -56,7 +64,7 @@ func BenchmarkClusterRestore(b *testing.B) {
 	whole, listed := largeCluster(b)
 	t := newTable(b, "Restore of a hosted cluster of 1,300 objects")
 	both := r.restores(whole, rounds(b, 5))
-	t.add("both namespaces", both, 1.05)
+	t.add("both namespaces", both, restoreTarget(b))
 	t.add("hand-written list", r.restores(listed, rounds(b, 1)), 0)
 	idle := both.with.median(func(s sample) float64 { return s.idle.Seconds() })
 	t.note("With both namespaces the release waits %.2f s for the HostedCluster to be two seconds old. The rest is %.2fx.", idle, (both.with.seconds()-idle)/both.alone.seconds())

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
@@ -20,10 +21,12 @@ import (
 	velerov2alpha1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v2alpha1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	apitypes "k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/cert"
@@ -52,12 +55,15 @@ type APIOptions struct {
 	RealClusterAPI bool
 	// NoCRDs gives a bare API server, such as a hosted cluster's own.
 	NoCRDs bool
+	// NodeAddress is that of package node's real node, whose Pods and controllers
+	// this API server is to serve. It then listens on every address.
+	NodeAddress string
 	// Flags are added to kube-apiserver's.
 	Flags []string
 }
 
-// APIServer is a real kube-apiserver on an etcd of its own. No controller
-// runs: nothing is garbage-collected, bound or scheduled, and a namespace
+// APIServer is a real kube-apiserver on an etcd of its own. Except on package
+// node's node, no controller runs: nothing is garbage-collected, bound or scheduled, and a namespace
 // never finishes deleting.
 type APIServer struct {
 	// Client, Config and the file Kubeconfig are an administrator's.
@@ -88,26 +94,36 @@ func StartAPIServer(t T, opts APIOptions) *APIServer {
 	t.Helper()
 	ctrllog.SetLogger(logr.Discard())
 	bin := kubernetesDir(t)
-	a := &APIServer{dir: tempDir(t), opts: opts}
+	a := &APIServer{dir: TempDir(t), opts: opts}
 	write := func(name string, content []byte) string {
 		Must(t, os.WriteFile(filepath.Join(a.dir, name), content, 0o600))
 		return filepath.Join(a.dir, name)
 	}
-	a.startEtcd(t, filepath.Join(bin, "etcd"))
+	etcd, names, flags := filepath.Join(bin, "etcd"), []net.IP(nil), []string{
+		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none",
+		// conda-forge's etcd 3.4 lacks the progress reports that the watch cache needs.
+		"--watch-cache=false",
+		// Both rely on a controller: to make service accounts, and to remove finalizers.
+		"--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection",
+	}
+	if opts.NodeAddress != "" {
+		etcd, names = filepath.Join(EtcdPrograms(t, "3.6"), "etcd"), []net.IP{net.IPv4(10, 96, 0, 1)}
+		flags = []string{
+			"--advertise-address=" + opts.NodeAddress, "--allow-privileged", "--kubelet-preferred-address-types=InternalIP",
+			"--enable-admission-plugins=OwnerReferencesPermissionEnforcement", // as on OpenShift
+		}
+	}
+	a.startEtcd(t, etcd)
 
-	certificate, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
+	certificate, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", names, nil)
 	Must(t, err)
 	signingKey, err := keyutil.MakeEllipticPrivateKeyPEM()
 	Must(t, err)
 	token := rand.Text()
 	address := freeAddresses(t, 1)[0]
 	_, port, _ := net.SplitHostPort(address)
-	cmd := exec.Command(filepath.Join(bin, "kube-apiserver"), append([]string{
-		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--secure-port=" + port,
-		"--endpoint-reconciler-type=none",
-		"--etcd-servers=" + a.EtcdURL,
-		// conda-forge's etcd 3.4 lacks the progress reports that the watch cache needs.
-		"--watch-cache=false",
+	cmd := exec.Command(filepath.Join(bin, "kube-apiserver"), slices.Concat(flags, []string{
+		"--secure-port=" + port, "--etcd-servers=" + a.EtcdURL,
 		"--tls-cert-file=" + write("tls.crt", certificate), "--tls-private-key-file=" + write("tls.key", key),
 		"--token-auth-file=" + write("tokens.csv", []byte(token+",admin,admin,system:masters\n")),
 		"--authorization-mode=RBAC",
@@ -115,11 +131,9 @@ func StartAPIServer(t T, opts APIOptions) *APIServer {
 		"--service-account-key-file=" + write("sa.key", signingKey),
 		"--service-account-signing-key-file=" + filepath.Join(a.dir, "sa.key"),
 		"--service-cluster-ip-range=10.96.0.0/16",
-		// Both rely on a controller: to make service accounts, and to remove finalizers.
-		"--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection",
 		"--audit-policy-file=" + write("audit.yaml", []byte(auditPolicy)),
 		"--audit-log-path=" + a.auditLog(), "--audit-log-maxsize=100000",
-	}, opts.Flags...)...)
+	}, opts.Flags)...)
 	cmd.Env = environment("GOGC=300")
 	server := startProcess(t, cmd, filepath.Join(a.dir, "kube-apiserver.log"))
 
@@ -146,10 +160,17 @@ func StartAPIServer(t T, opts APIOptions) *APIServer {
 	}
 	a.installCRDs(t, crds)
 	a.installVeleroCRDs(t, VeleroVersion())
+	priority := &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: fixture.EtcdPriorityClass}, Value: 100002000}
+	a.Create(t, priority)
+	// The time in them would make Velero warn that the target's copy differs.
+	Must(t, a.Client.Patch(t.Context(), priority, client.RawPatch(apitypes.MergePatchType, []byte(`{"metadata":{"managedFields":[{}]}}`))))
 	if !opts.NoHyperShift && !opts.Unprepared {
 		a.CreateNamespace(t, "hypershift")
-		a.Create(t, idleDeployment("hypershift", "operator", "registry.example.com/hypershift", map[string]string{"app": "operator"}),
-			&storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: fixture.StorageClass}, Provisioner: fixture.CSIDriver})
+		a.Create(t, idleDeployment("hypershift", "operator", fixture.Registry+"stand-ins:1", map[string]string{"app": "operator"}),
+			&storagev1.StorageClass{
+				ObjectMeta: metav1.ObjectMeta{Name: fixture.StorageClass}, Provisioner: fixture.CSIDriver,
+				VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer),
+			})
 	}
 	return a
 }

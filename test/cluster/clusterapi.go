@@ -76,7 +76,7 @@ func (a *APIServer) StartClusterAPI(t T, namespace string) (stop func()) {
 	if !a.opts.RealClusterAPI {
 		t.Fatalf("Cluster API's controllers need an API server with APIOptions.RealClusterAPI: see cluster.MainWith")
 	}
-	log := filepath.Join(tempDir(t), "cluster-api.log")
+	log := filepath.Join(TempDir(t), "cluster-api.log")
 	t.Cleanup(func() {
 		if content, _ := os.ReadFile(log); t.Failed() {
 			lines := strings.Split(strings.TrimSpace(string(content)), "\n")

@@ -36,10 +36,3 @@ func EtcdAddresses(t T) (clients, peers string) {
 	addresses := freeAddresses(t, 2)
 	return addresses[0], addresses[1]
 }
-
-// EtcdFolder returns a folder for etcd's data, which is removed even if the
-// test is killed.
-func EtcdFolder(t T) string {
-	t.Helper()
-	return tempDir(t)
-}

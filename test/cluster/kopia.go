@@ -46,7 +46,7 @@ func (v *Velero) UploadVolumes(t T, namespace string, folders ...string) []strin
 	Eventually(t, func() error {
 		return v.Client.Get(t.Context(), client.ObjectKey{Namespace: v.Namespace, Name: "velero-repo-credentials"}, &secret)
 	})
-	home := tempDir(t)
+	home := TempDir(t)
 	request, err := json.Marshal(map[string]any{"Folders": folders, "Repository": map[string]any{
 		"StorageType": "s3", "RepoPassword": string(secret.Data["repository-password"]), "ConfigFilePath": filepath.Join(home, "repo.conf"),
 		"GeneralOptions": map[string]string{"username": "default", "domainname": "default"},

@@ -21,7 +21,7 @@ import (
 // WriteKubeconfig writes config to a file, and returns its path.
 func WriteKubeconfig(t T, config *rest.Config) string {
 	t.Helper()
-	path := filepath.Join(tempDir(t), "kubeconfig")
+	path := filepath.Join(TempDir(t), "kubeconfig")
 	Must(t, clientcmd.WriteToFile(clientcmdapi.Config{
 		Clusters: map[string]*clientcmdapi.Cluster{"local": {Server: config.Host, CertificateAuthorityData: config.CAData}},
 		AuthInfos: map[string]*clientcmdapi.AuthInfo{"local": {

@@ -48,13 +48,20 @@ func startProcess(t T, cmd *exec.Cmd, log string) *process {
 	return p
 }
 
-// await is Eventually, but fails at once if the process exits.
+// StartServer runs cmd until t ends, and appends its output to the file log.
+func StartServer(t T, cmd *exec.Cmd, log string) {
+	t.Helper()
+	startProcess(t, cmd, log)
+}
+
+// await is Eventually, but fails at once if the process exits. p is nil for a
+// server that runs in a Pod.
 func (p *process) await(t T, check func() error) {
 	t.Helper()
 	Eventually(t, func() error {
 		t.Helper()
 		err := check()
-		if err != nil {
+		if err != nil && p != nil {
 			select {
 			case <-p.done:
 				log, _ := os.ReadFile(p.log)

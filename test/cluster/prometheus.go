@@ -20,34 +20,14 @@ func PrometheusProgram(t testing.TB, name string) string {
 	if path, err := exec.LookPath(name); err == nil {
 		return path
 	}
-	dir := cacheDir(t, "prometheus")
-	program := filepath.Join(dir, name)
-	defer lock(t, filepath.Join(dir, "install"))()
-	if exists(program) {
-		return program
-	}
-	work, err := os.MkdirTemp(dir, "unpack-")
-	Must(t, err)
-	defer os.RemoveAll(work)
-	bin := filepath.Join(work, "usr", "bin")
+	script := "micromamba create -y -q -p \"$PWD/usr\" --override-channels -c conda-forge prometheus"
 	if _, err := exec.LookPath("apt-get"); err == nil {
 		// From Debian 13, promtool is a package of its own.
-		prepare(t, "unpacking Debian's Prometheus, once", work, nil, "sh", "-ec", `mkdir -p lists/partial
-			get() { apt-get -qq -o Dir::State::lists="$PWD/lists" -o Dir::Cache="$PWD" "$@"; }
-			unpack() { get download "$1"; dpkg-deb -x "$1"_*.deb .; }
-			get update; unpack prometheus; [ -x usr/bin/promtool ] || unpack promtool`)
-	} else if _, err := exec.LookPath("micromamba"); err == nil && name == "prometheus" {
-		prepare(t, "installing Prometheus with micromamba, once", work, nil,
-			"micromamba", "create", "-y", "-q", "-p", filepath.Dir(bin), "--override-channels", "-c", "conda-forge", "prometheus")
-	} else {
+		script = UnpackDebs + "unpack prometheus; [ -x usr/bin/promtool ] || unpack promtool"
+	} else if _, err := exec.LookPath("micromamba"); err != nil || name != "prometheus" {
 		t.Skipf("%s is not on PATH, and this machine has no package of it that the test can unpack", name)
 	}
-	for _, unpacked := range []string{"prometheus", "promtool"} {
-		if exists(filepath.Join(bin, unpacked)) {
-			Must(t, os.Rename(filepath.Join(bin, unpacked), filepath.Join(dir, unpacked)))
-		}
-	}
-	return program
+	return filepath.Join(Installed(t, "prometheus", script), "usr", "bin", name)
 }
 
 // Prometheus is a real Prometheus server on loopback.
@@ -56,7 +36,7 @@ type Prometheus struct{ address string }
 // StartPrometheus scrapes one target, and evaluates a file of rules, each second.
 func StartPrometheus(t testing.TB, target, rules string) *Prometheus {
 	t.Helper()
-	binary, dir := PrometheusProgram(t, "prometheus"), tempDir(t)
+	binary, dir := PrometheusProgram(t, "prometheus"), TempDir(t)
 	config := filepath.Join(dir, "prometheus.yaml")
 	Must(t, os.WriteFile(config, fmt.Appendf(nil, `{global: {scrape_interval: 1s, evaluation_interval: 1s}, rule_files: [%q],
   scrape_configs: [{job_name: target, static_configs: [{targets: [%q]}]}]}`, rules, target), 0o600))

@@ -8,6 +8,7 @@ import (
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"github.com/vmware-tanzu/velero/pkg/itemoperation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -17,6 +18,14 @@ type Restore struct {
 	files
 }
 
+const waitForNodes = "hcp-dr.github.io/wait-for-nodes"
+
+// AsTyped has a Restore created with nothing added, so that it waits for nodes by default.
+func AsTyped(r *velerov1.Restore) *velerov1.Restore {
+	metav1.SetMetaDataAnnotation(&r.ObjectMeta, waitForNodes, "")
+	return r
+}
+
 // Restore creates r and waits for it to end, in whatever phase.
 func (v *Velero) Restore(t T, r *velerov1.Restore) *Restore {
 	t.Helper()
@@ -24,7 +33,8 @@ func (v *Velero) Restore(t T, r *velerov1.Restore) *Restore {
 }
 
 // StartRestore syncs r's backup, creates a copy of r in Velero's namespace,
-// and returns its name, which is made up if r has none.
+// and returns its name, which is made up if r has none. Most tests have no nodes
+// to wait for, so it opts out of that, unless r says otherwise or is AsTyped.
 func (v *Velero) StartRestore(t T, r *velerov1.Restore) string {
 	t.Helper()
 	if r.Spec.BackupName != "" {
@@ -32,6 +42,12 @@ func (v *Velero) StartRestore(t T, r *velerov1.Restore) string {
 	}
 	r = r.DeepCopy()
 	r.Namespace, r.Name = v.Namespace, cmp.Or(r.Name, Name("restore"))
+	switch value, given := r.Annotations[waitForNodes]; {
+	case !given:
+		metav1.SetMetaDataAnnotation(&r.ObjectMeta, waitForNodes, "false")
+	case value == "":
+		delete(r.Annotations, waitForNodes)
+	}
 	v.Create(t, r)
 	return r.Name
 }

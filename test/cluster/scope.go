@@ -136,9 +136,9 @@ func Eventually(t T, check func() error) {
 	}
 }
 
-// tempDir has a shorter path than testing's TempDir: plugins put Unix sockets
+// TempDir is removed even if the test is killed. It has a shorter path than testing's TempDir: plugins put Unix sockets
 // in it, whose paths hold about 100 bytes.
-func tempDir(t T) string {
+func TempDir(t T) string {
 	t.Helper()
 	dir, err := os.MkdirTemp("", "hcp-e2e-")
 	Must(t, err)

@@ -38,6 +38,11 @@ func Main(m *testing.M) { MainWith(m, APIOptions{}) }
 // MainWith is Main with options for Source and Target.
 func MainWith(m *testing.M, opts APIOptions) {
 	sharedOptions = opts
+	os.Exit(RunTests(m))
+}
+
+// RunTests is Main for a caller that has more to stop. It returns the exit code.
+func RunTests(m *testing.M) int {
 	code := m.Run()
 	for _, s := range []*scope{&source.scope, &target.scope, &guest.scope, &store.scope} {
 		if err := s.close(); err != nil {
@@ -45,7 +50,7 @@ func MainWith(m *testing.M, opts APIOptions) {
 			code = 1
 		}
 	}
-	os.Exit(code)
+	return code
 }
 
 // Source returns the shared API server that backups are taken from.

@@ -23,15 +23,20 @@ type Store struct {
 // StartStore starts a store for t alone. Most tests use SharedStore.
 func StartStore(t T) *Store {
 	t.Helper()
+	return StartStoreAt(t, freeAddresses(t, 1)[0])
+}
+
+// StartStoreAt is StartStore on a given host and port.
+func StartStoreAt(t T, address string) *Store {
+	t.Helper()
 	binary := s3Server.path(t)
-	address := freeAddresses(t, 1)[0]
 	s := &Store{URL: "http://" + address, Region: "us-east-1", Bucket: "velero", AccessKey: "LOCALTESTACCESSKEY", SecretKey: rand.Text()}
 	s.Client = s3.New(s3.Options{
 		BaseEndpoint: &s.URL, Region: s.Region, UsePathStyle: true, RetryMaxAttempts: 1,
 		Credentials: credentials.NewStaticCredentialsProvider(s.AccessKey, s.SecretKey, ""),
 	})
 	cmd := exec.Command(binary, "-listen", address, "-bucket", s.Bucket, "-access-key", s.AccessKey, "-secret-key", s.SecretKey)
-	startProcess(t, cmd, filepath.Join(tempDir(t), "s3.log")).await(t, func() error {
+	startProcess(t, cmd, filepath.Join(TempDir(t), "s3.log")).await(t, func() error {
 		_, err := s.Client.HeadBucket(t.Context(), &s3.HeadBucketInput{Bucket: &s.Bucket})
 		return err
 	})

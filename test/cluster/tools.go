@@ -137,17 +137,6 @@ func Plugin(t T) string {
 	return plainPlugin.get(t)
 }
 
-// pluginWithRace is Plugin with the race detector, wherever that can be built.
-func pluginWithRace(t T) string {
-	t.Helper()
-	compiler, _, _ := strings.Cut(prepare(t, "asking for the C compiler", Root(t), nil, "go", "env", "CC"), " ")
-	if _, err := exec.LookPath(compiler); err != nil {
-		t.Logf("running without the race detector, which needs a C compiler: %v", err)
-		return Plugin(t)
-	}
-	return racePlugin.get(t)
-}
-
 func (b *pluginBuild) get(t T) string {
 	t.Helper()
 	b.mu.Lock()
@@ -162,6 +151,48 @@ func (b *pluginBuild) get(t T) string {
 	prepare(t, b.what, Root(t), []string{b.env}, "go", "build", "-trimpath", b.flag, "-o", binary, ".")
 	b.path = binary
 	return binary
+}
+
+// Installed returns a folder in the cache, which a shell script has filled once.
+// The script runs in that folder.
+func Installed(t T, name, script string) string {
+	t.Helper()
+	dir := filepath.Join(cacheDir(t, ""), fmt.Sprintf("%s-%.6x", name, sha256.Sum256([]byte(script))))
+	defer lock(t, dir)()
+	if done := filepath.Join(dir, "installed"); !exists(done) {
+		Must(t, errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o755)))
+		prepare(t, "installing "+name+", once", dir, nil, "sh", "-ec", script)
+		Must(t, os.WriteFile(done, nil, 0o644))
+	}
+	return dir
+}
+
+// UnpackDebs begins a script for Installed. It defines "unpack PACKAGE...", which
+// takes Debian's packages with no root, and starts no service.
+const UnpackDebs = `mkdir -p lists/partial
+get() { apt-get -qq -o Dir::State::lists="$PWD/lists" -o Dir::Cache="$PWD" "$@"; }
+unpack() { for name; do get download "$name"; dpkg-deb -x "$name"_*.deb .; done; }
+get update
+`
+
+// NodeTools are the programs from test/tools that a real node needs, besides
+// Velero's server and etcd.
+type NodeTools struct{ StandIns, AWSPlugin, RestoreHelper string }
+
+// BuildNodeTools also builds all else that tests on the node can ask for, since
+// nothing can be downloaded there.
+func BuildNodeTools(t T) NodeTools {
+	t.Helper()
+	for _, other := range []tool{s3Server, clusterAPI, veleros[Velero118]} {
+		other.path(t)
+	}
+	kubernetesDir(t)
+	Plugin(t)
+	return NodeTools{
+		StandIns:      tool{"stand-ins", "node", ".", []string{"-ldflags=-s -w"}}.path(t),
+		AWSPlugin:     awsPlugin.path(t),
+		RestoreHelper: tool{"velero-restore-helper", "velero-1.18", "github.com/vmware-tanzu/velero/cmd/velero-restore-helper", nil}.path(t),
+	}
 }
 
 // kubernetesDir returns a directory that holds kube-apiserver and etcd.

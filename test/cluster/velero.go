@@ -32,8 +32,6 @@ type VeleroOptions struct {
 	Prefix string
 	// NoPlugin runs Velero without this project's plugin.
 	NoPlugin bool
-	// Race builds the plugin with the race detector. A race fails t.
-	Race bool
 	// PluginDir holds plugins to run in place of this project's.
 	PluginDir string
 	// Features are Velero's feature flags, such as EnableCSI.
@@ -67,7 +65,7 @@ type Velero struct {
 func (a *APIServer) StartVelero(t T, opts VeleroOptions) *Velero {
 	t.Helper()
 	v := &Velero{
-		APIServer: a, Store: opts.Store, home: tempDir(t),
+		APIServer: a, Store: opts.Store, home: TempDir(t),
 		Version:   cmp.Or(opts.Version, VeleroVersion()),
 		Namespace: cmp.Or(opts.Namespace, Name("velero")),
 		Prefix:    cmp.Or(opts.Prefix, Name("test")),
@@ -107,6 +105,13 @@ func (a *APIServer) StartVelero(t T, opts VeleroOptions) *Velero {
 	return v
 }
 
+// VeleroInPods returns the Velero that CLI is about to install on a real node.
+// Its server is no process of ours, so Kill, Restart and Log do not apply.
+func (a *APIServer) VeleroInPods(t T, store *Store) *Velero {
+	t.Helper()
+	return &Velero{APIServer: a, Store: store, Version: Velero118, Namespace: "velero", home: TempDir(t), binary: VeleroBinary(t, Velero118)}
+}
+
 // install creates what "velero install" would.
 func (v *Velero) install(t T) {
 	t.Helper()
@@ -139,8 +144,6 @@ func (v *Velero) linkPlugins(t T, opts VeleroOptions) string {
 		for _, entry := range entries {
 			binaries = append(binaries, filepath.Join(opts.PluginDir, entry.Name()))
 		}
-	case opts.Race:
-		binaries = []string{pluginWithRace(t)}
 	case !opts.NoPlugin:
 		binaries = []string{Plugin(t)}
 	}

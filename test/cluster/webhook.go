@@ -50,10 +50,8 @@ func (a *APIServer) Refuse(t T, objects ...*unstructured.Unstructured) (allow fu
 		ObjectMeta: metav1.ObjectMeta{Name: Name("refuse")},
 		Webhooks: []registrationv1.ValidatingWebhook{{
 			Name: "refuse.example.com", AdmissionReviewVersions: []string{"v1"}, SideEffects: new(registrationv1.SideEffectClassNone),
-			TimeoutSeconds: new(int32(30)),
-			ClientConfig: registrationv1.WebhookClientConfig{
-				URL: &server.URL, CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}),
-			},
+			TimeoutSeconds:    new(int32(30)),
+			ClientConfig:      WebhookAt(server),
 			NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: id.Namespace}},
 			Rules: []registrationv1.RuleWithOperations{{
 				Operations: []registrationv1.OperationType{registrationv1.Create},
@@ -71,4 +69,11 @@ func (a *APIServer) Refuse(t T, objects ...*unstructured.Unstructured) (allow fu
 		return nil
 	})
 	return func() { allowed.Store(true) }
+}
+
+// WebhookAt returns how the API server reaches a webhook that a test serves.
+func WebhookAt(server *httptest.Server) registrationv1.WebhookClientConfig {
+	return registrationv1.WebhookClientConfig{
+		URL: &server.URL, CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}),
+	}
 }

@@ -49,7 +49,7 @@ func main() {
 }
 
 func demo(t cluster.T) {
-	fmt.Println("etcd, kube-apiserver, Velero and S3 are real, on loopback. HyperShift's controllers and the CSI driver are modelled.")
+	fmt.Println("etcd, kube-apiserver, Velero and S3 are real, on loopback. HyperShift's controllers, the CSI driver and all Pods are modelled.")
 	fmt.Println("\n1. Starting a management cluster")
 	api := cluster.StartAPIServer(t, cluster.APIOptions{})
 	driver := model.StartSnapshotter(t, api, csiDriver)
@@ -113,6 +113,7 @@ func restore(t cluster.T, source *cluster.Velero, hosted *fixture.Cluster, plugi
 	api := cluster.StartAPIServer(t, cluster.APIOptions{})
 	model.StartSnapshotter(t, api, csiDriver, hosted.ControlPlaneNamespace)
 	velero := api.StartVelero(t, cluster.VeleroOptions{Namespace: source.Namespace, Store: source.Store, Prefix: source.Prefix, Features: withCSI, NoPlugin: !plugin})
+	model.PretendToFill(t, api, hosted.ControlPlaneNamespace)
 	operator := model.Start(t, api, model.Options{Namespaces: hosted.Namespaces(), ControlPlane: true})
 	velero.Sync(t, backupName)
 	run(velero)

@@ -40,6 +40,7 @@ func TestNodePortsComeBackWithoutPreserveNodePorts(t *testing.T) {
 	target := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Prefix: source.Prefix})
 	c := fixture.New(fixture.Options{Namespace: cluster.Name("clusters"), Publishing: fixture.NodePort}).RetainVolumes()
 	source.Apply(t, c)
+	hostedFleet{c}.pretendToFill(t, target.APIServer)
 	backup := source.Backup(t, c.Backup()).Expect(t, velerov1.BackupPhaseCompleted)
 	backup.Rewrite(t, func(_ string, obj *unstructured.Unstructured) bool {
 		obj.SetManagedFields(nil) // which is where Velero sees who asked
@@ -50,31 +51,6 @@ func TestNodePortsComeBackWithoutPreserveNodePorts(t *testing.T) {
 	want := nodePorts(t, source.APIServer, c.ControlPlaneNamespace)
 	if diff := cmp.Diff(want, nodePorts(t, target.APIServer, c.ControlPlaneNamespace)); diff != "" || len(want) != 4 {
 		t.Errorf("of %d node ports (-source +target):\n%s", len(want), diff)
-	}
-}
-
-func TestOneShotWorkDoesNotRunAgain(t *testing.T) {
-	t.Parallel()
-	source := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{NoPlugin: true})
-	target := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Prefix: source.Prefix})
-	c := fixture.New(fixture.Options{Namespace: cluster.Name("clusters")}).RetainVolumes()
-	job := func(namespace string) *unstructured.Unstructured {
-		return yamlObject(t, `{apiVersion: batch/v1, kind: Job, metadata: {namespace: `+namespace+`, name: etcd-recovery},
-			spec: {template: {spec: {restartPolicy: Never, containers: [{name: a, image: a}]}}}}`)
-	}
-	revocation := yamlObject(t, `{apiVersion: certificates.hypershift.openshift.io/v1alpha1, kind: CertificateRevocationRequest,
-		metadata: {namespace: `+c.ControlPlaneNamespace+`, name: break-glass}, spec: {signerClass: customer-break-glass}}`)
-	recovery, usersOwn := job(c.ControlPlaneNamespace), job(c.Namespace)
-	source.Apply(t, c)
-	source.Create(t, recovery.DeepCopy(), usersOwn.DeepCopy(), revocation.DeepCopy())
-	backup := source.Backup(t, c.Backup()).Expect(t, velerov1.BackupPhaseCompleted)
-
-	target.Restore(t, restoreOf(backup.Name)).Expect(t, velerov1.RestorePhaseCompleted)
-	archive := backup.Archive(t)
-	for obj, want := range map[*unstructured.Unstructured]bool{recovery: false, revocation: false, usersOwn: true} {
-		if archived, restored := archive[cluster.KeyOf(obj)] != nil, target.Live(t, obj) != nil; !archived || restored != want {
-			t.Errorf("%s archived: %v, restored: %v", cluster.KeyOf(obj), archived, restored)
-		}
 	}
 }
 

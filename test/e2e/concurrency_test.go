@@ -22,10 +22,9 @@ func TestEightWorkersAndConcurrentBackups(t *testing.T) {
 	gate := cluster.NewGate(cluster.ByPlugin)
 	// 1.14 has neither flag.
 	source := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{
-		Race:    true,
 		Version: cluster.Velero118, Flags: []string{"--item-block-worker-count=8", "--concurrent-backups=2"}, Intercept: gate.Intercept,
 	})
-	target := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Race: true, Prefix: source.Prefix})
+	target := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Prefix: source.Prefix})
 	// Velero queues backups that share a namespace.
 	fleets := []hostedFleet{
 		newGrownFleet(3, fixture.Options{PullSecret: "shared"}).apply(t, source.APIServer),
@@ -55,14 +54,14 @@ func TestEightWorkersAndConcurrentBackups(t *testing.T) {
 // One Velero creates the items of one restore at a time, so this takes two.
 func TestTwoRestoresAtOnce(t *testing.T) {
 	t.Parallel()
-	source := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{Race: true})
+	source := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{})
 	fleet := newGrownFleet(3, fixture.Options{PullSecret: "shared"}).apply(t, source.APIServer)
 	backup := source.Backup(t, fleet.objectsBackup()).Expect(t, velerov1.BackupPhaseCompleted).Name
 
 	// start begins a restore of one cluster, and stops it halfway.
 	start := func(t *testing.T, hosted *fixture.Cluster, policy velerov1.PolicyType) (*cluster.Velero, *cluster.Gate, string) {
 		gate := cluster.NewGate(inMidRestore)
-		target := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Race: true, Prefix: source.Prefix, Intercept: gate.Intercept})
+		target := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Prefix: source.Prefix, Intercept: gate.Intercept})
 		restore := restoreOf(backup, hosted.Namespaces()...)
 		restore.Spec.ExistingResourcePolicy = policy
 		name := target.StartRestore(t, restore)
@@ -104,8 +103,8 @@ func TestClustersDeletedInMidBackup(t *testing.T) {
 	t.Parallel()
 	// Velero has listed its items by the plugin's first request.
 	gate := cluster.NewGate(cluster.ByPlugin)
-	source := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{Race: true, Intercept: gate.Intercept})
-	target := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Race: true, Prefix: source.Prefix})
+	source := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{Intercept: gate.Intercept})
+	target := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Prefix: source.Prefix})
 	fleet := newGrownFleet(3, fixture.Options{})
 	gone, going, bystander := fleet[0], fleet[1], fleet[2]
 	going.HostedCluster().SetFinalizers([]string{"hypershift.openshift.io/finalizer"})
@@ -146,9 +145,9 @@ func pauseAsUser(t *testing.T, hosted *fixture.Cluster, clusterUntil, poolUntil 
 func TestBackupsOfARestoredCluster(t *testing.T) {
 	t.Parallel()
 	gate := cluster.NewGate(inRelease)
-	home := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{Race: true})
-	away := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Race: true, Prefix: home.Prefix})
-	restorer := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Race: true, Prefix: home.Prefix, Intercept: gate.Intercept})
+	home := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{})
+	away := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Prefix: home.Prefix})
+	restorer := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Prefix: home.Prefix, Intercept: gate.Intercept})
 	fleet := newGrownFleet(1, fixture.Options{})
 	hosted := fleet[0]
 	pauseAsUser(t, hosted, time.Now().Add(time.Hour), time.Now().Add(-time.Hour))

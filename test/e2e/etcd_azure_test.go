@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -14,13 +15,11 @@ import (
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/azurite"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/test/etcdtest"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/test/kubelet"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/model"
 )
 
 // HyperShift's HCPEtcdBackup controller is modelled, Entra ID is a fake, and
-// stand-ins replace the kubelet and Velero's own Azure plugin.
+// stand-ins replace the fill's Pods and Velero's own Azure plugin.
 func TestEtcdSnapshotComesBackFromAzurite(t *testing.T) {
 	t.Parallel()
 	azure, plugins := azurite.Start(t), t.TempDir()
@@ -50,14 +49,10 @@ func TestEtcdSnapshotComesBackFromAzurite(t *testing.T) {
 	}
 
 	velero.Delete(t, hosted.Objects...)
-	// Azurite's CA is a private one, so the plugin fills the volume itself.
-	node := kubelet.Start(t, velero.APIServer, plane, kubelet.Options{Version: etcdtest.V35, Provision: true})
+	fills := fleet.pretendToFill(t, velero.APIServer)
 	velero.Restore(t, restoreOf(backup.Name)).Expect(t, velerov1.RestorePhaseCompleted)
-	if fleet.seedURL(t, velero.APIServer, "a") != "" {
-		t.Error("HyperShift was given a URL that it cannot fetch")
-	}
-	if _, err := os.Stat(filepath.Join(node.Volume(t, "data-etcd-0"), "data", "member", "snap", "db")); err != nil {
-		t.Errorf("the volume is not filled: %v", err)
+	if got, _ := download(t, azure.HTTP, azure.URL, fills.URL(plane)); !bytes.Equal(got, controller.Uploaded(plane)) {
+		t.Errorf("the members' URL gave %d bytes that are not the snapshot", len(got))
 	}
 	if strings.Contains(velero.Log(), "sig=") || strings.Contains(velero.Log(), azure.Key) {
 		t.Error("the log holds a signed URL or the account's key")

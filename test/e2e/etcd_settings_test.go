@@ -38,8 +38,9 @@ func TestEtcdSnapshotByUpstreamsPluginComesBack(t *testing.T) {
 		return true
 	})
 
+	fills := fleet.pretendToFill(t, target.APIServer)
 	errors := target.Restore(t, restoreOf(backup.Name)).Expect(t, velerov1.RestorePhasePartiallyFailed).Errors(t)
-	if got, _ := download(t, front.Client(), front.URL, fleet.seedURL(t, target.APIServer, "first")); !bytes.Equal(got, fakeSnapshot(fleet.plane("first"))) {
+	if got, _ := download(t, front.Client(), front.URL, fills.URL(fleet.plane("first"))); !bytes.Equal(got, fakeSnapshot(fleet.plane("first"))) {
 		t.Errorf("the URL gave %q", got)
 	}
 	fleet.wantAbsent(t, target.APIServer, "first", "StatefulSet/etcd", "Pod/etcd-0", "PersistentVolumeClaim/data-etcd-0")

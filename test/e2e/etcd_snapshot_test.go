@@ -111,9 +111,13 @@ func TestEtcdSnapshotsOfTwoClustersOutlastARestartAndComeBack(t *testing.T) {
 		ObjectMeta: metav1.ObjectMeta{Namespace: target.Namespace, Name: etcdConfigName},
 		Data:       map[string]string{"etcdBackupMethod": "volumeSnapshot", "signedURLLifetime": " 2H\n"},
 	})
+	fills := fleet.pretendToFill(t, target.APIServer)
 	restore := target.Restore(t, restoreOf(backup.Name)).Expect(t, velerov1.RestorePhaseCompleted)
 	for _, name := range fleet.names() {
-		signed := fleet.seedURL(t, target.APIServer, name)
+		if fleet.seedURL(t, target.APIServer, name) != "" {
+			t.Errorf("HyperShift has a URL for %s, whose members are filled", name)
+		}
+		signed := fills.URL(fleet.plane(name))
 		got, _ := download(t, front.Client(), front.URL, signed)
 		if !bytes.Equal(got, controller.Uploaded(fleet.plane(name))) || len(got) < sha256.Size {
 			t.Fatalf("the URL of %s gave %d bytes that are not its snapshot", name, len(got))
@@ -130,13 +134,12 @@ func TestEtcdSnapshotsOfTwoClustersOutlastARestartAndComeBack(t *testing.T) {
 		t.Error("the two snapshots are equal, so a mix-up would not show")
 	}
 
-	// A second restore meets the immutable field, and leaves it alone.
-	before := fleet.seedURL(t, target.APIServer, "one")
+	before := fills.URL(fleet.plane("one"))
 	again := restoreOf(backup.Name)
 	again.Spec.ExistingResourcePolicy = velerov1.PolicyTypeUpdate
 	second := target.Restore(t, again).Expect(t, velerov1.RestorePhaseCompleted)
-	if fleet.seedURL(t, target.APIServer, "one") != before {
-		t.Error("a second restore changed the snapshot URL")
+	if fills.URL(fleet.plane("one")) != before {
+		t.Error("a second restore filled the volumes again")
 	}
 	expect.Message(t, strings.Split(second.Log(t), "\n"), "level=warning", "/one exists, so its etcd is not taken back")
 	expect.NoMessage(t, second.Warnings(t), "restoreSnapshotURL")
@@ -209,6 +212,7 @@ func TestEtcdSnapshotThatCannotBeUsedCostsThatClusterAlone(t *testing.T) {
 		target.Create(t, left.DeepCopy())
 	}
 
+	fills := fleet.pretendToFill(t, target.APIServer)
 	errors := target.Restore(t, restoreOf(backup.Name)).Expect(t, velerov1.RestorePhasePartiallyFailed).Errors(t)
 	for name, why := range map[string]string{
 		"failed": "and that failed", "no-url": "and that failed", "elsewhere": "no such object",
@@ -219,7 +223,7 @@ func TestEtcdSnapshotThatCannotBeUsedCostsThatClusterAlone(t *testing.T) {
 	expect.Message(t, errors, "/plane is not restored", "hostedcontrolplanes.hypershift.openshift.io "+fleet.plane("plane")+"/plane is left from before")
 	fleet.wantAbsent(t, target.APIServer, "plane", "HostedCluster/plane")
 	expect.NoMessage(t, errors, fleet.namespace()+"/good ")
-	if got, _ := download(t, front.Client(), front.URL, fleet.seedURL(t, target.APIServer, "good")); !bytes.Equal(got, fakeSnapshot(fleet.plane("good"))) {
+	if got, _ := download(t, front.Client(), front.URL, fills.URL(fleet.plane("good"))); !bytes.Equal(got, fakeSnapshot(fleet.plane("good"))) {
 		t.Errorf("the good cluster's URL gave %q", got)
 	}
 	for _, volume := range fleet.get("good").All("PersistentVolume") {

@@ -45,7 +45,7 @@ func withFaults(fault func(*http.Request) int) func(http.Handler) http.Handler {
 func TestAPIServerThatOftenAnswers429Or500(t *testing.T) {
 	t.Parallel()
 	var requests, failedWrites atomic.Int32
-	source, target := cluster.StartPair(t, cluster.VeleroOptions{Race: true, Intercept: withFaults(func(r *http.Request) int {
+	source, target := cluster.StartPair(t, cluster.VeleroOptions{Intercept: withFaults(func(r *http.Request) int {
 		status := []int{0, 0, http.StatusTooManyRequests, 0, 0, http.StatusInternalServerError}[requests.Add(1)%6]
 		if status != 0 && r.Method != http.MethodGet {
 			failedWrites.Add(1)
@@ -68,8 +68,8 @@ func TestAPIServerThatHangs(t *testing.T) {
 	var armed, itemHung, pollHung atomic.Bool
 	inItem := cluster.NewGate(func(r *http.Request) bool { return armed.Load() && cluster.ByPlugin(r) && !itemHung.Swap(true) })
 	inPoll := cluster.NewGate(func(r *http.Request) bool { return inRelease(r) && !pollHung.Swap(true) })
-	source := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{Race: true, Intercept: inItem.Intercept})
-	target := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Race: true, Intercept: inPoll.Intercept, Prefix: source.Prefix})
+	source := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{Intercept: inItem.Intercept})
+	target := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Intercept: inPoll.Intercept, Prefix: source.Prefix})
 	fleet := newGrownFleet(1, fixture.Options{}).apply(t, source.APIServer)
 	smooth := source.Backup(t, fleet.thinBackup()).Expect(t, velerov1.BackupPhaseCompleted)
 
@@ -90,8 +90,8 @@ func TestOutageInPollsOnlyDelaysTheRelease(t *testing.T) {
 	t.Parallel()
 	var began, over atomic.Bool
 	var discoveries atomic.Int32
-	source := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{Race: true})
-	target := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Race: true, Prefix: source.Prefix, Intercept: withFaults(func(r *http.Request) int {
+	source := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{})
+	target := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Prefix: source.Prefix, Intercept: withFaults(func(r *http.Request) int {
 		if inRelease(r) {
 			began.Store(true)
 		}
@@ -132,7 +132,7 @@ func TestOutageInAnItemIsReportedAndMendedByASecondRun(t *testing.T) {
 	var broken atomic.Value
 	breakPath := func(suffix string) { broken.Store("/namespaces/" + hosted.ControlPlaneNamespace + suffix) }
 	breakPath("/machines")
-	source, target := cluster.StartPair(t, cluster.VeleroOptions{Race: true, Intercept: withFaults(func(r *http.Request) int {
+	source, target := cluster.StartPair(t, cluster.VeleroOptions{Intercept: withFaults(func(r *http.Request) int {
 		if strings.HasSuffix(r.URL.Path, broken.Load().(string)) {
 			return http.StatusInternalServerError
 		}

@@ -134,3 +134,12 @@ func (f hostedFleet) operate(t *testing.T, api *cluster.APIServer) (expectIntact
 		}
 	}
 }
+
+// pretendToFill stands in for the Pods that fill the clusters' etcd volumes.
+func (f hostedFleet) pretendToFill(t *testing.T, api *cluster.APIServer) *model.Fills {
+	var planes []string
+	for _, c := range f {
+		planes = append(planes, c.ControlPlaneNamespace)
+	}
+	return model.PretendToFill(t, api, planes...)
+}

@@ -7,7 +7,7 @@ import (
 	"encoding/json"
 	"io/fs"
 	"maps"
-	"net/http/httptest"
+	"net/http"
 	"os"
 	"os/exec"
 	"path"
@@ -22,16 +22,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/test/etcdtest"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/expect"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/test/kubelet"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/model"
 )
 
 // Each testdata/golden-* is a backup's folder as a release wrote it, which every
 // later release must restore and check. Its name is also the Backup's, the
 // bucket's prefix and the HostedClusters' namespace. It has two clusters, each
-// with a few words for an etcd snapshot: hosted-0 was at rest, and hosted-1 in
-// mid-restore, with this pause of its user's under the hold.
+// with an etcd snapshot, which in the first two is a few words. hosted-0 was at
+// rest, and hosted-1 in mid-restore, with this pause of its user's under the hold.
 const goldenUsersPause = "2020-01-01T00:00:00Z"
 
 func eachGolden(t *testing.T, test func(t *testing.T, dir, name string)) {
@@ -45,30 +44,24 @@ func eachGolden(t *testing.T, test func(t *testing.T, dir, name string)) {
 	}
 }
 
-// This spells keys out and uses no fixture, as both may change and the backup may not.
+// This spells keys out and uses no fixture, as both may change and the backup may
+// not. The Pods that fill etcd only pretend.
 func TestGoldenBackupRestores(t *testing.T) {
 	eachGolden(t, func(t *testing.T, dir, name string) {
-		// Members can be filled only from a real snapshot.
-		snapshot := cluster.Target(t).EtcdSnapshot(t)
+		snapshots := map[string][]byte{} // by control plane
 		cluster.Must(t, fs.WalkDir(os.DirFS(dir), ".", func(file string, entry fs.DirEntry, err error) error {
 			if err != nil || entry.IsDir() {
 				return err
 			}
 			content, err := os.ReadFile(filepath.Join(dir, file))
 			if path.Ext(file) == ".db" {
-				content = snapshot
+				snapshots[path.Base(path.Dir(file))] = content
 			}
 			cluster.SharedStore(t).Put(t, path.Join(name, "backups", name, file), content)
 			return err
 		}))
 		// Velero finds it by itself as it starts.
 		target := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Prefix: name})
-		// The first one's clusters are 4.21, which cannot fetch a snapshot itself.
-		filled := name == "golden-v1"
-		var front *httptest.Server
-		if !filled {
-			front = frontWithTLS(t, target.Store, target)
-		}
 		archive := target.WaitBackup(t, name).Expect(t, velerov1.BackupPhaseCompleted).Archive(t)
 		for key, annotation := range map[string]string{
 			cluster.Key("hostedclusters.hypershift.openshift.io", name, "hosted-0"):   "hcp-dr.github.io/backup",
@@ -79,17 +72,11 @@ func TestGoldenBackupRestores(t *testing.T) {
 			}
 		}
 		target.Delete(t, slices.Collect(maps.Values(archive))...) // for -count=2
-		nodes := map[string]*kubelet.Kubelet{}
-		for _, hosted := range []string{"hosted-0", "hosted-1"} {
-			nodes[hosted] = kubelet.Start(t, target.APIServer, name+"-"+hosted, kubelet.Options{Version: etcdtest.V35, Provision: true})
-		}
+		fills := model.PretendToFill(t, target.APIServer, name+"-hosted-0", name+"-hosted-1")
 
 		target.Restore(t, restoreOf(name)).Expect(t, velerov1.RestorePhaseCompleted)
 		created := target.Requests(t).Created()
 		for key, object := range archive {
-			if object.GetKind() == "StatefulSet" && object.GetName() == "etcd" {
-				continue
-			}
 			live := expect.RestoredCopy(t, target.APIServer, object)
 			if live == nil {
 				continue
@@ -104,12 +91,9 @@ func TestGoldenBackupRestores(t *testing.T) {
 			if version, _, _ := unstructured.NestedString(live.Object, "status", "version"); kind == "NodePool" && version == "" {
 				t.Errorf("%s has lost its status", key)
 			}
-			if urls, _, _ := unstructured.NestedStringSlice(live.Object, etcdURLPath...); kind == "HostedCluster" {
-				if filled {
-					_, err := os.Stat(filepath.Join(nodes[live.GetName()].Volume(t, "data-etcd-0"), "data", "member", "snap", "db"))
-					cluster.Must(t, err)
-				} else if got, _ := download(t, front.Client(), front.URL, strings.Join(urls, " ")); !bytes.Equal(got, snapshot) || !strings.Contains(urls[0], name+"-"+live.GetName()+"/") {
-					t.Errorf("the snapshot URL of %s gave %d bytes, or is another cluster's", key, len(got))
+			if plane := name + "-" + live.GetName(); kind == "HostedCluster" {
+				if got, _ := download(t, http.DefaultClient, target.Store.URL, fills.URL(plane)); len(got) == 0 || !bytes.Equal(got, snapshots[plane]) {
+					t.Errorf("the members of %s were given %d bytes that are not its snapshot", key, len(got))
 				}
 			}
 			if kind == "Secret" && strings.Contains(live.GetName(), "-pool-0-") {

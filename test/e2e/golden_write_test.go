@@ -23,11 +23,14 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/etcdtest"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/test/model"
 )
 
-var goldenToWrite = flag.String("write-golden", "", "write a new golden backup of this name, such as golden-v2, into testdata")
+var (
+	goldenToWrite = flag.String("write-golden", "", "write a new golden backup of this name, such as golden-v2, into testdata")
+	goldenCommit  = flag.String("golden-commit", "HEAD", "the commit whose plugin writes it")
+)
 
 const goldenLifetime = 100 * 365 * 24 * time.Hour
 
@@ -49,18 +52,31 @@ func TestGoldenWrite(t *testing.T) {
 		hosted.SetRelease("4.22.0")
 	}
 
+	plugins := filepath.Dir(cluster.PluginOf(t, *goldenCommit))
 	gate := cluster.NewGate(inRelease)
-	source := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{Prefix: name})
-	target := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Namespace: "velero", Prefix: source.Prefix})
-	restorer := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Prefix: source.Prefix, Intercept: gate.Intercept})
-	fleet[:1].apply(t, target.APIServer)
+	source := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{PluginDir: plugins, Prefix: name})
+	target := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{PluginDir: plugins, Namespace: "velero", Prefix: source.Prefix})
+	restorer := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{PluginDir: plugins, Prefix: source.Prefix, Intercept: gate.Intercept})
+	atRest := etcdtest.Apply(t, target.APIServer, fleet[0], etcdtest.V35)
+	etcdtest.AddPKI(t, fleet[1])
 	earlier := source.Backup(t, fleet[1:].apply(t, source.APIServer).objectsBackup()).Expect(t, velerov1.BackupPhaseCompleted)
 	restorer.StartRestore(t, restoreOf(earlier.Name))
 	gate.Await(t)
 
-	frontWithTLS(t, target.Store, target)
-	useEtcdSnapshots(t, target, model.EtcdBackupOptions{Snapshot: fakeSnapshot})
-	spec := &velerov1.Backup{Spec: fleet.objectsBackup().Spec}
+	pod := fleet[1].Get("Pod", "etcd-0").DeepCopy()
+	pod.SetOwnerReferences(nil)
+	setField(t, pod, atRest.Kubelet.Node, "spec", "nodeName")
+	cluster.Must(t, (&fixture.Cluster{Objects: []*unstructured.Unstructured{pod}}).Apply(t.Context(), target.Client))
+	inRestore := etcdtest.New(t, atRest.Kubelet, fleet[1].ControlPlaneNamespace, etcdtest.V35)
+	inRestore.Start(t, "etcd-0", inRestore.DataDir("etcd-0"), 1)
+	inRestore.Await(t, "etcd-0")
+	for _, etcd := range []*etcdtest.Etcd{atRest, inRestore} {
+		_, err := etcd.Client(t, "etcd-0").Put(t.Context(), "/golden", etcd.Namespace)
+		cluster.Must(t, err)
+	}
+
+	spec := fleet.objectsBackup()
+	spec.Annotations[etcdMethodKey] = "directSnapshot"
 	spec.Name, spec.Spec.TTL.Duration = name, goldenLifetime
 	// The CRDs are the test cluster's stand-ins, or else another project's files.
 	spec.Spec.ExcludedResources = []string{"customresourcedefinitions.apiextensions.k8s.io"}

@@ -32,6 +32,7 @@ func restoreUnderJanitor(t *testing.T, pluginAtBackup, pluginAtRestore bool) (*f
 	cluster.Must(t, hosted.Apply(t.Context(), source.Client))
 	backup := source.Backup(t, hosted.Backup()).Expect(t, velerov1.BackupPhaseCompleted)
 
+	model.PretendToFill(t, target.APIServer, hosted.ControlPlaneNamespace)
 	operator := model.Start(t, target.APIServer, model.Options{Namespaces: hosted.Namespaces()})
 	target.Restore(t, &velerov1.Restore{Spec: velerov1.RestoreSpec{BackupName: backup.Name}}).Expect(t, velerov1.RestorePhaseCompleted)
 	operator.Settle(t)

@@ -13,5 +13,6 @@ import (
 
 func TestMain(m *testing.M) {
 	azurite.ServeObjectStore()
+	serveOpenShiftPlugin()
 	cluster.Main(m)
 }

@@ -32,6 +32,7 @@ func TestRestoreWithPolicyUpdateWritesNothingOfALiveNeighbour(t *testing.T) {
 			target := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Prefix: source.Prefix})
 			a, b := neighbourPair()
 			source.Apply(t, a, b)
+			hostedFleet{a, b}.pretendToFill(t, target.APIServer)
 			backup := source.Backup(t, objectsOnly(velerov1.BackupSpec{IncludedNamespaces: append(a.Namespaces(), a.AgentNamespace)}))
 			backup.Expect(t, velerov1.BackupPhaseCompleted)
 
@@ -62,6 +63,7 @@ func TestOneClusterComesOutOfABackupOfMany(t *testing.T) {
 	target := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Prefix: source.Prefix})
 	a, b := neighbourPair()
 	source.Apply(t, a, b)
+	hostedFleet{a, b}.pretendToFill(t, target.APIServer)
 	ofA := source.Backup(t, objectsOnly(velerov1.BackupSpec{IncludedNamespaces: a.Namespaces()}))
 	ofBoth := source.Backup(t, objectsOnly(velerov1.BackupSpec{IncludedNamespaces: append(a.Namespaces(), b.ControlPlaneNamespace, a.AgentNamespace)}))
 

@@ -93,6 +93,7 @@ func TestEachClusterEndsWithTheObjectsOfItsOwnBackup(t *testing.T) {
 			shared := cluster.Name("clusters")
 			a, b := fixture.New(fixture.Options{Namespace: shared, Name: "a"}), fixture.New(fixture.Options{Namespace: shared, Name: "b"})
 			source.Apply(t, a.RetainVolumes(), b.RetainVolumes())
+			hostedFleet{a, b}.pretendToFill(t, target.APIServer)
 			ofA := source.Backup(t, a.Backup()).Expect(t, velerov1.BackupPhaseCompleted)
 			for _, changed := range []*unstructured.Unstructured{b.Get("Secret", b.PullSecret), b.Get("ConfigMap", b.Pools[0].Name+"-config")} {
 				source.Patch(t, changed, `{"data":{"newer":"dHJ1ZQ=="}}`)

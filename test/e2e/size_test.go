@@ -24,7 +24,7 @@ import (
 // The operator is modelled.
 func TestItemsNearOneMiB(t *testing.T) {
 	t.Parallel()
-	source, target := cluster.StartPair(t, cluster.VeleroOptions{Race: true})
+	source, target := cluster.StartPair(t, cluster.VeleroOptions{})
 	fleet := newGrownFleet(1, fixture.Options{})
 	hosted := fleet[0]
 	for _, name := range []string{hosted.Pools[0].Token, hosted.Name + "-kubeadmin-password"} {

@@ -22,7 +22,7 @@ import (
 )
 
 // In these tests the CSI driver, its snapshot controller and its provisioner are
-// modelled.
+// modelled, and the fill of etcd only pretends.
 
 // startWithCSI creates the fleet on a driver of its own. opts are the source's;
 // the target always has the plugin. wrap, if given, goes around the source's API server.
@@ -33,7 +33,7 @@ func startWithCSI(t *testing.T, fleet hostedFleet, opts cluster.VeleroOptions, w
 	for _, c := range fleet {
 		driver.Adopt(c.Objects)
 	}
-	fleet.apply(t, cluster.Source(t))
+	fleet.apply(t, cluster.Source(t)).pretendToFill(t, cluster.Target(t))
 	opts.Features, opts.Intercept = []string{"EnableCSI"}, driver.Intercept
 	if wrap != nil {
 		opts.Intercept = func(next http.Handler) http.Handler { return wrap(driver.Intercept(next)) }
@@ -71,7 +71,9 @@ func TestHealthySnapshotsComeBack(t *testing.T) {
 	t.Parallel()
 	fleet := newEtcdFleet("a", "b")
 	source, target := startWithCSI(t, fleet, cluster.VeleroOptions{}, nil)
-	backup := source.Backup(t, fleet.backupByLabel()).Expect(t, velerov1.BackupPhaseCompleted)
+	spec := fleet.backupByLabel()
+	spec.Annotations = map[string]string{etcdMethodKey: "volumeSnapshot"}
+	backup := source.Backup(t, spec).Expect(t, velerov1.BackupPhaseCompleted)
 	if warnings, left := backup.Warnings(t), snapshotsIn(t, source.APIServer, fleet.plane("a")); len(warnings)+len(left) > 0 {
 		t.Errorf("the backup warns %q, and left %d snapshots", warnings, len(left))
 	}

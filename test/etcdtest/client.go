@@ -13,6 +13,7 @@ import (
 	"go.etcd.io/etcd/client/pkg/v3/transport"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
+	"google.golang.org/grpc"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
 )
@@ -21,11 +22,22 @@ import (
 // until that member is stopped.
 func (e *Etcd) Client(t cluster.T, name string) *clientv3.Client {
 	t.Helper()
+	return Dial(t, e.dir, e.member(name).address)
+}
+
+// Dial returns a client with the certificates that WritePKI has put in dir.
+func Dial(t cluster.T, dir, address string) *clientv3.Client {
+	t.Helper()
 	config, err := transport.TLSInfo{
-		CertFile: e.file("etcd-client.crt"), KeyFile: e.file("etcd-client.key"), TrustedCAFile: e.file("ca.crt"),
+		CertFile: filepath.Join(dir, "etcd-client.crt"), KeyFile: filepath.Join(dir, "etcd-client.key"),
+		TrustedCAFile: filepath.Join(dir, "ca.crt"),
 	}.ClientConfig()
 	cluster.Must(t, err)
-	c, err := clientv3.New(clientv3.Config{Endpoints: []string{e.endpoint(t, name)}, TLS: config, Logger: zap.NewNop()})
+	// The server's certificate names no IP address.
+	dial := grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "tcp", address)
+	})
+	c, err := clientv3.New(clientv3.Config{Endpoints: []string{"https://localhost:2379"}, TLS: config, Logger: zap.NewNop(), DialOptions: []grpc.DialOption{dial}})
 	cluster.Must(t, err)
 	t.Cleanup(func() { _ = c.Close() })
 	return c

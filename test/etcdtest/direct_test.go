@@ -71,8 +71,8 @@ func TestDirectSnapshotOfEachClusterStandsOrFallsAlone(t *testing.T) {
 			t.Errorf("the record of %s is %+v", c.Name, r)
 		}
 	}
-	// The plugin added Pods, so Velero archived each HostedCluster again while it finalized.
-	if operations := backup.Operations(t); len(operations) != 4 {
+	// The plugin added Pods, so Velero archived each cluster with a snapshot again while it finalized.
+	if operations := backup.Operations(t); len(operations) != 2 {
 		t.Errorf("the operations are %+v", operations)
 	}
 	var stored []string

@@ -47,9 +47,9 @@ func New(t cluster.T, kubelet *Kubelet, namespace, version string) *Etcd {
 	t.Helper()
 	e := &Etcd{
 		Kubelet: kubelet, Namespace: namespace, Version: version,
-		dir: cluster.EtcdFolder(t), network: newNetwork(), members: map[string]member{},
+		dir: cluster.TempDir(t), network: newNetwork(), members: map[string]member{},
 	}
-	writePKI(t, kubelet.API, namespace, e.dir)
+	WritePKI(t, kubelet.API, namespace, e.dir)
 	return e
 }
 

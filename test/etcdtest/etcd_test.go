@@ -56,7 +56,7 @@ func restart(t *testing.T, e *etcdtest.Etcd, together bool, files ...string) {
 		e.Stop(name)
 	}
 	for i, name := range members {
-		dir := filepath.Join(cluster.EtcdFolder(t), "data")
+		dir := filepath.Join(cluster.TempDir(t), "data")
 		args := []string{"snapshot", "restore", files[i], "--data-dir", dir}
 		if together {
 			args = append(args, "--name", name, "--initial-cluster", e.InitialCluster(3), "--initial-advertise-peer-urls", e.PeerURL(name))

@@ -23,7 +23,8 @@ import (
 )
 
 // HyperShift's HCPEtcdBackup controller is modelled. Like the real one, it
-// rejects a request for good while another of that cluster runs.
+// rejects a request for good while another of that cluster runs, and fails one
+// whose credential its cache has not seen.
 func TestEtcdSnapshotsThatAreDueTogetherTakeTurns(t *testing.T) {
 	t.Parallel()
 	api, operator := cluster.Source(t), cluster.Name("hypershift")
@@ -40,7 +41,7 @@ func TestEtcdSnapshotsThatAreDueTogetherTakeTurns(t *testing.T) {
 	snapshot := []byte("not the point here")
 	controller := model.StartEtcdBackups(t, api, model.EtcdBackupOptions{
 		OperatorNamespace: operator, Endpoint: v.Store.URL, Snapshot: func(string) []byte { return snapshot },
-		Outcomes: map[string]model.Outcome{c.ControlPlaneNamespace: model.Running},
+		Outcomes: map[string]model.Outcome{c.ControlPlaneNamespace: model.MissCredential},
 	})
 	awaitRequests := func(backup string, want int, reason string) {
 		t.Helper()
@@ -60,6 +61,8 @@ func TestEtcdSnapshotsThatAreDueTogetherTakeTurns(t *testing.T) {
 	}
 
 	first := v.StartBackup(t, backupOf(c.Namespace, "etcdSnapshot", "private"))
+	awaitRequests(first, 2, "BackupFailed")
+	controller.Set(c.ControlPlaneNamespace, model.Running)
 	awaitRequests(first, 1, "BackupInProgress")
 	second := v.StartBackup(t, backupOf(c.Namespace, "etcdSnapshot", "private"))
 	awaitRequests(second, 2, "BackupRejected")

@@ -12,7 +12,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -43,9 +42,10 @@ func AddPKI(t cluster.T, c *fixture.Cluster) {
 	}
 	members := "*.etcd-discovery." + c.ControlPlaneNamespace + ".svc"
 	add("ConfigMap", "etcd-ca", map[string]any{"ca.crt": string(signer("ca.crt"))})
+	add("ConfigMap", "etcd-metrics-ca", map[string]any{"ca.crt": string(signer("ca.crt"))})
 	add("Secret", "etcd-client-tls", issue(t, ca, "etcd-client", nil, nil))
 	add("Secret", "etcd-server-tls", issue(t, ca, "server", []string{members, "etcd-client", "localhost"}, nil))
-	add("Secret", "etcd-peer-tls", issue(t, ca, "peer", []string{members}, []net.IP{net.IPv4(127, 0, 0, 1)}))
+	add("Secret", "etcd-peer-tls", issue(t, ca, "peer", []string{members, members + ".cluster.local"}, []net.IP{net.IPv4(127, 0, 0, 1)}))
 }
 
 // issue returns a Secret's data, with the keys STEM.crt and STEM.key.
@@ -55,7 +55,7 @@ func issue(t cluster.T, ca tls.Certificate, stem string, hosts []string, address
 	cluster.Must(t, err)
 	der, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
 		Subject: pkix.Name{CommonName: stem}, DNSNames: hosts, IPAddresses: addresses,
-		NotBefore: ca.Leaf.NotBefore, NotAfter: time.Now().AddDate(1, 0, 0),
+		NotBefore: ca.Leaf.NotBefore, NotAfter: ca.Leaf.NotAfter,
 		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth, x509.ExtKeyUsageServerAuth},
 	}, ca.Leaf, key.Public(), ca.PrivateKey)
 	cluster.Must(t, err)
@@ -67,9 +67,9 @@ func issue(t cluster.T, ca tls.Certificate, stem string, hosts []string, address
 	}
 }
 
-// writePKI copies the certificates from the API server into dir, as a kubelet
+// WritePKI copies the certificates from the API server into dir, as a kubelet
 // mounts them.
-func writePKI(t cluster.T, api *cluster.APIServer, namespace, dir string) {
+func WritePKI(t cluster.T, api *cluster.APIServer, namespace, dir string) {
 	t.Helper()
 	var ca corev1.ConfigMap
 	cluster.Must(t, api.Client.Get(t.Context(), client.ObjectKey{Namespace: namespace, Name: "etcd-ca"}, &ca))

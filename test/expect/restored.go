@@ -22,9 +22,9 @@ const (
 )
 
 // notRestored reports whether a good restore leaves one of a fixture's objects
-// out. Velero provisions a volume anew.
+// out. Velero provisions a volume anew, and HyperShift makes etcd's StatefulSet.
 func notRestored(obj *unstructured.Unstructured) bool {
-	return slices.Contains([]string{"Pod", "VirtualMachineInstance", "PersistentVolume", "StorageClass"}, obj.GetKind()) || IsKubeVirtNode(obj)
+	return slices.Contains([]string{"Pod", "VirtualMachineInstance", "PersistentVolume", "StorageClass", "StatefulSet", "Event"}, obj.GetKind()) || IsKubeVirtNode(obj)
 }
 
 // IsKubeVirtNode reports whether a fixture's object is part of a KubeVirt node, or

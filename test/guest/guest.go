@@ -14,6 +14,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
@@ -26,24 +27,41 @@ const Namespace, Secret, Password = "shop", "database", "correct horse"
 // Machine, a ClusterVersion, and in Namespace a Deployment and a Secret.
 func Start(t cluster.T, hosted *fixture.Cluster) *cluster.APIServer {
 	t.Helper()
+	api := cluster.StartAPIServer(t, cluster.APIOptions{NoHyperShift: true, Flags: []string{
+		"--encryption-provider-config=" + write(t, "encryption.json", EncryptionConfig(t, hosted)),
+		"--etcd-prefix=kubernetes.io", "--service-cluster-ip-range=172.31.0.0/16",
+	}})
+	Populate(t, api.Client, hosted)
+	return api
+}
+
+// EncryptionConfig returns what HyperShift gives the API server, for the cluster's key.
+func EncryptionConfig(t cluster.T, hosted *fixture.Cluster) []byte {
+	t.Helper()
 	encoded := text(hosted.Get("Secret", hosted.Name+"-etcd-encryption-key"), "data", "key")
 	key, err := base64.StdEncoding.DecodeString(encoded)
 	cluster.Must(t, err)
 	// HyperShift names a key by its hash.
 	name := fnv.New32()
 	name.Write(key)
-	config := write(t, "encryption.json", fmt.Appendf(nil, `{"apiVersion": "apiserver.config.k8s.io/v1", "kind": "EncryptionConfiguration", "resources": [
-		{"resources": ["secrets"], "providers": [{"aescbc": {"keys": [{"name": "key-%d", "secret": %q}]}}, {"identity": {}}]}]}`, name.Sum32(), encoded))
-	api := cluster.StartAPIServer(t, cluster.APIOptions{NoHyperShift: true, Flags: []string{
-		"--encryption-provider-config=" + config, "--etcd-prefix=kubernetes.io", "--service-cluster-ip-range=172.31.0.0/16",
-	}})
+	return fmt.Appendf(nil, `{"apiVersion": "apiserver.config.k8s.io/v1", "kind": "EncryptionConfiguration", "resources": [
+		{"resources": ["secrets"], "providers": [{"aescbc": {"keys": [{"name": "key-%d", "secret": %q}]}}, {"identity": {}}]}]}`, name.Sum32(), encoded)
+}
 
-	for _, machine := range hosted.All("Machine") {
-		api.Create(t, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: machine.GetName()}, Spec: corev1.NodeSpec{ProviderID: text(machine, "spec", "providerID")}})
+// Populate creates the objects that Start describes.
+func Populate(t cluster.T, c client.Client, hosted *fixture.Cluster) {
+	t.Helper()
+	create := func(objects ...client.Object) {
+		for _, object := range objects {
+			cluster.Must(t, c.Create(t.Context(), object))
+		}
 	}
-	api.CreateNamespace(t, Namespace)
+	for _, machine := range hosted.All("Machine") {
+		create(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: machine.GetName()}, Spec: corev1.NodeSpec{ProviderID: text(machine, "spec", "providerID")}})
+	}
 	labels := map[string]string{"app": "web"}
-	api.Create(t,
+	create(
+		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: Namespace}},
 		&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: Secret}, StringData: map[string]string{"password": Password}},
 		&appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: "web"}, Spec: appsv1.DeploymentSpec{
 			Selector: &metav1.LabelSelector{MatchLabels: labels},
@@ -53,13 +71,12 @@ func Start(t cluster.T, hosted *fixture.Cluster) *cluster.APIServer {
 		}},
 		CRD("config.openshift.io", "ClusterVersion", "clusterversions", "v1"))
 	cluster.Eventually(t, func() error {
-		return api.Client.Create(t.Context(), &unstructured.Unstructured{Object: map[string]any{
+		return c.Create(t.Context(), &unstructured.Unstructured{Object: map[string]any{
 			"apiVersion": "config.openshift.io/v1", "kind": "ClusterVersion", "metadata": map[string]any{"name": "version"},
 			"spec":   map[string]any{"clusterID": text(hosted.HostedCluster(), "spec", "clusterID")},
 			"status": map[string]any{"desired": map[string]any{"version": fixture.Version}},
 		}})
 	})
-	return api
 }
 
 // CRD returns that of a cluster-wide resource of any content. It stores the first version.

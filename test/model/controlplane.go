@@ -28,7 +28,7 @@ func (o *Operator) bringUp(ctx context.Context, hosted *unstructured.Unstructure
 	if err := o.client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: hosted.GetName()}, plane); err != nil {
 		return client.IgnoreNotFound(err)
 	}
-	if err := o.startEtcd(ctx, namespace); err != nil {
+	if err := o.startEtcd(ctx, hosted); err != nil {
 		return err
 	}
 	if !o.opts.RealClusterAPI {
@@ -43,19 +43,33 @@ func (o *Operator) bringUp(ctx context.Context, hosted *unstructured.Unstructure
 	return o.setStatus(ctx, hosted.DeepCopy(), nil, available, etcd)
 }
 
-// startEtcd gives etcd a ready Pod for each member.
-func (o *Operator) startEtcd(ctx context.Context, namespace string) error {
-	set := &appsv1.StatefulSet{}
-	if err := o.client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: "etcd"}, set); err != nil {
-		return client.IgnoreNotFound(err)
+// startEtcd makes etcd's StatefulSet if there is none, and gives it a ready Pod
+// for each member.
+func (o *Operator) startEtcd(ctx context.Context, hosted *unstructured.Unstructured) error {
+	set, namespace := &appsv1.StatefulSet{}, planeOf(hosted)
+	err := o.client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: "etcd"}, set)
+	if apierrors.IsNotFound(err) {
+		opts := fixture.Options{Namespace: hosted.GetNamespace(), Name: hosted.GetName(), EtcdVersion: o.opts.EtcdVersion, EtcdMembers: 3}
+		if text(hosted, "spec", "controllerAvailabilityPolicy") == "SingleReplica" {
+			opts.EtcdMembers = 1
+		}
+		made := fixture.New(opts).Get("StatefulSet", "etcd")
+		made.SetUID("")
+		made.SetOwnerReferences(nil)
+		if err = o.client.Create(ctx, made); err == nil {
+			err = o.client.Get(ctx, client.ObjectKeyFromObject(made), set)
+		}
+	}
+	if err != nil || o.opts.RealPods {
+		return err
 	}
 	for i := range *set.Spec.Replicas {
 		pod := &corev1.Pod{ObjectMeta: set.Spec.Template.ObjectMeta, Spec: *set.Spec.Template.Spec.DeepCopy()}
 		pod.Namespace, pod.Name = namespace, fmt.Sprintf("etcd-%d", i)
 		pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind("StatefulSet"))}
-		pod.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{
+		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: "data", VolumeSource: corev1.VolumeSource{
 			PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data-" + pod.Name},
-		}}}
+		}})
 		err := o.client.Get(ctx, client.ObjectKeyFromObject(pod), pod)
 		if apierrors.IsNotFound(err) {
 			err = o.client.Create(ctx, pod)

@@ -34,6 +34,8 @@ const (
 	// SucceedElsewhere reports a URL and uploads nothing, as when HyperShift
 	// writes to AWS and the location is another store.
 	SucceedElsewhere
+	// MissCredential is the operator's cache not yet having the request's Secret.
+	MissCredential
 )
 
 // EtcdBackupOptions varies the HCPEtcdBackup controller.
@@ -78,7 +80,7 @@ func StartEtcdBackups(t cluster.T, api *cluster.APIServer, opts EtcdBackupOption
 	for controlPlane, outcome := range opts.Outcomes {
 		e.Set(controlPlane, outcome)
 	}
-	repeat(t, "HCPEtcdBackup controller", e.round)
+	Repeat(t, "HCPEtcdBackup controller", e.round)
 	return e
 }
 
@@ -151,6 +153,8 @@ func (e *EtcdBackups) serve(ctx context.Context, request *unstructured.Unstructu
 		reason, message = "BackupInProgress", "The Job is running"
 	case Fail:
 		reason, message = "BackupFailed", "The Job passed its deadline"
+	case MissCredential:
+		reason, message = "BackupFailed", fmt.Sprintf("credential Secret %q not found in namespace %q", secret.Name, secret.Namespace)
 	case Reject:
 		reason, message = "BackupRejected", "Another Job is active for this control plane"
 	case SucceedWithoutURL:
@@ -174,9 +178,9 @@ func (e *EtcdBackups) serve(ctx context.Context, request *unstructured.Unstructu
 	return e.client.Status().Update(ctx, request)
 }
 
-// repeat runs a controller's rounds until t ends. If t fails, it logs the last
+// Repeat runs a controller's rounds until t ends. If t fails, it logs the last
 // error: a conflict or the like is only a reason for the next round.
-func repeat(t cluster.T, name string, round func(context.Context) error) {
+func Repeat(t cluster.T, name string, round func(context.Context) error) {
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
 	var last error

@@ -38,6 +38,9 @@ type Options struct {
 	// RealClusterAPI leaves the Machines to Cluster API's own controllers, and
 	// takes a pool's status and the end of its rollout from what those report.
 	RealClusterAPI bool
+	// RealPods leaves etcd's Pods to a real node. EtcdVersion is as for a fixture.
+	RealPods    bool
+	EtcdVersion string
 	// Blocked is a HostedCluster that never gets a full reconcile, as one of an
 	// unsupported release. It still passes a pause on, but lifts none.
 	Blocked bool

@@ -46,12 +46,9 @@ func StartSnapshotter(t cluster.T, api *cluster.APIServer, driver string, namesp
 	s := &Snapshotter{Driver: driver, client: api.Client}
 	api.Create(t,
 		&storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: driver}, Provisioner: driver},
-		&snapshotv1.VolumeSnapshotClass{
-			ObjectMeta: metav1.ObjectMeta{Name: driver, Labels: map[string]string{"velero.io/csi-volumesnapshot-class": "true"}},
-			Driver:     driver, DeletionPolicy: snapshotv1.VolumeSnapshotContentDelete,
-		})
+		SnapshotClass(driver))
 	if len(namespaces) > 0 {
-		repeat(t, "CSI provisioner", func(ctx context.Context) (err error) {
+		Repeat(t, "CSI provisioner", func(ctx context.Context) (err error) {
 			for _, namespace := range namespaces {
 				err = errors.Join(err, s.provision(ctx, namespace))
 			}
@@ -107,20 +104,7 @@ func (s *Snapshotter) Bind(ctx context.Context, namespace string) error {
 		if snapshot.Status != nil || claim == nil {
 			continue
 		}
-		content := &snapshotv1.VolumeSnapshotContent{
-			ObjectMeta: metav1.ObjectMeta{Name: "snapcontent-" + string(snapshot.UID)},
-			Spec: snapshotv1.VolumeSnapshotContentSpec{
-				Driver: s.Driver, VolumeSnapshotClassName: &s.Driver, DeletionPolicy: snapshotv1.VolumeSnapshotContentDelete,
-				Source:            snapshotv1.VolumeSnapshotContentSource{VolumeHandle: claim},
-				VolumeSnapshotRef: corev1.ObjectReference{Kind: "VolumeSnapshot", Namespace: namespace, Name: snapshot.Name, UID: snapshot.UID},
-			},
-		}
-		if err := s.client.Create(ctx, content); err != nil {
-			return err
-		}
-		content.Status = &snapshotv1.VolumeSnapshotContentStatus{ReadyToUse: new(true), SnapshotHandle: new(HandleOf(namespace, *claim)), RestoreSize: new(int64(1 << 30))}
-		snapshot.Status = &snapshotv1.VolumeSnapshotStatus{ReadyToUse: new(true), BoundVolumeSnapshotContentName: &content.Name, CreationTime: new(metav1.Now())}
-		if err := errors.Join(s.client.Status().Update(ctx, content), s.client.Status().Update(ctx, &snapshot)); err != nil {
+		if err := AddContent(ctx, s.client, &snapshot, s.Driver, HandleOf(namespace, *claim)); err != nil {
 			return err
 		}
 	}
@@ -141,24 +125,14 @@ func (s *Snapshotter) provision(ctx context.Context, namespace string) error {
 // bindClaim leaves a claim Pending while its snapshot or content is missing.
 func (s *Snapshotter) bindClaim(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
 	handle := EmptyVolume
-	if source := claim.Spec.DataSource; source != nil {
-		var snapshot snapshotv1.VolumeSnapshot
-		var content snapshotv1.VolumeSnapshotContent
-		if err := s.client.Get(ctx, client.ObjectKey{Namespace: claim.Namespace, Name: source.Name}, &snapshot); err != nil {
+	if claim.Spec.DataSource != nil {
+		var err error
+		if handle, err = SourceHandle(ctx, s.client, claim); err != nil {
 			return err
 		}
-		if err := s.client.Get(ctx, client.ObjectKey{Name: *snapshot.Spec.Source.VolumeSnapshotContentName}, &content); err != nil {
-			return err
-		}
-		handle = *content.Spec.Source.SnapshotHandle
 	}
 	if claim.Spec.VolumeName == "" {
-		volume := &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "pvc-" + string(claim.UID)}, Spec: corev1.PersistentVolumeSpec{
-			AccessModes: claim.Spec.AccessModes, Capacity: claim.Spec.Resources.Requests, StorageClassName: s.Driver,
-			PersistentVolumeReclaimPolicy: corev1.PersistentVolumeReclaimDelete,
-			ClaimRef:                      &corev1.ObjectReference{Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID},
-			PersistentVolumeSource:        corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: s.Driver, VolumeHandle: handle}},
-		}}
+		volume := VolumeFor(claim, s.Driver, handle)
 		if err := s.client.Create(ctx, volume); client.IgnoreAlreadyExists(err) != nil {
 			return err
 		}

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -19,36 +17,19 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
 )
 
-// WorkloadOptions varies StartWorkloads.
-type WorkloadOptions struct {
-	// LeaveEtcd leaves etcd's Pods to a stand-in kubelet.
-	LeaveEtcd bool
-}
-
 // StartWorkloads plays, for one hosted cluster and until t ends, what a fence
 // waits for. As kube-controller-manager and a kubelet would, it gives each
 // Deployment with replicas a running Pod, and ends the Pods of a Deployment or
 // StatefulSet with none. As HyperShift does, it reports the HostedCluster's
 // pause in the condition ReconciliationActive.
-func StartWorkloads(t cluster.T, api *cluster.APIServer, hosted *fixture.Cluster, opts WorkloadOptions) {
-	ctx, cancel := context.WithCancel(t.Context())
-	var running sync.WaitGroup
-	t.Cleanup(func() {
-		cancel()
-		running.Wait()
-	})
-	running.Go(func() {
-		for {
-			// What fails is tried again; what never works shows as a wait that times out.
-			_ = reportPause(ctx, api.Client, hosted)
-			_ = scalePods(ctx, api.Client, hosted.ControlPlaneNamespace, opts)
-			select {
-			case <-ctx.Done():
-				return
-			case <-time.After(300 * time.Millisecond):
-			}
-		}
-	})
+func StartWorkloads(t cluster.T, api *cluster.APIServer, hosted *fixture.Cluster) {
+	ReportPauses(t, api, hosted)
+	Repeat(t, "workloads", func(ctx context.Context) error { return scalePods(ctx, api.Client, hosted.ControlPlaneNamespace) })
+}
+
+// ReportPauses is only HyperShift's part of StartWorkloads.
+func ReportPauses(t cluster.T, api *cluster.APIServer, hosted *fixture.Cluster) {
+	Repeat(t, "report of pauses", func(ctx context.Context) error { return reportPause(ctx, api.Client, hosted) })
 }
 
 func reportPause(ctx context.Context, c client.Client, hosted *fixture.Cluster) error {
@@ -71,7 +52,7 @@ func reportPause(ctx context.Context, c client.Client, hosted *fixture.Cluster) 
 	return c.Status().Update(ctx, live)
 }
 
-func scalePods(ctx context.Context, c client.Client, namespace string, opts WorkloadOptions) error {
+func scalePods(ctx context.Context, c client.Client, namespace string) error {
 	var deployments appsv1.DeploymentList
 	var sets appsv1.StatefulSetList
 	var pods corev1.PodList
@@ -85,7 +66,7 @@ func scalePods(ctx context.Context, c client.Client, namespace string, opts Work
 		stopped[d.Spec.Template.Labels["app"]] = *d.Spec.Replicas == 0
 	}
 	for _, s := range sets.Items {
-		stopped[s.Spec.Template.Labels["app"]] = *s.Spec.Replicas == 0 && !opts.LeaveEtcd
+		stopped[s.Spec.Template.Labels["app"]] = *s.Spec.Replicas == 0
 	}
 	for _, pod := range pods.Items {
 		running[pod.Labels["app"]] = true

@@ -20,6 +20,8 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/model"
 )
 
+var byVolumes = map[string]string{"hcp-dr.github.io/etcd-backup-method": "volumeSnapshot"}
+
 func kubeVirt() *fixture.Cluster {
 	return fixture.New(fixture.Options{Namespace: cluster.Name("clusters"), Platform: fixture.KubeVirt})
 }
@@ -72,11 +74,11 @@ func (r *recovery) wantSameNodes(t *testing.T, backup *cluster.Backup) {
 func TestKubeVirtNodesAreReplacedByDefault(t *testing.T) {
 	t.Parallel()
 	r := startWithCSI(t, cluster.VeleroOptions{})
-	expect.Message(t, r.backUp(t).Warnings(t), "although they are left out", "--include-resources hostedclusters.hypershift.openshift.io")
+	expect.Message(t, r.backUp(t).Warnings(t), "although they are left out", "--include-resources hostedclusters")
 
 	// The warning's remedy, of which one root disk without the label is the test.
 	spec := r.hosted.Backup()
-	spec.Annotations, spec.Spec.IncludedResources = nil, []string{"hostedclusters.hypershift.openshift.io"}
+	spec.Annotations, spec.Spec.IncludedResources = byVolumes, []string{"hostedclusters.hypershift.openshift.io"}
 	backup := r.source.Backup(t, spec).Expect(t, velerov1.BackupPhaseCompleted)
 	volumes := fmt.Sprint(backup.Volumes(t))
 	if warnings := backup.Warnings(t); len(warnings) > 0 || strings.Contains(volumes, "-rhcos") || !strings.Contains(volumes, fixture.GuestDataDisk) {
@@ -109,7 +111,7 @@ func TestKubeVirtNodesAreKeptWithTheSetting(t *testing.T) {
 		Data:       map[string]string{"keepKubeVirtNodes": "true"},
 	})
 	spec := r.hosted.Backup()
-	spec.Annotations, spec.Spec.IncludedResources = nil, []string{"hostedclusters.hypershift.openshift.io"}
+	spec.Annotations, spec.Spec.IncludedResources = byVolumes, []string{"hostedclusters.hypershift.openshift.io"}
 	backup := r.source.Backup(t, spec).Expect(t, velerov1.BackupPhaseCompleted)
 	if warnings := backup.Warnings(t); len(warnings) > 0 {
 		t.Errorf("warnings: %q", warnings)

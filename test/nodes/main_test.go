@@ -2,7 +2,7 @@
 
 // Package nodes tests what a restore does to a hosted cluster's nodes, under the
 // real Velero and Cluster API. The provider, the kubelets, the CSI driver and
-// HyperShift's operator are modelled. No KubeVirt runs.
+// HyperShift's operator are modelled. No KubeVirt runs, and no etcd.
 package nodes
 
 import (
@@ -36,6 +36,7 @@ func startRecovery(t *testing.T, source, target *cluster.Velero, hosted *fixture
 	r := &recovery{hosted: hosted, nodes: cloud.New(t, hosted), source: source, target: target}
 	source.Apply(t, hosted)
 	r.manager = r.nodes.Manage(t, target.APIServer, model.Options{})
+	model.PretendToFill(t, target.APIServer, hosted.ControlPlaneNamespace)
 	return r
 }
 

@@ -29,11 +29,8 @@ func impatient() *fixture.Cluster {
 	}})
 }
 
-func waiting(backup *cluster.Backup) *velerov1.Restore {
-	restore := restoreOf(backup)
-	restore.Annotations = map[string]string{waitForNodes: "true"}
-	return restore
-}
+// waiting asks for nothing.
+func waiting(backup *cluster.Backup) *velerov1.Restore { return cluster.AsTyped(restoreOf(backup)) }
 
 // awaitAll waits until a condition of each object of a kind is true, or is not.
 func (r *recovery) awaitAll(t *testing.T, kind, condition string, want bool) {
@@ -67,7 +64,7 @@ func (r *recovery) wantAutoRepairOn(t *testing.T, v *cluster.Velero) {
 	}
 }
 
-func TestNodesThatAreCutOffSurviveOnlyIfTheRestoreWaits(t *testing.T) {
+func TestNodesThatAreCutOffSurviveUnlessTheRestoreOptsOut(t *testing.T) {
 	t.Parallel()
 	source, target := cluster.StartPair(t, cluster.VeleroOptions{})
 	patient := impatient()
@@ -75,7 +72,9 @@ func TestNodesThatAreCutOffSurviveOnlyIfTheRestoreWaits(t *testing.T) {
 	patient.Remove("MachineHealthCheck", "late")
 	safe, control := startRecovery(t, source, target, patient), startRecovery(t, source, target, impatient())
 	safeBackup, controlBackup := safe.backUp(t), control.backUp(t)
-	expect.Message(t, strings.Split(target.Restore(t, restoreOf(controlBackup)).Expect(t, velerov1.RestorePhaseCompleted).Log(t), "\n"), riskWarning, waitForNodes)
+	optedOut := restoreOf(controlBackup)
+	optedOut.Annotations = map[string]string{waitForNodes: "false"}
+	expect.Message(t, strings.Split(target.Restore(t, optedOut).Expect(t, velerov1.RestorePhaseCompleted).Log(t), "\n"), riskWarning, waitForNodes)
 	name := target.StartRestore(t, waiting(safeBackup))
 	awaitProgress := func(ready int, text string) {
 		t.Helper()

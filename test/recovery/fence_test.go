@@ -32,7 +32,7 @@ func TestUnfencePutsBackWhatWasThere(t *testing.T) {
 	old.expectSettings(hosted, before)
 	// As yet no controller answers, so the command waits.
 	old.killAt(fence+" --yes", "waiting for")
-	model.StartWorkloads(t, source.APIServer, hosted, model.WorkloadOptions{})
+	model.StartWorkloads(t, source.APIServer, hosted)
 	old.outcomes(0, fence+" --yes --keep-etcd")["hosted"].expect(t, "fenced")
 	if old.Live(t, hosted.Get("Pod", "etcd-0")) == nil {
 		t.Error("--keep-etcd stopped etcd")
@@ -80,7 +80,7 @@ func TestDeletingAFencedClusterHangs(t *testing.T) {
 	nodes := cloud.New(t, hosted)
 	velero.Apply(t, hosted)
 	manager := nodes.Provide(t, velero.APIServer)
-	model.StartWorkloads(t, velero.APIServer, hosted, model.WorkloadOptions{})
+	model.StartWorkloads(t, velero.APIServer, hosted)
 	manager.AwaitNodes(t)
 	sh.run(0, "fence "+key(hosted)+" --yes")
 

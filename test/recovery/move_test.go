@@ -3,21 +3,25 @@
 package recovery
 
 import (
+	"bytes"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cloud"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/etcdtest"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/test/kubelet"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/model"
 )
 
-// The command is killed at each stage. etcd is real on both sides. Cluster API's
-// controllers run on both throughout, although a real fence stops the source's.
+// The command is killed at each stage. The source's etcd is real, and the target's
+// fill only pretends. Cluster API's controllers run on both sides throughout,
+// although a real fence stops the source's.
 func TestMoveKeepsNodes(t *testing.T) {
 	t.Parallel()
 	source, target := cluster.StartPair(t, cluster.VeleroOptions{})
@@ -25,26 +29,24 @@ func TestMoveKeepsNodes(t *testing.T) {
 		{Replicas: 3, Autoscaled: true, AutoRepair: true}, {Replicas: 1, InPlace: true, AutoRepair: true},
 	}})
 	neighbour := fixture.New(fixture.Options{Namespace: hosted.Namespace, Name: "hosted-eu"})
-	etcdtest.AddPKI(t, hosted)
-	hosted.Remove("Pod", "etcd-0")
 	// The API server's Pod takes its time to end, and writes until then.
-	server := hosted.All("Pod")[0]
+	server := hosted.All("Pod")[slices.IndexFunc(hosted.All("Pod"), func(pod *unstructured.Unstructured) bool { return pod.GetName() != "etcd-0" })]
 	server.SetFinalizers([]string{"example.com/still-writing"})
 	nodes := cloud.New(t, hosted)
-	source.Apply(t, hosted, neighbour)
+	etcd := etcdtest.Apply(t, source.APIServer, hosted, etcdtest.V36)
+	source.Apply(t, neighbour)
 
-	run := func(api *cluster.APIServer) (*kubelet.Kubelet, *cloud.Manager) {
-		model.StartWorkloads(t, api, hosted, model.WorkloadOptions{LeaveEtcd: true})
+	run := func(api *cluster.APIServer) *cloud.Manager {
+		model.StartWorkloads(t, api, hosted)
 		model.Start(t, api, model.Options{Namespaces: hosted.Namespaces(), RealClusterAPI: true})
-		return kubelet.Start(t, api, hosted.ControlPlaneNamespace, kubelet.Options{Version: etcdtest.V36, Provision: true}), nodes.Provide(t, api)
+		return nodes.Provide(t, api)
 	}
-	oldEtcd, oldManager := run(source.APIServer)
-	newEtcd, newManager := run(target.APIServer)
-	oldEtcd.AwaitReady(t, 1)
+	oldManager, newManager := run(source.APIServer), run(target.APIServer)
+	fills := model.PretendToFill(t, target.APIServer, hosted.ControlPlaneNamespace)
 	oldManager.AwaitNodes(t)
 	var written []string
 	write := func(key string) {
-		_, err := oldEtcd.Etcd().Client(t, "etcd-0").Put(t.Context(), key, "written")
+		_, err := etcd.Client(t, "etcd-0").Put(t.Context(), key, "written")
 		cluster.Must(t, err)
 		written = append(written, key)
 	}
@@ -82,12 +84,7 @@ func TestMoveKeepsNodes(t *testing.T) {
 	}
 	east.outcomes(1, "unfence "+key(hosted)+" --yes")["hosted"].expect(t, "refused", "TargetMayRun")
 
-	// HyperShift starts etcd on the filled volume, the control plane comes up, and DNS follows.
-	set := hosted.Get("StatefulSet", "etcd").DeepCopy()
-	set.SetUID("")
-	set.SetOwnerReferences(nil)
-	target.Create(t, set)
-	newEtcd.AwaitReady(t, 1)
+	// The control plane comes up, and DNS follows.
 	available := fmt.Sprintf(`"conditions":[{"type":"Available","status":"True","reason":"AsExpected","message":"","lastTransitionTime":%q}]`, time.Now().UTC().Format(time.RFC3339))
 	target.Patch(t, hosted.Get("HostedControlPlane", hosted.Name), `{"status":{"ready":true,"initialized":true,"externalManagedControlPlane":true,`+available+`}}`)
 	target.Patch(t, hosted.HostedCluster(), `{"status":{`+available+`}}`)
@@ -101,9 +98,10 @@ func TestMoveKeepsNodes(t *testing.T) {
 	newManager.AwaitNodes(t)
 	oldManager.AwaitPaused(t)
 	nodes.ExpectUntouched(t)
+	filledFrom, _, _ := strings.Cut(strings.TrimPrefix(fills.URL(hosted.ControlPlaneNamespace), target.Store.URL+"/"+target.Store.Bucket+"/"), "?")
 	for _, key := range written {
-		if got, err := newEtcd.Etcd().Client(t, "etcd-0").Get(t.Context(), key); err != nil || got.Count != 1 {
-			t.Errorf("the write %q is lost: %v", key, err)
+		if !bytes.Contains(target.Store.Get(t, filledFrom), []byte(key)) {
+			t.Errorf("the write %q is not in the snapshot that the target's members were given", key)
 		}
 	}
 	east.expectNoPods(hosted)

@@ -28,6 +28,7 @@ func startPair(t *testing.T, clusters ...*fixture.Cluster) (source, target *clus
 		driver.Adopt(hosted.Objects)
 		planes = append(planes, hosted.ControlPlaneNamespace)
 	}
+	model.PretendToFill(t, cluster.Target(t), planes...)
 	theirs := model.StartSnapshotter(t, cluster.Target(t), name, planes...)
 	source = cluster.Source(t).StartVelero(t, cluster.VeleroOptions{Features: csi, Intercept: driver.Intercept})
 	return source, cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Features: csi, Intercept: theirs.Intercept, Prefix: source.Prefix})

@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -98,6 +99,18 @@ func TestRehearsalOfASnapshot(t *testing.T) {
 		if got := sh.finds(0, words("check --snapshot - "+backup.Name), "SnapshotNotChecked").Guest; got.Revision < 1e9 || got.Nodes != 2 {
 			t.Errorf("the guest is %+v", got)
 		}
+	})
+
+	t.Run("an alarm is named, and stops no rehearsal", func(t *testing.T) {
+		setAlarm := func(action pb.AlarmRequest_AlarmAction) {
+			_, err := pb.NewMaintenanceClient(etcd.Client(t, "etcd-0").ActiveConnection()).Alarm(t.Context(), &pb.AlarmRequest{Action: action, Alarm: pb.AlarmType_NOSPACE, MemberID: 1})
+			cluster.Must(t, err)
+		}
+		setAlarm(pb.AlarmRequest_ACTIVATE)
+		defer setAlarm(pb.AlarmRequest_DEACTIVATE)
+		full := take().Name
+		byName(t).says(0, words("check --deep "+full), "EtcdAlarm", "NOSPACE")
+		byName(t).says(0, rehearse(full), "EtcdAlarm", "NOSPACE", "2 Nodes")
 	})
 
 	t.Run("a wrong key", func(t *testing.T) {

@@ -35,11 +35,12 @@ func TestVolumesInARealRepository(t *testing.T) {
 	driver := model.StartSnapshotter(t, cluster.Source(t), hosted.Namespace+".example.com")
 	driver.Adopt(hosted.Objects)
 	cluster.Must(t, hosted.Apply(t.Context(), cluster.Source(t).Client))
-	v := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{Features: []string{"EnableCSI"}, Intercept: driver.Intercept, Flags: []string{model.NoRepositories}})
-	model.StartNodeAgent(t, v)
+	v := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{Features: []string{"EnableCSI"}, Intercept: driver.Intercept, Flags: []string{noRepositories}})
+	pretendToUpload(t, v)
 	take := func(spec velerov1.BackupSpec) *cluster.Backup {
 		spec.IncludedNamespaces = hosted.Namespaces()
-		return v.Backup(t, &velerov1.Backup{Spec: spec}).Expect(t, velerov1.BackupPhaseCompleted)
+		byVolumes := metav1.ObjectMeta{Annotations: map[string]string{"hcp-dr.github.io/etcd-backup-method": "volumeSnapshot"}}
+		return v.Backup(t, &velerov1.Backup{ObjectMeta: byVolumes, Spec: spec}).Expect(t, velerov1.BackupPhaseCompleted)
 	}
 	local, moved, files := take(velerov1.BackupSpec{}), take(velerov1.BackupSpec{SnapshotMoveData: new(true)}), take(velerov1.BackupSpec{DefaultVolumesToFsBackup: new(true)})
 	bare := newShell(t, "KUBECONFIG="+v.Kubeconfig)
@@ -74,7 +75,7 @@ func TestVolumesInARealRepository(t *testing.T) {
 	sh.finds(1, deep(moved), "VolumeDataMissing")
 
 	replaceHandles(t, v, moved, "data-of-data-etcd-0", ids[0], "data-of-data-etcd-1", ids[1], "data-of-data-etcd-2", ids[2])
-	replaceHandles(t, v, files, "files-of-etcd-0", ids[0], "files-of-etcd-1", ids[3], "files-of-etcd-2", ids[2])
+	replaceHandles(t, v, files, "data-files-of-etcd-0", ids[0], "data-files-of-etcd-1", ids[3], "data-files-of-etcd-2", ids[2])
 	folder := v.RepositoryFolder(hosted.ControlPlaneNamespace)
 	before := v.Store.List(t, folder)
 	if got := sh.finds(0, deep(moved)).Guest; got.Source == "data-etcd-0" || got.Workloads != 1 || got.Nodes != 2 || got.Version != "4.21.3" || got.EtcdVersion != "3.6.0" {

@@ -36,12 +36,6 @@ func backUpAndRestore(t *testing.T, plugins string) {
 		}
 	}
 	backup.Annotations = hosted.Backup().Annotations // this cluster has no volumes to snapshot
-	// Nor has it nodes to wait for; test/nodes has.
-	const waitForNodes = "hcp-dr.github.io/wait-for-nodes"
-	if restore.Annotations[waitForNodes] != "true" {
-		t.Errorf("restore.yaml lacks %s", waitForNodes)
-	}
-	delete(restore.Annotations, waitForNodes)
 	source.Backup(t, backup).Expect(t, velerov1.BackupPhaseCompleted)
 	target.Restore(t, restore).Expect(t, velerov1.RestorePhaseCompleted)
 

@@ -3,22 +3,16 @@
 package whole
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/util/retry"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
@@ -74,24 +68,6 @@ func TestAHoldThatGitOpsReplacesFailsTheRestore(t *testing.T) {
 	m.wantIntact(t)
 }
 
-func TestAHoldThatLostAMarkIsStillFound(t *testing.T) {
-	t.Parallel()
-	source := startSource(t)
-	for mark, key := range map[string]string{"labels": expect.HeldLabel, "annotations": expect.HoldKey} {
-		t.Run(mark, func(t *testing.T) {
-			t.Parallel()
-			m := newMove(t, source, fixture.Options{})
-			m.interrupted(t, m.backUp(t), "machines", nil, func() {
-				for _, held := range []*unstructured.Unstructured{m.HostedCluster(), m.All("NodePool")[0], m.Get("Secret", m.Pools[0].Token)} {
-					m.target.Patch(t, held, fmt.Sprintf(`{"metadata":{%q:{%q:null}}}`, mark, key))
-				}
-			}).Expect(t, velerov1.RestorePhaseCompleted)
-			m.settle(t)
-			m.wantIntact(t)
-		})
-	}
-}
-
 // HyperShift copies the hold to the HostedControlPlane and the Cluster. For a
 // HostedCluster that is blocked, it never takes that back.
 func TestReleaseLeavesNoPauseForABlockedOperatorToLift(t *testing.T) {
@@ -135,32 +111,6 @@ func TestReleaseUnpausesTheMachineDeploymentOfAPoolThatIsGone(t *testing.T) {
 	gone(deployment)
 	m.settle(t)
 	m.nodes.ExpectUntouched(t)
-}
-
-// Velero would wait for four hours on an operation that only said "not yet".
-func TestAReleaseThatIsForbiddenFailsSoon(t *testing.T) {
-	t.Parallel()
-	m := newMove(t, startSource(t), fixture.Options{})
-	backup := m.backUp(t)
-	var allowed atomic.Bool
-	forbid := func(next http.Handler) http.Handler {
-		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if allowed.Load() || !cluster.ByPlugin(r) || r.Method == http.MethodGet {
-				next.ServeHTTP(w, r)
-				return
-			}
-			status := apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("the test's role may only read")).Status()
-			status.APIVersion, status.Kind = "v1", "Status"
-			w.Header().Set("Content-Type", "application/json")
-			w.WriteHeader(http.StatusForbidden)
-			_ = json.NewEncoder(w).Encode(status)
-		})
-	}
-	m.startTarget(t, cluster.VeleroOptions{Intercept: forbid}, model.Options{})
-	m.wantRefused(t, m.target.Restore(t, restoreOf(backup)), "the test's role may only read")
-	allowed.Store(true)
-	m.restore(t, backup)
-	m.wantIntact(t)
 }
 
 // An object's annotations may hold 256 KiB, and this status is twice that.

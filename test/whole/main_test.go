@@ -3,7 +3,7 @@
 // Package whole tests that a restore releases a hosted cluster only when it is
 // whole, and always when it is. Velero and Cluster API are real, and "no node
 // is replaced" means that the modelled provider launched and terminated no
-// instance. HyperShift's operator is modelled.
+// instance. HyperShift's operator is modelled, and the fill of etcd only pretends.
 package whole
 
 import (
@@ -58,6 +58,7 @@ func (m *move) startTarget(t *testing.T, velero cluster.VeleroOptions, operator 
 	velero.Prefix = m.source.Prefix
 	m.target = cluster.Target(t).StartVelero(t, velero)
 	m.manager = m.nodes.Manage(t, m.target.APIServer, operator)
+	model.PretendToFill(t, m.target.APIServer, m.ControlPlaneNamespace)
 }
 
 // backUp takes a backup that must complete.

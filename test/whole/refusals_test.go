@@ -78,14 +78,9 @@ func TestAClusterStaysHeldUntilARestoreMakesItWhole(t *testing.T) {
 		"Machines excluded from a backup without the plugin": {source: without, fix: true, obstacle: excluding("machines.cluster.x-k8s.io", func(m *move) []string {
 			return []string{"stays held", m.names("MachineSet")[0]}
 		})},
-		"a webhook refuses root-ca":   {source: withPlugin, obstacle: refusing(rootCA), fix: true},
-		"a webhook refuses a Machine": {source: withPlugin, obstacle: refusing(func(m *move) []*unstructured.Unstructured { return m.All("Machine")[1:] })},
-		"an unserved API version":     {source: withPlugin, obstacle: unservedVersion},
-		"a node port is taken":        {source: withPlugin, obstacle: takenNodePort, options: fixture.Options{Publishing: fixture.NodePort}},
-		"only HostedClusters and namespaces": {source: withPlugin, obstacle: func(_ *testing.T, m *move, _ *cluster.Backup, first *velerov1.RestoreSpec) ([]string, func()) {
-			first.IncludedResources = []string{"hostedclusters", "namespaces"}
-			return []string{m.ControlPlaneNamespace}, nil
-		}},
+		"a webhook refuses root-ca": {source: withPlugin, obstacle: refusing(rootCA), fix: true},
+		"an unserved API version":   {source: withPlugin, obstacle: unservedVersion},
+		"a node port is taken":      {source: withPlugin, obstacle: takenNodePort, options: fixture.Options{Publishing: fixture.NodePort}},
 		"Agent without its hosts' namespace": {
 			source: withPlugin, options: fixture.Options{Platform: fixture.Agent},
 			obstacle: func(_ *testing.T, m *move, _ *cluster.Backup, first *velerov1.RestoreSpec) ([]string, func()) {

@@ -3,23 +3,34 @@ package fill
 import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/archived"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
-// ReadArchive sets the facts that only the whole backup has, and returns the
-// template to fill by, or nil. That is etcd's StatefulSet or else one of its
-// Pods: the Backups that HyperShift's CLI writes for snapshots have no StatefulSets.
-func (f *Facts) ReadArchive(backup *archived.Inventory) (template *Template) {
-	controlPlane := f.Cluster.ControlPlane()
-	candidates := []ordering.ID{ordering.NewID(hypershift.StatefulSets, controlPlane, hypershift.EtcdName)}
-	for i := range f.Cluster.EtcdMembers() {
-		candidates = append(candidates, ordering.NewID(hypershift.Pods, controlPlane, MemberName(i)))
+// TemplateIn returns the template to fill by, or nil. That is etcd's StatefulSet
+// or else one of its Pods: the Backups that HyperShift's CLI writes for snapshots
+// have no StatefulSets.
+func TemplateIn(backup *archived.Inventory, cluster hypershift.Cluster) (template *Template) {
+	candidates := []ordering.ID{ordering.NewID(hypershift.StatefulSets, cluster.ControlPlane(), hypershift.EtcdName)}
+	for i := range cluster.EtcdMembers() {
+		candidates = append(candidates, ordering.NewID(hypershift.Pods, cluster.ControlPlane(), MemberName(i)))
 	}
 	for _, id := range candidates {
 		if obj := backup.Object(id); obj != nil && template == nil {
-			template, _ = TemplateOf(f.Cluster, obj) // one that does not say how etcd runs is as good as none
+			template, _ = TemplateOf(cluster, obj) // one that does not say how etcd runs is as good as none
 		}
 	}
+	return template
+}
+
+// NoTemplate stands against a backup of etcd's volumes that has no template.
+var NoTemplate = &Problem{report.EtcdDataMissing,
+	"has etcd's volumes in the backup, but neither etcd's StatefulSet nor its Pods, by which a restore reads them and starts the members as one",
+	"use a backup that does not exclude both statefulsets and pods"}
+
+// ReadArchive sets the facts that only the whole backup has, and returns TemplateIn's answer.
+func (f *Facts) ReadArchive(backup *archived.Inventory) *Template {
+	template := TemplateIn(backup, f.Cluster)
 	f.HasTemplate, f.Sharers = template != nil, nil
 	if !f.Record.Upstream {
 		return template

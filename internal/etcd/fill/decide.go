@@ -43,33 +43,30 @@ func (p *Problem) Error() string { return p.Message + "; " + p.Remedy }
 type Decision struct {
 	// Refusal, if set, says why it cannot.
 	Refusal *Problem
-	// Why, if set, says why HyperShift's restoreSnapshotURL will not do, so that
-	// the members are filled.
-	Why string
-	// Repair, if set, says that the URL has to do all the same, and what must be
-	// done once HyperShift has made etcd's StatefulSet.
+	// Fills says that the members are filled. HyperShift's restoreSnapshotURL is the
+	// last resort: it keeps etcd's alarms, and most releases bump no revision.
+	Fills bool
+	// Repair, if set, says that the URL gives no sound etcd, and what must be done
+	// once HyperShift has made etcd's StatefulSet.
 	Repair *Problem
 }
-
-// Fills reports whether the members are filled, rather than given a URL.
-func (d Decision) Fills() bool { return d.Refusal == nil && d.Why != "" }
 
 // Decide is the one rule for a restore, a rollback and check. It is pure.
 func Decide(f Facts) Decision {
 	if refusal := f.refusal(); refusal != nil {
 		return Decision{Refusal: refusal}
 	}
+	if f.HasTemplate {
+		return Decision{Fills: true}
+	}
 	const lacking = ", and the backup has neither etcd's StatefulSet nor its Pods, by which to fill the members instead"
 	if why := f.Stored.whyURLIsRefused(); why != "" {
-		if f.HasTemplate {
-			return Decision{Why: why}
-		}
 		return Decision{Refusal: &Problem{report.EtcdSnapshotUnusable, why + lacking,
 			"give the storage location an https publicUrl and a long-lived key, as a session token is part of the URL; or " + anotherBackup}}
 	}
 	why := f.whyURLFails()
-	if why == "" || f.HasTemplate {
-		return Decision{Why: why}
+	if why == "" {
+		return Decision{}
 	}
 	return Decision{Repair: &Problem{report.EtcdSplitBrainRisk, why + lacking,
 		fmt.Sprintf("as soon as HyperShift has made StatefulSet etcd, and before anyone uses the cluster, run `%s rollback %s` with this backup; it discards what was written until then",

@@ -18,9 +18,9 @@ func soundFacts() Facts {
 	hosted := fixture.New(fixture.Options{Namespace: "clusters", Name: "a"})
 	key := "prefix/backups/nightly/etcd-backup/clusters-a/1.db"
 	f := Facts{
-		Cluster: hypershift.Cluster{Unstructured: hosted.HostedCluster()}, HasTemplate: true,
-		Record: &hypershift.Record{Backup: "nightly", Method: hypershift.EtcdSnapshot, SnapshotURL: "s3://bucket/" + key},
-		Stored: &Stored{Snapshot: Snapshot{Key: key, Size: 100}, Prefix: "prefix", Access: Access{Signed: objectstore.Signed{URL: "https://store/1.db?sig=secret"}}},
+		Cluster: hypershift.Cluster{Unstructured: hosted.HostedCluster()},
+		Record:  &hypershift.Record{Backup: "nightly", Method: hypershift.EtcdSnapshot, SnapshotURL: "s3://bucket/" + key},
+		Stored:  &Stored{Snapshot: Snapshot{Key: key, Size: 100}, Prefix: "prefix", Access: Access{Signed: objectstore.Signed{URL: "https://store/1.db?sig=secret"}}},
 	}
 	release(&f, "4.22.1")
 	return f
@@ -40,8 +40,8 @@ func describe(d Decision) string {
 		return "refuse " + string(d.Refusal.Code) + ": " + d.Refusal.Error()
 	case d.Repair != nil:
 		return "URL and repair: " + d.Repair.Error()
-	case d.Fills():
-		return "fill: " + d.Why
+	case d.Fills:
+		return "fill"
 	}
 	return "URL alone"
 }
@@ -55,17 +55,16 @@ func TestDecide(t *testing.T) {
 		"one member":      {func(*Facts) {}, "URL alone", ""},
 		"4.20":            {func(f *Facts) { release(f, "4.20.9") }, "URL alone", ""},
 		"a store unasked": {func(f *Facts) { f.Stored = nil }, "URL alone", ""},
-		"three members":   {threeMembers, "fill", "OCPBUGS-99534"},
-		"4.21":            {func(f *Facts) { release(f, "4.21.3") }, "fill", "4.21"},
-		"a long URL":      {long, "fill", "allows 1024"},
-		"plain http":      {func(f *Facts) { f.Stored.Access.URL = "http://store/1.db?sig=secret" }, "fill", "https only"},
-		"a private CA":    {func(f *Facts) { f.Stored.Access.CA = []byte("pem") }, "fill", "CA"},
-		"unverified TLS":  {func(f *Facts) { f.Stored.Access.Insecure = true }, "fill", "CA"},
-		"a customer key":  {func(f *Facts) { f.Stored.Access.Header = http.Header{"Key": {"secret"}} }, "fill", "encryption key"},
+		"three members":   {threeMembers, "URL and repair", "rollback clusters/a"},
+		"4.21":            {func(f *Facts) { release(f, "4.21.3") }, "URL and repair", "4.21"},
+		"a long URL":      {long, "refuse EtcdSnapshotUnusable", "allows 1024"},
+		"plain http":      {func(f *Facts) { f.Stored.Access.URL = "http://store/1.db?sig=secret" }, "refuse EtcdSnapshotUnusable", "https only"},
+		"a private CA":    {func(f *Facts) { f.Stored.Access.CA = []byte("pem") }, "URL and repair", "CA"},
+		"unverified TLS":  {func(f *Facts) { f.Stored.Access.Insecure = true }, "URL and repair", "CA"},
+		"a customer key":  {func(f *Facts) { f.Stored.Access.Header = http.Header{"Key": {"secret"}} }, "URL and repair", "encryption key"},
 
-		"no template, none needed":   {func(f *Facts) { f.HasTemplate = false }, "URL alone", ""},
-		"no template, three members": {func(f *Facts) { f.HasTemplate = false; threeMembers(f) }, "URL and repair", "rollback clusters/a"},
-		"no template, a long URL":    {func(f *Facts) { f.HasTemplate = false; long(f) }, "refuse EtcdSnapshotUnusable", "neither etcd's StatefulSet"},
+		"a template":                 {func(f *Facts) { f.HasTemplate = true }, "fill", ""},
+		"a template, and a long URL": {func(f *Facts) { f.HasTemplate = true; long(f) }, "fill", ""},
 
 		"it failed":         {func(f *Facts) { f.Record.SnapshotURL = "" }, "refuse EtcdDataMissing", "failed"},
 		"it is gone":        {func(f *Facts) { f.Stored.Missing = true }, "refuse EtcdSnapshotDeleted", ""},

@@ -1,6 +1,7 @@
-// Package fill puts one snapshot on the volumes of all of etcd's members, so that
-// they start as one cluster. etcd's StatefulSet runs a script in etcd's place
-// meanwhile, which gives the script etcd's image, security context and placement.
+// Package fill puts one database on the volumes of all of etcd's members, so that
+// they start as one cluster: a snapshot, or the newest that one of them has.
+// etcd's StatefulSet runs a script in etcd's place meanwhile, which gives the
+// script etcd's image, security context and placement.
 // All state is in the cluster, so any process can finish what another began.
 package fill
 
@@ -22,10 +23,14 @@ const (
 	// PutBack takes back a Replace of the same ID, however far that came. Data
 	// that etcd has served since moves to Job.Undone.
 	PutBack Action = "put-back"
-	// ExpectKept and ExpectData change nothing. They fail on a volume that lacks
-	// Job.Kept, or etcd's database.
+	// ExpectKept changes nothing. It fails on a volume that lacks Job.Kept.
 	ExpectKept Action = "expect-kept"
-	ExpectData Action = "expect-data"
+	// Inspect asks each volume for its database, and then turns into seed, which
+	// gives every member a copy of the newest sound one.
+	Inspect Action = "inspect"
+	seed    Action = "seed"
+	// serve is what a Pod does after seed, and no job's action.
+	serve Action = "serve"
 )
 
 // Job is one action on every member. It is stored, so add to it only.
@@ -35,10 +40,11 @@ type Job struct {
 	ID      string `json:"id"`
 	Action  Action `json:"action"`
 	Members int    `json:"members"`
-	// Snapshot and Bump are for Fill and Replace. Bump is added to the
-	// snapshot's revision.
+	// Snapshot is for Fill and Replace. Bump is added to the database's revision.
 	Snapshot Snapshot `json:"snapshot,omitzero"`
 	Bump     int64    `json:"bump,omitempty"`
+	// Donor is for seed.
+	Donor Donor `json:"donor,omitzero"`
 }
 
 // Snapshot is a file in a backup's storage location.

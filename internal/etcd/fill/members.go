@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	"github.com/vmware-tanzu/velero/pkg/label"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -26,10 +28,11 @@ type Members struct {
 	Sign Signer
 }
 
-// Started returns the job that has been started and not forgotten, or nil.
-func (m Members) Started(ctx context.Context) (*Job, error) {
+// OfRestore returns the job that a restore has begun and not forgotten, or nil.
+// A rollback's has no template.
+func (m Members) OfRestore(ctx context.Context) (*Job, error) {
 	o, err := m.read(ctx)
-	if o == nil {
+	if o == nil || o.Template == nil {
 		return nil, err
 	}
 	return &o.Job, nil
@@ -39,6 +42,15 @@ func (m Members) Started(ctx context.Context) (*Job, error) {
 // that are done. It stops etcd if that runs. Where HyperShift has made no
 // StatefulSet, one is made from template.
 func (m Members) Start(ctx context.Context, job Job, template *Template) error {
+	if err := m.Prepare(ctx, job, template); err != nil {
+		return err
+	}
+	_, err := m.Poll(ctx)
+	return err
+}
+
+// Prepare is Start, but no Pod runs the job before the first Poll.
+func (m Members) Prepare(ctx context.Context, job Job, template *Template) error {
 	earlier, err := m.read(ctx)
 	if err != nil {
 		return err
@@ -62,12 +74,9 @@ func (m Members) Start(ctx context.Context, job Job, template *Template) error {
 		return err
 	}
 	if earlier != nil && template != nil {
-		if err := m.dropEarlierVolumes(ctx); err != nil {
-			return err
-		}
+		return m.dropEarlierVolumes(ctx)
 	}
-	_, err = m.runJob(ctx, o)
-	return err
+	return nil
 }
 
 // Poll says how far the job has come, and keeps it going. With no job it is Done.
@@ -77,7 +86,7 @@ func (m Members) Poll(ctx context.Context) (State, error) {
 		return State{Done: err == nil}, err
 	}
 	if o.Finishing {
-		return State{Done: true, Filled: o.Job.Members, Members: o.Job.Members}, nil
+		return State{Done: true, Filled: o.Job.Members, Members: o.Job.Members, PassedOver: o.PassedOver}, nil
 	}
 	pods, err := m.runJob(ctx, o)
 	if errors.Is(err, errNoStatefulSet) {
@@ -86,6 +95,10 @@ func (m Members) Poll(ctx context.Context) (State, error) {
 		return State{}, err
 	}
 	state, failing := stateOf(o.Job, m.Namespace, pods)
+	if state.Done && o.Job.Action == Inspect {
+		return m.startSeeding(ctx, o, pods)
+	}
+	state.PassedOver = o.PassedOver
 	if state.Done || state.Failure != "" || !o.needsSigning(time.Now(), failing) {
 		return state, nil
 	}
@@ -149,24 +162,45 @@ func (m Members) Finish(ctx context.Context) (bool, error) {
 	return err == nil && going == 0, err
 }
 
+// Attribute labels the claims that were made for a job as Velero labels what it
+// restores. Another restore of that backup then knows that they are not in its way.
+func (m Members) Attribute(ctx context.Context, backup string) error {
+	return m.editOwnClaims(ctx, func(obj *unstructured.Unstructured) {
+		kube.Label(obj, velerov1.BackupNameLabel, label.GetValidName(backup))
+	})
+}
+
 // Forget removes the last traces of a job that is finished.
 func (m Members) Forget(ctx context.Context) error {
-	claims, err := m.ownClaims(ctx)
-	if err != nil {
+	if err := m.editOwnClaims(ctx, func(obj *unstructured.Unstructured) { kube.Unlabel(obj, hypershift.FillLabel) }); err != nil {
 		return err
-	}
-	for _, claim := range claims {
-		if err := m.Client.Edit(ctx, claim, func(obj *unstructured.Unstructured) { kube.Unlabel(obj, hypershift.FillLabel) }); err != nil {
-			return err
-		}
 	}
 	return m.Client.Remove(ctx, m.secretID())
 }
 
-// Abandon ends a Fill however far it has come. Its claims keep their label, by
-// which a later one knows that they are not in its way.
+func (m Members) editOwnClaims(ctx context.Context, change func(*unstructured.Unstructured)) error {
+	claims, err := m.ownClaims(ctx)
+	if err != nil {
+		return err
+	}
+	return kube.Do(claims, func(claim *unstructured.Unstructured) error { return m.Client.Edit(ctx, claim, change) })
+}
+
+// Suspend takes a restore's Pods off the volumes until the next Poll, so that
+// their claims can be deleted. A StatefulSet that HyperShift made keeps the job's
+// Pods, as its own would start etcd.
+func (m Members) Suspend(ctx context.Context) error {
+	set, err := m.Client.Find(ctx, m.setID())
+	if set == nil || !isOwn(set) {
+		return err
+	}
+	return m.Client.Remove(ctx, m.setID())
+}
+
+// Abandon ends a restore's job however far it has come. Its claims keep their
+// label, by which a later one knows that they are not in its way.
 func (m Members) Abandon(ctx context.Context) error {
-	if err := m.giveBack(ctx); err != nil {
+	if _, err := m.Finish(ctx); err != nil {
 		return err
 	}
 	return m.Client.Remove(ctx, m.secretID())

@@ -81,7 +81,7 @@ func (p *plane) finish() {
 		}
 	}
 	p.must(p.Forget(p.t.Context()))
-	if job, err := p.Started(p.t.Context()); job != nil || err != nil {
+	if job, err := p.read(p.t.Context()); job != nil || err != nil {
 		p.t.Errorf("the job is still there: %v", err)
 	}
 }
@@ -148,7 +148,7 @@ func TestAURLIsSignedAgainInTimeAndIsInNoPodSpec(t *testing.T) {
 	p.poll()
 	o, err := p.read(t.Context())
 	p.must(err)
-	if got := string(o.secret.Data[curlKey]); got != "url = \"https://store/1.db?sig=secret2\"\n" {
+	if got := string(o.secret.Data[curlKey]); got != "url = \"https://store/1.db?sig=secret3\"\n" {
 		t.Errorf("curl is told %q", got)
 	}
 	if soon := o.Signed.Add(2 * time.Minute); o.needsSigning(soon, false) || !o.needsSigning(soon, true) {
@@ -162,6 +162,7 @@ func TestAURLIsSignedAgainInTimeAndIsInNoPodSpec(t *testing.T) {
 func TestThePodRunsWhereAndAsWhomEtcdDoes(t *testing.T) {
 	p := newPlane(t)
 	etcd := p.template().Pod
+	etcd.Spec.SecurityContext = &corev1.PodSecurityContext{RunAsUser: new(int64(1001))}
 	pod, err := podFor(etcd, p.Namespace, jobOf(Fill), "attempt")
 	p.must(err)
 	kept := func(spec corev1.PodSpec, c corev1.Container) corev1.PodSpec {
@@ -170,7 +171,7 @@ func TestThePodRunsWhereAndAsWhomEtcdDoes(t *testing.T) {
 			Containers: []corev1.Container{{Image: c.Image, SecurityContext: c.SecurityContext}},
 		}
 	}
-	if diff := cmp.Diff(kept(etcd.Spec, etcd.Spec.Containers[0]), kept(pod.Spec, pod.Spec.InitContainers[0])); diff != "" || etcd.Spec.Affinity == nil || etcd.Spec.SecurityContext == nil {
+	if diff := cmp.Diff(kept(etcd.Spec, etcd.Spec.Containers[0]), kept(pod.Spec, pod.Spec.InitContainers[0])); diff != "" || etcd.Spec.Affinity == nil {
 		t.Errorf("(-etcd +ours):\n%s", diff)
 	}
 }
@@ -183,5 +184,39 @@ func TestAnArchivedPodServesAsTheTemplate(t *testing.T) {
 	got, err := TemplateOf(cluster, pod)
 	if err != nil || got.Pod.Spec.NodeName != "" || len(got.Pod.Labels) != 1 || *got.Claim.StorageClassName != "fast" || got.Claim.Resources.Requests.Storage().String() != "8Gi" {
 		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+func TestTheNewestSoundDatabaseIsCopiedToEveryMember(t *testing.T) {
+	p := newPlane(t)
+	p.api.Drop(p.set)
+	inspect := func(reports ...string) (State, Job) {
+		p.must(p.Start(t.Context(), jobOf(Inspect), p.template()))
+		for i, report := range reports {
+			p.end(i, 0, report+"\n")
+		}
+		state := p.poll()
+		job, err := p.OfRestore(t.Context())
+		p.must(err)
+		return state, *job
+	}
+	if s, job := inspect("its volume holds no etcd data", "", "its database is damaged"); s.Done || job.Action != Inspect ||
+		!strings.Contains(s.Failure, "etcd-0: its volume holds no etcd data") || !strings.Contains(s.Failure, "etcd-1: it made no report") {
+		t.Errorf("with no sound database: %+v, %+v", s, job)
+	}
+
+	// As text, 99 would come after 100.
+	s, job := inspect("99 4096", "its database is damaged", "100 8192")
+	if want := (Donor{"etcd-2", 100, 8192}); s.Done || s.Failure != "" || job.Action != seed || job.Donor != want || job.ID == jobOf(Inspect).ID {
+		t.Fatalf("got %+v, %+v", s, job)
+	}
+	if s := p.poll(); s.Filled != 0 {
+		t.Errorf("the Pods that inspected count as seeded: %+v", s)
+	}
+	for i := range 3 {
+		p.end(i, 0, "")
+	}
+	if s := p.poll(); !s.Done || len(s.PassedOver) != 1 || !strings.Contains(s.PassedOver[0], "etcd-1: its database is damaged") {
+		t.Errorf("got %+v", s)
 	}
 }

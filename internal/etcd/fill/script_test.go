@@ -15,18 +15,25 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
-// stubs stand in for curl and etcdutl, which test/rollback runs for real. Each,
-// and mv and rm too, kills the script if it is call number DIE_AT.
+// stubs stand in for the programs that test/node runs for real. Each, and mv, ln
+// and rm too, kills the script if it is call number DIE_AT. A database is one
+// word, and one named "torn" is damaged.
 var stubs = map[string]string{
-	"curl":    `for last; do :; done; printf snapshot >"$last"`,
-	"etcdutl": `mkdir -p "$5/member/snap"; cp "$3" "$5/member/snap/db"; echo unpacked >>"$SCRATCH/unpacks"`,
-	"mv":      `exec /bin/mv "$@"`,
-	"rm":      `exec /bin/rm "$@"`,
+	"curl": `for last; do :; done; printf snapshot >"$last"`,
+	"etcdutl": `[ "$(cat "$3")" != torn ] || { echo "Error: invalid database" >&2; exit 1; }
+		[ "$2" != status ] || exec echo "1a2b, 100, 3, 20 kB"
+		mkdir -p "$5/member/snap"; cp "$3" "$5/member/snap/db"; cp "$3" "$SCRATCH/running"
+		[ "$6" != --name ] || echo unpacked >>"$SCRATCH/unpacks"`,
+	"etcdctl": `for last; do :; done
+		case "$*" in *https*save*) printf donors >"$last" ;; *save*) cp "$SCRATCH/running" "$last" ;; esac`,
+	"mv": `exec /bin/mv "$@"`,
+	"ln": `exec /bin/ln "$@"`,
+	"rm": `exec /bin/rm "$@"`,
 }
 
 const dieAtCall = `#!/bin/sh
 read -r calls <"$SCRATCH/calls"; echo $((calls + 1)) >"$SCRATCH/calls"
-[ $((calls + 1)) != "$DIE_AT" ] || { kill -9 $PPID; exit 1; }
+[ $((calls + 1)) != "$DIE_AT" ] || { kill -9 0; exit 1; }
 `
 
 type volume struct {
@@ -42,6 +49,7 @@ func newVolume(t *testing.T, files map[string]string) *volume {
 	for name, body := range stubs {
 		v.must(os.WriteFile(filepath.Join(v.bin, name), []byte(dieAtCall+body+"\n"), 0o755))
 	}
+	v.must(os.WriteFile(filepath.Join(v.bin, "etcd"), []byte("#!/bin/sh\nexec sleep 60\n"), 0o755))
 	for name, content := range files {
 		v.must(os.MkdirAll(filepath.Dir(filepath.Join(v.dir, name)), 0o755))
 		v.must(os.WriteFile(filepath.Join(v.dir, name), []byte(content), 0o644))
@@ -59,11 +67,13 @@ func (v *volume) must(err error) {
 // run returns the script's exit code, which is -1 if it was killed, and its output.
 func (v *volume) run(job Job, dieAt int) (int, string) {
 	v.must(os.WriteFile(filepath.Join(v.scratch, "calls"), []byte("0\n"), 0o644))
-	cmd := exec.Command("/bin/sh", "-c", script)
+	// As in a container, all of its processes die with it. The real timeout would start a group of its own.
+	cmd := exec.Command("setsid", "/bin/sh", "-c", `timeout() { shift; "$@"; }; `+script)
 	for _, variable := range environment("clusters-a", job, v.dir) {
 		cmd.Env = append(cmd.Env, variable.Name+"="+variable.Value)
 	}
-	cmd.Env = append(cmd.Env, "PATH="+v.bin+":/usr/bin:/bin", "SCRATCH="+v.scratch, "SOURCE="+v.scratch, fmt.Sprint("DIE_AT=", dieAt))
+	cmd.Env = append(cmd.Env, "PATH="+v.bin+":/usr/bin:/bin", "SCRATCH="+v.scratch, "SOURCE="+v.scratch,
+		"MEMBER=etcd-0", "REPORT="+filepath.Join(v.scratch, "report"), fmt.Sprint("DIE_AT=", dieAt))
 	out, err := cmd.CombinedOutput()
 	if _, ran := errors.AsType[*exec.ExitError](err); !ran {
 		v.must(err)
@@ -95,7 +105,15 @@ func (v *volume) want(want map[string]string) {
 
 const db, marker = "/member/snap/db", "/member/snap/tmp-filled-"
 
-func jobOf(action Action) Job { return Job{ID: "j", Action: action, Members: 3} }
+const ownDB = "/member/snap/tmp-own-db"
+
+func jobOf(action Action) Job {
+	job := Job{ID: "j", Action: action, Members: 3}
+	if action == seed {
+		job.Donor = Donor{Name: "etcd-1", Revision: 100}
+	}
+	return job
+}
 
 func TestScriptEndsTheSameWhereverItIsKilled(t *testing.T) {
 	old := map[string]string{"data" + db: "old"}
@@ -109,8 +127,12 @@ func TestScriptEndsTheSameWhereverItIsKilled(t *testing.T) {
 	}{
 		"fill":                   {nil, Fill, Fill, filled},
 		"fill over another fill": {map[string]string{"data" + db: "other", "data" + marker + "k": ""}, Fill, Fill, filled},
-		"replace":                {old, Replace, Replace, replaced},
-		"replace, taken back":    {old, Replace, PutBack, old},
+		"seed":                   {old, seed, seed, map[string]string{"data" + db: "donors", "data" + marker + "j": "", "data" + ownDB: "old"}},
+		"seed an empty volume":   {nil, seed, seed, map[string]string{"data" + db: "donors", "data" + marker + "j": ""}},
+		"seed over another seed": {map[string]string{"data" + db: "other", "data" + marker + "k": "", "data" + ownDB: "old"}, seed, seed,
+			map[string]string{"data" + db: "donors", "data" + marker + "j": "", "data" + ownDB: "old"}},
+		"replace":             {old, Replace, Replace, replaced},
+		"replace, taken back": {old, Replace, PutBack, old},
 		"put back once served": {map[string]string{"data" + db: "newer", "before-rollback-j" + db: "old"}, PutBack, PutBack,
 			map[string]string{"data" + db: "old", "undone-rollback-j" + db: "newer"}},
 	} {
@@ -129,7 +151,7 @@ func TestScriptEndsTheSameWhereverItIsKilled(t *testing.T) {
 }
 
 func TestScriptNeverFillsTwice(t *testing.T) {
-	for _, action := range []Action{Fill, Replace} {
+	for _, action := range []Action{Fill, Replace, seed} {
 		v := newVolume(t, nil)
 		v.finish(jobOf(action))
 		v.finish(jobOf(action))
@@ -152,7 +174,7 @@ func TestScriptRefusesAndChangesNothing(t *testing.T) {
 		"SHA-256 differs":         {other, old},
 		"etcd has run":            {jobOf(Replace), map[string]string{"data" + db: "newer", "before-rollback-j" + db: "old"}},
 		"no longer has":           {jobOf(ExpectKept), old},
-		"holds no etcd data":      {jobOf(ExpectData), map[string]string{}},
+		"is left as it is":        {jobOf(Fill), map[string]string{"data" + db: "donors", "data" + marker + "k": "", "data" + ownDB: "old"}},
 	} {
 		v := newVolume(t, c.files)
 		if code, out := v.run(c.job, 0); code != refused || !strings.Contains(out, says) {
@@ -162,4 +184,30 @@ func TestScriptRefusesAndChangesNothing(t *testing.T) {
 	}
 	same.Snapshot.SHA256 = fmt.Sprintf("%x", sha256.Sum256([]byte("snapshot")))
 	newVolume(t, old).finish(same)
+}
+
+func TestInspectReportsAndChangesNothing(t *testing.T) {
+	for want, files := range map[string]map[string]string{
+		"100 3":                         {"data" + db: "old"},
+		"100 4":                         {"data" + db: "seeded", "data" + ownDB: "four"},
+		"its volume holds no etcd data": {},
+		"its database is damaged (Error: invalid database)": {"data" + db: "torn"},
+	} {
+		v := newVolume(t, files)
+		v.finish(jobOf(Inspect))
+		if report, _ := os.ReadFile(filepath.Join(v.scratch, "report")); string(report) != want+"\n" {
+			t.Errorf("got the report %q, want %q", report, want)
+		}
+		v.want(files)
+	}
+}
+
+func TestACopyThatHasMovedOnIsNotUsed(t *testing.T) {
+	old, job := map[string]string{"data" + db: "old"}, jobOf(seed)
+	job.Donor.Revision = 99
+	v := newVolume(t, old)
+	if code, out := v.run(job, 0); code != 1 || !strings.Contains(out, "lease") {
+		t.Errorf("it exited %d: %s", code, out)
+	}
+	v.want(old)
 }

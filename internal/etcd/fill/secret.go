@@ -26,6 +26,8 @@ type order struct {
 	Template *Template `json:"template,omitempty"`
 	Signed   time.Time `json:"signed,omitzero"`
 	Expires  time.Time `json:"expires,omitzero"`
+	// PassedOver says what Inspect found wrong with some members' databases.
+	PassedOver []string `json:"passedOver,omitempty"`
 	// Finishing is set before the Pods go, which are the only other evidence.
 	Finishing bool `json:"finishing,omitempty"`
 

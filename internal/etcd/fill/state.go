@@ -19,6 +19,8 @@ type State struct {
 	Note string
 	// Failure, if set, says why waiting is of no use.
 	Failure string
+	// PassedOver says, of a job that is Done, which members' own databases were of no use.
+	PassedOver []string
 }
 
 // stateOf reads the Pods of one attempt. failing says that one is being retried.

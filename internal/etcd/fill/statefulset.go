@@ -83,11 +83,11 @@ func (m Members) create(ctx context.Context, o *order) error {
 		TypeMeta:   metav1.TypeMeta{APIVersion: "apps/v1", Kind: "StatefulSet"},
 		ObjectMeta: metav1.ObjectMeta{Namespace: m.Namespace, Name: hypershift.EtcdName},
 		Spec: appsv1.StatefulSetSpec{
-			Replicas: new(int32(o.Job.Members)), PodManagementPolicy: appsv1.ParallelPodManagement, Template: pod,
+			Replicas: new(int32(o.Job.Members)), PodManagementPolicy: appsv1.ParallelPodManagement, Template: pod, ServiceName: discoveryService,
 			// A selector cannot be changed. So HyperShift cannot make this StatefulSet
 			// its own and start an empty etcd, even when the hold has run out.
 			Selector:             &metav1.LabelSelector{MatchLabels: map[string]string{"app": hypershift.EtcdName, hypershift.FillLabel: "true"}},
-			VolumeClaimTemplates: []corev1.PersistentVolumeClaim{{ObjectMeta: metav1.ObjectMeta{Name: dataVolume}, Spec: o.Template.Claim}},
+			VolumeClaimTemplates: []corev1.PersistentVolumeClaim{{ObjectMeta: metav1.ObjectMeta{Name: hypershift.EtcdVolume}, Spec: o.Template.Claim}},
 		},
 	}
 	markTemporary(set)

@@ -14,9 +14,6 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 )
 
-// dataVolume is HyperShift's name for the volume, and so begins each claim's.
-const dataVolume = "data"
-
 // Template is how a cluster runs etcd: what a StatefulSet is made from where
 // there is none.
 type Template struct {
@@ -73,7 +70,7 @@ func (t *Template) readSet(obj *unstructured.Unstructured) error {
 		}
 	}
 	for _, claim := range set.Spec.VolumeClaimTemplates {
-		if claim.Name == dataVolume {
+		if claim.Name == hypershift.EtcdVolume {
 			t.Claim = claim.Spec
 		}
 	}
@@ -107,10 +104,10 @@ func (t *Template) readPod(obj *unstructured.Unstructured) error {
 func etcdContainer(pod *corev1.PodSpec) (*corev1.Container, corev1.VolumeMount, error) {
 	for i, container := range pod.Containers {
 		for _, mount := range container.VolumeMounts {
-			if container.Name == hypershift.EtcdName && mount.Name == dataVolume {
+			if container.Name == hypershift.EtcdName && mount.Name == hypershift.EtcdVolume {
 				return &pod.Containers[i], mount, nil
 			}
 		}
 	}
-	return nil, corev1.VolumeMount{}, fmt.Errorf("its Pod has no container %s that mounts the volume %s", hypershift.EtcdName, dataVolume)
+	return nil, corev1.VolumeMount{}, fmt.Errorf("its Pod has no container %s that mounts the volume %s", hypershift.EtcdName, hypershift.EtcdVolume)
 }

@@ -5,8 +5,10 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/maphash"
+	"slices"
 
 	bolt "go.etcd.io/bbolt"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
 )
 
@@ -24,6 +26,8 @@ func (c *Contents) count(tx *bolt.Tx, keys [][]byte) error {
 	c.EtcdVersion = string(get(tx, "cluster", "clusterVersion"))
 	// Compaction can remove the newest record, if that is a deletion.
 	c.Revision = max(revisionOf(get(tx, "meta", "scheduledCompactRev")), revisionOf(get(tx, "meta", "finishedCompactRev")))
+
+	c.Alarms = alarms(tx)
 
 	decrypter := newDecrypter(keys)
 	// Hashes take a tenth of the memory that the keys would.
@@ -49,7 +53,7 @@ func (c *Contents) count(tx *bolt.Tx, keys [][]byte) error {
 		if len(revision) > revisionSize {
 			continue
 		}
-		c.Keys++
+		c.Keys, c.KeyBytes = c.Keys+1, c.KeyBytes+int64(len(record))
 		prefix, resource, name := splitKey(kv.Key)
 		if string(resource) == "secrets" {
 			c.countSecret(kv.Key, kv.Value, decrypter)
@@ -58,6 +62,23 @@ func (c *Contents) count(tx *bolt.Tx, keys [][]byte) error {
 		}
 	}
 	return nil
+}
+
+// alarms reads a bucket that has one key for each member's alarm.
+func alarms(tx *bolt.Tx) (names []string) {
+	bucket := tx.Bucket([]byte("alarm"))
+	if bucket == nil {
+		return nil
+	}
+	cursor := bucket.Cursor()
+	for key, _ := cursor.First(); key != nil; key, _ = cursor.Next() {
+		var alarm pb.AlarmMember
+		if alarm.Unmarshal(key) == nil && !slices.Contains(names, alarm.Alarm.String()) {
+			names = append(names, alarm.Alarm.String())
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 func get(tx *bolt.Tx, bucket, key string) []byte {

@@ -38,7 +38,11 @@ type Contents struct {
 	// can use the data.
 	EtcdVersion string
 	Keys        int
-	Guest       Guest
+	// KeyBytes is the size of their records, which no compaction can shrink.
+	KeyBytes int64
+	// Alarms are those that etcd had raised, such as NOSPACE, sorted.
+	Alarms []string
+	Guest  Guest
 
 	// Each Secret is counted in exactly one of these.
 	Plain, Decrypted, Undecryptable, KMS, OtherCipher int

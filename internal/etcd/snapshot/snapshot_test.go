@@ -41,7 +41,7 @@ func TestOnlyTheNewestRevisionOfEachSecretCounts(t *testing.T) {
 		t.Fatal(err)
 	}
 	want := Contents{
-		Bytes: int64(len(data)), SHA256: fmt.Sprintf("%x", sha256.Sum256(data)), Revision: 11, EtcdVersion: "3.5.0", Keys: 8,
+		Bytes: int64(len(data)), SHA256: fmt.Sprintf("%x", sha256.Sum256(data)), Revision: 11, EtcdVersion: "3.5.0", Keys: 8, KeyBytes: 578,
 		Plain: 1, Decrypted: 2, Undecryptable: 2, KMS: 1, OtherCipher: 1, FirstUndecryptable: model.Prefix + "secrets/ns/lost",
 		KeyNames: map[string]int{"new": 1, "old": 2},
 	}

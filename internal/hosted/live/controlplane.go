@@ -20,6 +20,10 @@ var transient = []schema.GroupResource{
 	hypershift.VirtualMachineInstances,
 	// Velero adds the snapshots that it takes, and cannot restore any other.
 	hypershift.VolumeSnapshots,
+	// HyperShift makes the stream of its catalogs again, and the others are views of it.
+	{Group: "image.openshift.io", Resource: "imagestreams"},
+	{Group: "image.openshift.io", Resource: "imagestreamtags"},
+	{Group: "image.openshift.io", Resource: "imagetags"},
 	// OpenShift serves RBAC a second time under this group.
 	{Group: "authorization.openshift.io", Resource: "roles"},
 	{Group: "authorization.openshift.io", Resource: "rolebindings"},

@@ -18,11 +18,11 @@ import (
 
 // Plan is what a backup must add to hold one hosted cluster whole.
 type Plan struct {
-	// Add is what Velero's own filters miss. Volumes come last, because Velero
-	// gives up on the rest of the list when one item fails.
+	// Add is what Velero's own filters miss. Velero gives up on the rest of the list
+	// when one item fails, so what the cluster can do without comes last.
 	Add []ordering.ID
-	// AddsVolumes says that Add has an item whose data can fail to be captured.
-	AddsVolumes bool
+	// MayFail says that Add has a volume, or something that the cluster can do without.
+	MayFail bool
 	// EtcdClaims are the main etcd's claims, in the backup or not.
 	EtcdClaims []*unstructured.Unstructured
 	// Archive is the cluster as the backup is going to have it.
@@ -31,12 +31,16 @@ type Plan struct {
 	Exclusions []string
 	// Errors are the resources that could not be listed, and so are missing.
 	Errors []error
+
+	controlPlane string
+	// mountsClaim is by the name of the Pod.
+	mountsClaim map[string]bool
 }
 
 // Plan compares a cluster with a Backup's filters, and adds to the record what
 // the cluster's own objects do not tell.
 func (l *Live) Plan(ctx context.Context, cluster hypershift.Cluster, f *Filter, record *hypershift.Record) (*Plan, error) {
-	plan := &Plan{}
+	plan := &Plan{controlPlane: cluster.ControlPlane(), mountsClaim: map[string]bool{}}
 	r, err := l.readForBackup(ctx, cluster, plan)
 	if err != nil {
 		return nil, err
@@ -45,6 +49,9 @@ func (l *Live) Plan(ctx context.Context, cluster hypershift.Cluster, f *Filter, 
 		return nil, err
 	}
 	view := r.set.View(r.id)
+	if err := plan.findClaimUsers(ctx, l.client, view); err != nil {
+		plan.Errors = append(plan.Errors, err)
+	}
 	f.note(record, view, len(plan.Errors) == 0)
 
 	members := slices.Clone(view.Members)
@@ -83,7 +90,7 @@ func (l *Live) Plan(ctx context.Context, cluster hypershift.Cluster, f *Filter, 
 		plan.Exclusions = append(plan.Exclusions, fmt.Sprintf(
 			"it needs %s, but %s; remove the exclusion, or bring that back by other means before a restore", someOf(excluded[how]), how))
 	}
-	slices.SortStableFunc(plan.Add, func(a, b ordering.ID) int { return cmp.Compare(risk(a), risk(b)) })
+	slices.SortStableFunc(plan.Add, func(a, b ordering.ID) int { return cmp.Compare(plan.rank(a), plan.rank(b)) })
 	plan.Archive = r.set.Map(func(id ordering.ID, obj *unstructured.Unstructured) *unstructured.Unstructured {
 		if absent[id] || obj.GetDeletionTimestamp() != nil && id != r.id {
 			return nil
@@ -151,32 +158,8 @@ func (f *Filter) predates(obj *unstructured.Unstructured) bool {
 func (p *Plan) take(f *Filter, id ordering.ID, obj *unstructured.Unstructured) {
 	if obj.GetDeletionTimestamp() == nil && !f.covers(id, obj.GetLabels()) {
 		p.Add = append(p.Add, id)
-		p.AddsVolumes = p.AddsVolumes || risk(id) >= riskOfVolumes
+		p.MayFail = p.MayFail || p.rank(id) >= etcdPod
 	}
-}
-
-const riskOfVolumes = 2
-
-// risk ranks an item by how likely it is to fail, and then by how little its
-// loss costs. Pods precede claims, or a volume that a Pod's file-system backup
-// covers would be snapshotted too.
-func risk(id ordering.ID) int {
-	etcd := 2
-	if IsEtcdVolume(id) {
-		etcd = 0
-	}
-	switch id.GroupResource {
-	case hypershift.Pods:
-		return riskOfVolumes + etcd
-	case hypershift.PersistentVolumeClaims:
-		return riskOfVolumes + etcd + 1
-	case hypershift.PersistentVolumes:
-		return riskOfVolumes + 4
-	}
-	if id.Group == "" || id.Group == hypershift.Group {
-		return 0
-	}
-	return 1 // Velero's discovery may be too old to know a new CRD
 }
 
 func someOf(ids []ordering.ID) string {

@@ -11,12 +11,14 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/archive"
 )
@@ -38,6 +40,11 @@ type Source struct {
 
 // Source returns a backup that Velero serves.
 func (v *Velero) Source(backup *velerov1.Backup) *Source { return &Source{Backup: backup, velero: v} }
+
+// InPlugin returns a backup as Velero serves it to a plugin, whatever its storage provider.
+func InPlugin(c *kube.Client, backup *velerov1.Backup) *Source {
+	return (&Velero{Client: c, Namespace: backup.Namespace, StallTimeout: 30 * time.Second}).Source(backup)
+}
 
 // IsPath tells a path from the name of a Backup. What exists on disk wins.
 func IsPath(arg string) bool {

@@ -2,12 +2,9 @@ package server
 
 import (
 	"io"
-	"slices"
 
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/pflag"
-	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
-	veleroclient "github.com/vmware-tanzu/velero/pkg/client"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 )
@@ -16,7 +13,6 @@ import (
 // its plugins, among others that change with its version.
 type Flags struct {
 	LogLevel            logrus.Level
-	features            []string
 	kubeconfig, context string
 }
 
@@ -27,7 +23,6 @@ func ReadFlags(args []string) Flags {
 	set.SetOutput(io.Discard)
 	set.ParseErrorsAllowlist.UnknownFlags = true
 	level := set.String("log-level", "", "")
-	set.StringSliceVar(&f.features, "features", nil, "")
 	set.StringVar(&f.kubeconfig, "kubeconfig", "", "")
 	set.StringVar(&f.context, "kubecontext", "", "")
 	_ = set.Parse(args)
@@ -36,12 +31,6 @@ func ReadFlags(args []string) Flags {
 		f.LogLevel = parsed
 	}
 	return f
-}
-
-// CSI reports whether the server takes CSI snapshots.
-func (f Flags) CSI() bool {
-	file, _ := veleroclient.LoadConfig() // the server adds this file's features to its flag's
-	return slices.Contains(slices.Concat(f.features, file.Features()), velerov1.CSIFeatureFlag)
 }
 
 // RESTConfig finds the API server as the Velero server does.

@@ -8,18 +8,14 @@ import (
 )
 
 func TestReadFlags(t *testing.T) {
-	t.Setenv("HOME", t.TempDir())
-	for args, want := range map[string]struct {
-		level logrus.Level
-		csi   bool
-	}{
-		"":                                       {logrus.InfoLevel, false},
-		"--log-level debug --features EnableCSI": {logrus.DebugLevel, true},
-		"--uploader-type kopia --disable-informer-cache --features=A,EnableCSI -v=3":      {logrus.InfoLevel, true},
-		"--features=EnableAPIGroupVersions --log-level=loud --plugin-dir /plugins server": {logrus.InfoLevel, false},
+	for args, want := range map[string]logrus.Level{
+		"":                                       logrus.InfoLevel,
+		"--features EnableCSI --log-level debug": logrus.DebugLevel,
+		"--uploader-type kopia --disable-informer-cache --log-level=warn -v=3":            logrus.WarnLevel,
+		"--features=EnableAPIGroupVersions --log-level=loud --plugin-dir /plugins server": logrus.InfoLevel,
 	} {
-		if f := ReadFlags(strings.Fields(args)); f.LogLevel != want.level || f.CSI() != want.csi {
-			t.Errorf("%q: got level %s and CSI %v, want %+v", args, f.LogLevel, f.CSI(), want)
+		if got := ReadFlags(strings.Fields(args)).LogLevel; got != want {
+			t.Errorf("%q: got level %s, want %s", args, got, want)
 		}
 	}
 }

@@ -1,6 +1,6 @@
-//go:build e2e
+//go:build e2e && linux
 
-package rollback_test
+package node_test
 
 import (
 	"bufio"
@@ -23,7 +23,6 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/etcdtest"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/test/model"
 )
 
 // outcome spells the JSON names out again, since scripts rely on them.
@@ -36,9 +35,9 @@ type outcome struct {
 
 // rollback runs the command, and hands on each line of its progress. It is killed
 // when follow returns false, and must else exit with code.
-func (p plane) rollback(v *cluster.Velero, code int, follow func(line string) bool, args ...string) (result outcome) {
+func (p plane) rollback(code int, follow func(line string) bool, args ...string) (result outcome) {
 	p.t.Helper()
-	cmd := v.Command(p.t, cluster.Plugin(p.t), append([]string{"rollback", p.name(), "--yes", "-o", "json", "--timeout", cluster.Timeout.String()}, args...)...)
+	cmd := p.n.Command(p.t, cluster.Plugin(p.t), append([]string{"rollback", p.name(), "--yes", "-o", "json", "--timeout", cluster.Timeout.String()}, args...)...)
 	var stdout, said bytes.Buffer
 	cmd.Stdout = &stdout
 	stderr, err := cmd.StderrPipe()
@@ -68,9 +67,9 @@ func killAt(status string) func(string) bool {
 	return func(line string) bool { return !strings.HasPrefix(line, status) }
 }
 
-func (p plane) wantRefused(v *cluster.Velero, why string, args ...string) {
+func (p plane) wantRefused(why string, args ...string) {
 	p.t.Helper()
-	out := v.Run(p.t, 1, append([]string{"rollback", p.name(), "--yes"}, args...)...)
+	out := p.n.Run(p.t, 1, append([]string{"rollback", p.name(), "--yes"}, args...)...)
 	if !strings.Contains(strings.Join(strings.Fields(out), " "), why) || p.isHeld() {
 		p.t.Errorf("want a refusal with %q, and no pause; got:\n%s", why, out)
 	}
@@ -79,38 +78,40 @@ func (p plane) wantRefused(v *cluster.Velero, why string, args ...string) {
 // HyperShift's operator, the provider and the nodes' kubelets are modelled.
 func TestRollbackKeepsNodes(t *testing.T) {
 	t.Parallel()
-	v := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{})
-	hosted := newHosted(t, fixture.Options{HealthCheckTimeout: time.Second})
+	p := newPlane(t, fixture.Options{HealthCheckTimeout: time.Second}, false)
+	v, hosted := p.n, p.Cluster
 	nodes := cloud.New(t, hosted)
-	p := runningPlane(t, v.APIServer, hosted, etcdtest.V36)
-	model.StartWorkloads(t, v.APIServer, hosted, model.WorkloadOptions{LeaveEtcd: true})
-	manager := nodes.Manage(t, v.APIServer, model.Options{})
+	p.Start(t)
+	manager := nodes.Manage(t, v.APIServer, p.OperatorOptions())
+	spec := p.backupBy("")
+	spec.Spec.SnapshotVolumes = new(false)
 	manager.AwaitNodes(t)
 
 	keySecret := hosted.Get("Secret", hosted.Name+"-etcd-encryption-key")
 	encoded, _, _ := unstructured.NestedString(keySecret.Object, "data", "key")
 	key, err := base64.StdEncoding.DecodeString(encoded)
 	cluster.Must(t, err)
-	p.put("/kubernetes.io/secrets/default/a", string(snapshottest.Encrypted("key-1", key, "k8s\x00a Secret")))
 	// The guest's etcd knows one of the two Machines.
 	known, newer := hosted.All("Machine")[0], hosted.All("Machine")[1]
 	providerID, _, _ := unstructured.NestedString(known.Object, "spec", "providerID")
 	node := snapshottest.Node(nodes.NodeName(known.GetName()), providerID)
-	p.put(node.Key, string(node.Value))
-	p.put("/kubernetes.io/namespaces/default", "k8s\x00")
+	p.put(map[string]string{
+		node.Key: string(node.Value), "/kubernetes.io/namespaces/default": "k8s\x00",
+		"/kubernetes.io/secrets/default/a": string(snapshottest.Encrypted("key-1", key, "k8s\x00a Secret")),
+	})
 	p.write("backed up")
-	backup := v.Backup(t, directSnapshotOf(hosted)).Expect(t, velerov1.BackupPhaseCompleted)
+	backup := v.Backup(t, spec).Expect(t, velerov1.BackupPhaseCompleted)
 	seen := p.write("damaged")
 
 	v.Patch(t, keySecret, fmt.Sprintf(`{"stringData":{"key":%q}}`, strings.Repeat("x", 32)))
-	p.wantRefused(v, "decrypts", "--backup", backup.Name)
+	p.wantRefused("decrypts", "--backup", backup.Name)
 	v.Patch(t, keySecret, fmt.Sprintf(`{"data":{"key":%q}}`, encoded))
-	other := v.Backup(t, directSnapshotOf(hosted)).Expect(t, velerov1.BackupPhaseCompleted)
+	other := v.Backup(t, spec).Expect(t, velerov1.BackupPhaseCompleted)
 	other.Rewrite(t, func(_ string, obj *unstructured.Unstructured) bool {
 		return obj.GetKind() != "HostedCluster" || unstructured.SetNestedField(obj.Object, "other", "spec", "infraID") == nil
 	})
-	p.wantRefused(v, "another cluster", "--backup", other.Name)
-	p.wantRefused(v, "no rollback to undo", "--undo")
+	p.wantRefused("another cluster", "--backup", other.Name)
+	p.wantRefused("no rollback to undo", "--undo")
 	plan := v.Run(t, 0, "rollback", p.name(), "--dry-run")
 	t.Log(plan)
 	v.Run(t, 2, "rollback", p.name()) // nobody is there to say yes
@@ -138,22 +139,22 @@ func TestRollbackKeepsNodes(t *testing.T) {
 		return true
 	}
 	for _, status := range []string{"Pause HyperShift", "waiting for the members", "waiting for our Pods"} {
-		p.rollback(v, killed, killAt(status))
+		p.rollback(killed, killAt(status))
 	}
-	result := p.rollback(v, 0, lateNodes)
+	result := p.rollback(0, lateNodes)
 	if !result.OK || !result.Done || !result.Resumed || len(result.Kept) != 1 {
 		t.Fatalf("got %+v", result)
 	}
-	cluster.Must(t, p.isOneEtcd("backed up"))
+	p.wantOneEtcd("backed up")
 	p.wantCompacted(seen)
 	p.wantFolders(result.Kept[0], "data")
 	p.wantNothingOfOurs()
 	manager.AwaitNodes(t)
 	nodes.ExpectUntouched(t)
 
-	p.rollback(v, killed, killAt("Move each member's data aside"), "--undo")
-	result = p.rollback(v, 0, lateNodes, "--undo")
-	cluster.Must(t, p.isOneEtcd("damaged"))
+	p.rollback(killed, killAt("Move each member's data aside"), "--undo")
+	result = p.rollback(0, lateNodes, "--undo")
+	p.wantOneEtcd("damaged")
 	p.wantFolders("data", result.Kept[0])
 	p.wantNothingOfOurs()
 	manager.AwaitNodes(t)
@@ -169,23 +170,14 @@ func TestRollbackKeepsNodes(t *testing.T) {
 	})
 }
 
-// The CSI driver and its snapshots are modelled.
 func TestRollbackOfVolumes(t *testing.T) {
 	t.Parallel()
-	hosted := newHosted(t, withoutNodes())
-	api, namespace := cluster.Source(t), hosted.ControlPlaneNamespace
-	driver := model.StartSnapshotter(t, api, hosted.Namespace+".example.com", namespace)
-	driver.Adopt(hosted.Objects)
-	v := api.StartVelero(t, cluster.VeleroOptions{Features: []string{"EnableCSI"}, Intercept: driver.Intercept})
-	p := runningPlane(t, api, hosted, etcdtest.V35)
-	model.StartWorkloads(t, api, hosted, model.WorkloadOptions{LeaveEtcd: true})
+	p := runningEtcd(t, etcdtest.V35, 3)
+	api, members := p.n, p.Members()
 	p.write("backed up")
-	cluster.Must(t, p.isOneEtcd("backed up"))
-	for _, name := range members {
-		p.Capture(t, "data-"+name, model.HandleOf(namespace, "data-"+name))
-	}
-	backup := v.Backup(t, hosted.Backup()).Expect(t, velerov1.BackupPhaseCompleted)
-	p.write("damaged")
+	p.settle()
+	backup := p.backUp(p.backupBy("volumeSnapshot"))
+	seen := p.write("damaged")
 	wantPolicy := func(volumes []string, want corev1.PersistentVolumeReclaimPolicy) {
 		t.Helper()
 		for i := range members {
@@ -197,13 +189,15 @@ func TestRollbackOfVolumes(t *testing.T) {
 		}
 	}
 
-	p.rollback(v, killed, killAt("waiting for PersistentVolumeClaim data-etcd-1"), "--backup", backup.Name)
-	old := p.rollback(v, 0, nil).Kept
-	cluster.Must(t, p.isOneEtcd("backed up"))
+	p.rollback(killed, killAt("waiting for PersistentVolumeClaim data-etcd-1"), "--backup", backup.Name)
+	old := p.rollback(0, nil).Kept
+	p.wantOneEtcd("backed up")
+	p.wantCompacted(seen)
+	p.wantFolders("data")
 	wantPolicy(old, corev1.PersistentVolumeReclaimRetain)
 
-	newer := p.rollback(v, 0, nil, "--undo").Kept
-	cluster.Must(t, p.isOneEtcd("damaged"))
+	newer := p.rollback(0, nil, "--undo").Kept
+	p.wantOneEtcd("damaged")
 	wantPolicy(old, corev1.PersistentVolumeReclaimDelete)
 	wantPolicy(newer, corev1.PersistentVolumeReclaimRetain)
 	p.wantNothingOfOurs()
