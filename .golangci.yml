@@ -51,13 +51,23 @@ linters:
           deny:
             - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/, desc: imports point down the table in docs/architecture.md}
         parts:
-          files: ["**/internal/hosted/**", "**/internal/hold/**", "**/internal/autorepair/**", "**/internal/etcd/**", "**/internal/velero/**", "**/internal/config/**", "**/internal/pki/**", "**/internal/report/**", "**/internal/install/**", "**/internal/version/**", "!$test"]
+          files: ["**/internal/hosted/**", "**/internal/hold/**", "**/internal/release/**", "**/internal/fence/**", "**/internal/job/**", "**/internal/pause/**", "**/internal/guest/**", "**/internal/autorepair/**", "**/internal/etcd/**", "**/internal/velero/**", "**/internal/config/**", "**/internal/pki/**", "**/internal/report/**", "**/internal/install/**", "**/internal/version/**", "!$test"]
           deny:
             - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/backup, desc: imports point down the table in docs/architecture.md}
             - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/restore, desc: imports point down the table in docs/architecture.md}
             - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/check, desc: imports point down the table in docs/architecture.md}
             - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/verify, desc: imports point down the table in docs/architecture.md}
             - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/recovery, desc: imports point down the table in docs/architecture.md}
+            - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/rehearse, desc: imports point down the table in docs/architecture.md}
+            - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/monitor, desc: imports point down the table in docs/architecture.md}
+            - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/rollback, desc: imports point down the table in docs/architecture.md}
+        judges:
+          files: ["**/internal/check/**", "**/internal/verify/**", "!$test"]
+          deny:
+            - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/backup, desc: imports point down the table in docs/architecture.md}
+            - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/restore, desc: imports point down the table in docs/architecture.md}
+            - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/recovery, desc: imports point down the table in docs/architecture.md}
+            - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/rollback, desc: imports point down the table in docs/architecture.md}
             - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/rehearse, desc: imports point down the table in docs/architecture.md}
             - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/monitor, desc: imports point down the table in docs/architecture.md}
         adapters:

@@ -126,6 +126,10 @@ rules:
   - apiGroups: [hypershift.openshift.io]
     resources: [nodepools]
     verbs: [list]
+  # To tell a control plane from another namespace that a Schedule names.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list]
   # For held auto-repair.
   - apiGroups: [cluster.x-k8s.io]
     resources: [machinehealthchecks]

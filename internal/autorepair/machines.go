@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/guest"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
@@ -32,13 +33,18 @@ func InfrastructureOf(machine *unstructured.Unstructured) ordering.ID {
 	return ordering.ID{}
 }
 
-// readMachines costs one List for the Machines, and one for their kind of
-// infrastructure machine. since is as for NodeOf.
+// readMachines costs one List for the Machines, one for their kind of infrastructure
+// machine, and a look at the guest. The control plane counts as started no earlier than since.
 func readMachines(ctx context.Context, c *kube.Client, controlPlane string, since, now time.Time) ([]Machine, error) {
 	objects, err := c.All(ctx, hypershift.Machines, controlPlane)
 	if err != nil {
 		return nil, err
 	}
+	state, err := guest.Ask(ctx, c, controlPlane)
+	if err != nil {
+		return nil, err
+	}
+	state.Started = later(state.Started, since)
 	var machines []Machine
 	infra, listed := map[ordering.ID]*unstructured.Unstructured{}, map[schema.GroupResource]bool{{}: true}
 	for _, obj := range objects {
@@ -53,7 +59,7 @@ func readMachines(ctx context.Context, c *kube.Client, controlPlane string, sinc
 				infra[ordering.IDOf(one)] = one
 			}
 		}
-		machines = append(machines, Machine{obj, NodeOf(obj, infra[id], since, now)})
+		machines = append(machines, Machine{obj, NodeOf(obj, infra[id], state, now)})
 	}
 	return machines, nil
 }

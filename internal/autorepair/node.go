@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/guest"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 )
 
@@ -45,10 +46,11 @@ type Node struct {
 	ReadySince time.Time
 }
 
-// NodeOf reads a live Machine and its infrastructure machine, which is nil if
-// it does not exist. since is when the guest came back on old etcd data; it may
-// be zero for a Machine that Velero created, whose own age tells.
-func NodeOf(machine, infra *unstructured.Unstructured, since, now time.Time) Node {
+// NodeOf reads a live Machine and its infrastructure machine, which is nil if it
+// does not exist. Only what a node has reported since the control plane started
+// counts. The guest's own word is used where it answers, and else Cluster API's.
+func NodeOf(machine, infra *unstructured.Unstructured, state guest.State, now time.Time) Node {
+	since, inGuest := state.Started, guestNodeOf(machine, state.Nodes)
 	ready, healthy := machineCondition(machine, "NodeReady"), machineCondition(machine, "NodeHealthy")
 	// Cluster API before 1.9 has only the summary.
 	either := cmp.Or(ready, healthy)
@@ -60,16 +62,23 @@ func NodeOf(machine, infra *unstructured.Unstructured, since, now time.Time) Nod
 		return Node{State: NodeGone, Why: fmt.Sprintf("its %s %s does not exist", ref("kind"), ref("name"))}
 	case lostInstance(infra) != "":
 		return Node{State: NodeGone, Why: fmt.Sprintf("its %s says: %.200s", infra.GetKind(), lostInstance(infra))}
+	case inGuest != nil:
+		return byLease(inGuest, since, state.Asked)
 	case either.Reason == "NodeDeleted" || either.Reason == "NodeNotFound":
 		return Node{State: NodeGone, Why: "its Node was deleted, as a cloud controller does when the instance is gone"}
 	case hypershift.String(machine, "spec", "providerID") == "" && hypershift.String(infra, "spec", "providerID") == "":
 		return Node{State: NodeNotProvisioned, Why: "its " + infra.GetKind() + " has no provider ID"}
+	case !state.Asked.IsZero():
+		return Node{State: NodeNotReady, Why: "the guest has no Node for it"}
 	case either.Status == "":
 		return Node{State: NodeNotReady, Why: "Cluster API has not reported on it"}
 	case !either.True():
 		return Node{State: NodeNotReady, Why: explain(either)}
 	}
 	node := confirm(machine, ready, healthy, since, now)
+	if node.State == NodeUnconfirmed && state.Err != nil {
+		node.Why += "; the guest could not be asked: " + state.Err.Error()
+	}
 	if node.State == NodeReady && healthy.Status != "" && !healthy.True() {
 		node.Why = explain(healthy)
 	}

@@ -7,6 +7,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/guest"
 )
 
 func TestNodeOf(t *testing.T) {
@@ -73,7 +75,7 @@ func TestNodeOf(t *testing.T) {
 			if c.infra != "none" {
 				infra = parse("{kind: AWSMachine, status: " + c.infra + " }")
 			}
-			if got := NodeOf(machine, infra, c.since, at("10:05")); got.State != c.want || !strings.Contains(got.Why, c.why) {
+			if got := NodeOf(machine, infra, guest.State{Started: c.since}, at("10:05")); got.State != c.want || !strings.Contains(got.Why, c.why) {
 				t.Errorf("got %+v, want state %d because of %q", got, c.want, c.why)
 			}
 		})

@@ -78,7 +78,7 @@ func (p Progress) String() string {
 
 // LiftReady is one poll of a wait. It lifts each of owner's holds whose nodes are
 // back, and holds a MachineHealthCheck that has appeared while its nodes are
-// away. since is as for NodeOf.
+// away. since is as for readMachines.
 func LiftReady(ctx context.Context, c *kube.Client, controlPlane string, owner Owner, since, now time.Time) (Progress, error) {
 	p, err := survey(ctx, c, controlPlane, since, now, func(check *unstructured.Unstructured, awaits bool) (bool, error) {
 		switch state := Of(check); {

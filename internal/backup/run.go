@@ -2,6 +2,8 @@ package backup
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 
 	"github.com/sirupsen/logrus"
@@ -106,10 +108,7 @@ func (r *Run) selects(ctx context.Context, cluster hypershift.Cluster, log logru
 	return !named, err
 }
 
-// namesControlPlanes reports whether entries that are spelled as control planes
-// mean any. "clusters-inventory" may be an ordinary namespace. One that matches
-// nothing does count: a Schedule for a deleted cluster must not turn into one
-// for all of its neighbours.
+// namesControlPlanes warns of each entry that matches no namespace.
 func (r *Run) namesControlPlanes(ctx context.Context, entries []string, log logrus.FieldLogger) (bool, error) {
 	clusters, err := r.liveClusters(ctx)
 	if err != nil {
@@ -119,19 +118,15 @@ func (r *Run) namesControlPlanes(ctx context.Context, entries []string, log logr
 	if err != nil {
 		return false, err
 	}
-	named := false
-	for _, entry := range entries {
-		var ordinary, controlPlane bool
-		for id := range namespaces {
-			ordinary = ordinary || scope.Matches(entry, id.Name)
-		}
-		for name := range clusters {
-			controlPlane = controlPlane || scope.Matches(entry, name)
-		}
-		if !ordinary && !controlPlane && r.first("unmatched "+entry) {
+	existing := scope.Existing{ControlPlanes: slices.Collect(maps.Keys(clusters))}
+	for id := range namespaces {
+		existing.Namespaces = append(existing.Namespaces, id.Name)
+	}
+	named, unmatched := existing.MeansControlPlanes(entries)
+	for _, entry := range unmatched {
+		if r.first("unmatched " + entry) {
 			log.Warnf("The backup names %s, which is no hosted cluster's control-plane namespace; correct the name or remove it.", entry)
 		}
-		named = named || controlPlane || !ordinary
 	}
 	return named, nil
 }

@@ -48,6 +48,8 @@ type Survey struct {
 	known map[types.NamespacedName]bool
 	// unusable has the backups that Velero would not restore, newest first.
 	unusable []*backup
+	// outOfReach has those that could not be read, for a reason that says nothing of them.
+	outOfReach []*reading
 	// keepObjects is for Choose: a report has no use for them.
 	keepObjects bool
 }
@@ -63,7 +65,7 @@ type Choice struct {
 	Archived *unstructured.Unstructured
 	Objects  []ordering.ID
 	Result   report.Cluster
-	// PassedOver says why newer backups would not do.
+	// PassedOver says why newer backups would not do. An error among them forbids the use of Backup.
 	PassedOver report.Findings
 }
 
@@ -92,7 +94,7 @@ func (s *Survey) Choose(ctx context.Context) ([]Choice, report.Findings, error) 
 		if s.Backup != "" && choice.Backup == nil && len(r.seen) > 0 {
 			choice.Result.Findings = r.seen[0].errors
 		}
-		choice.PassedOver = append(choice.PassedOver, s.unusableFor(choice, r.live)...)
+		choice.PassedOver = append(choice.PassedOver, slices.Concat(s.unusableFor(choice, r.live), s.outOfReachFor(name, r))...)
 		choices = append(choices, choice)
 	}
 	slices.SortFunc(choices, func(a, b Choice) int { return a.ID.Compare(b.ID) })

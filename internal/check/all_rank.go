@@ -61,9 +61,26 @@ func (r *ranking) ofAnother(c *candidate) bool {
 	return r.live != nil && c.archived != nil && hosted.IdentityOf(r.live).Differs(hosted.IdentityOf(c.archived))
 }
 
+// What to say of a backup for which OfAnotherCopy holds.
+const (
+	AnotherCopyMessage = "is of another copy of this cluster, which ran after the one here was made. Two control planes fight over the same nodes"
+	AnotherCopyRemedy  = "fence the copy that must not run, and take it out of its Schedules; then take a new backup of the one that stays"
+)
+
+// OfAnotherCopy reports whether a backup has data that another copy of a running
+// cluster wrote after this copy was created, as when an old management cluster returns.
+func OfAnotherCopy(live, archived *unstructured.Unstructured, taken time.Time) bool {
+	return live != nil && archived != nil && !fence.IsFenced(fence.AsItStands(live)) && archived.GetUID() != live.GetUID() &&
+		archived.GetUID() != "" && fence.DataTime(archived, taken).After(live.GetCreationTimestamp().Time)
+}
+
+func (r *ranking) ofAnotherCopy(c *candidate) bool {
+	return OfAnotherCopy(r.live, c.archived, catalog.Started(c.backup))
+}
+
 func (r *ranking) add(c *candidate) {
 	r.seen = append(r.seen, c)
-	if len(c.errors) == 0 && !r.ofAnother(c) && (r.best == nil || c.beats(r.best)) {
+	if len(c.errors) == 0 && !r.ofAnother(c) && !r.ofAnotherCopy(c) && (r.best == nil || c.beats(r.best)) {
 		r.best = c
 	}
 }
@@ -96,6 +113,10 @@ func (r *ranking) whyNot(c *candidate) (code report.Code, message, remedy string
 	switch errs := c.errors; {
 	case r.ofAnother(c):
 		return report.BackupNotRestorable, "is of an earlier cluster with this name", "take a backup of the present one"
+	case r.ofAnotherCopy(c) && r.seen[slices.IndexFunc(r.seen, r.ofAnotherCopy)].stopped():
+		return report.BackupPassedOver, "is of another copy of this cluster, which is fenced by now", "pause the Schedule that still backs up the fenced copy"
+	case r.ofAnotherCopy(c):
+		return report.AnotherCopyRuns, AnotherCopyMessage, AnotherCopyRemedy
 	case len(errs) > 0:
 		return report.BackupNotRestorable, fmt.Sprintf("has %s; the first is %s, on %s", report.Plural(len(errs), "error"), errs[0].Code, errs[0].Object),
 			"run `check NAME` on it for the findings and their remedies"

@@ -9,10 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/scope"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
@@ -77,10 +75,9 @@ func (r *reading) list(ctx context.Context) error {
 		return err
 	}
 	r.listed, r.listUnreadable = true, err != nil
-	filter := scope.OfBackup(r.backup.source.Backup)
 	for _, cluster := range listed {
 		r.present = append(r.present, cluster.NamespacedName)
-		if cluster.HasControlPlane || !filter.PassesOver(cluster.Namespace, hypershift.ControlPlaneNamespace(cluster.Namespace, cluster.Name)) {
+		if cluster.Wanted {
 			r.intended = append(r.intended, cluster.NamespacedName)
 		}
 	}

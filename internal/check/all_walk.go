@@ -20,6 +20,7 @@ import (
 
 // rank fills s.rankings, and returns the backups that could not be read.
 func (s *Survey) rank(ctx context.Context) (unreadable report.Findings, err error) {
+	s.outOfReach = nil
 	s.rankings, s.known, s.unusable = map[types.NamespacedName]*ranking{}, map[types.NamespacedName]bool{}, nil
 	live, err := s.Client.All(ctx, hypershift.HostedClusters, "")
 	if err != nil {
@@ -53,6 +54,7 @@ func (s *Survey) rank(ctx context.Context) (unreadable report.Findings, err erro
 		}
 		if w.silent[locationOf(object)] && !known.listed {
 			w.missed(object, known)
+			s.outOfReach = append(s.outOfReach, &reading{backup: b, contents: known})
 			continue
 		}
 		if s.Progress != nil {
@@ -113,7 +115,7 @@ func (w *walk) readBatch(ctx context.Context) {
 			w.silent[locationOf(object)] = true
 		}
 		if errors.Is(err, catalog.ErrNoAccess) {
-			w.noAccess = err
+			w.noAccess, w.outOfReach = err, append(w.outOfReach, r)
 		}
 	}
 	w.batch = nil
@@ -200,10 +202,32 @@ func (s *Survey) unusableFor(choice Choice, live *unstructured.Unstructured) (fi
 		if choice.Backup != nil && catalog.Started(b.source.Backup).Before(catalog.Started(choice.Backup)) {
 			break
 		}
-		if s.Backup != "" || scope.Covers(b.source.Backup.Spec, hypershift.Cluster{Unstructured: cluster}) {
+		if s.Backup != "" || scope.Covers(b.source.Backup.Spec, hypershift.Cluster{Unstructured: cluster}, scope.Existing{}) {
 			why := b.findings[0]
 			findings.Add(report.BackupNotRestorable, why.Object, why.Message, why.Remedy)
 		}
 	}
 	return findings
+}
+
+// outOfReachFor returns an error for each backup that may be a cluster's newest, and
+// could not be read. A fault that may pass is no reason to use older data.
+func (s *Survey) outOfReachFor(name types.NamespacedName, ranked *ranking) (findings report.Findings) {
+	for _, r := range s.outOfReach {
+		if source := r.backup.source; ranked.best != nil && !ranked.settled(catalog.Started(source.Backup)) && s.mayBeFor(r, name) {
+			findings.Add(report.NewerBackupUnreadable, source.String(), "may be the newest of "+name.String()+", and could not be read",
+				"try again; or give --backup "+ranked.best.backup.Name+" to accept that older one")
+		}
+	}
+	return findings
+}
+
+// mayBeFor goes by a backup's list of objects, or else by its filters.
+func (s *Survey) mayBeFor(r *reading, name types.NamespacedName) bool {
+	if r.listed && !r.listUnreadable {
+		return slices.Contains(r.intended, name)
+	}
+	filter, controlPlane := scope.OfBackup(r.backup.source.Backup), hypershift.ControlPlaneNamespace(name.Namespace, name.Name)
+	forOthers := slices.ContainsFunc(filter.SpelledClusters(), func(other types.NamespacedName) bool { return s.known[other] })
+	return filter.Names(controlPlane) || filter.Selects(name.Namespace) && !forOthers
 }

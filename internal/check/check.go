@@ -18,7 +18,6 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/archive"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/scope"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
@@ -132,7 +131,7 @@ func (b *backup) describe() *report.Backup {
 }
 
 func (b *backup) load(ctx context.Context) (err error) {
-	b.inv, err = archived.Load(func(visit archive.Visitor) (archive.Summary, error) { return b.source.Read(ctx, visit) }, archived.Options{Contents: b.Target != nil})
+	b.inv, err = b.source.Open(ctx, b.Target != nil)
 	if err != nil {
 		return err
 	}

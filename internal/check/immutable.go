@@ -43,26 +43,30 @@ func immutableFields(resource schema.GroupResource) []string {
 // the archived one.
 func (s *subject) immutableConflicts(id ordering.ID, live *unstructured.Unstructured) []string {
 	var fields []string
-	saved := s.Object(id)
-	field := func(obj *unstructured.Unstructured, path string) any {
-		value, _, _ := unstructured.NestedFieldNoCopy(obj.Object, strings.Split(path, ".")...)
-		return value
-	}
 	if id.GroupResource == hypershift.Secrets && cmp.Or(s.Facts(id).SecretType, "Opaque") != hypershift.String(live, "type") {
 		fields = append(fields, "type")
 	}
-	if id.Group == "" && field(live, "immutable") == true {
+	if id.Group == "" && fieldAt(live, "immutable") == true {
 		if !s.Facts(id).Immutable {
 			return append(fields, "immutable")
 		}
 		fields = append(fields, s.Facts(id).ChangedFields(live)...)
 	}
-	if saved == nil {
-		return fields
+	if saved := s.Object(id); saved != nil {
+		fields = append(fields, immutableDifferences(id.GroupResource, saved, live)...)
 	}
-	for _, path := range immutableFields(id.GroupResource) {
+	return fields
+}
+
+func fieldAt(obj *unstructured.Unstructured, path string) any {
+	value, _, _ := unstructured.NestedFieldNoCopy(obj.Object, strings.Split(path, ".")...)
+	return value
+}
+
+func immutableDifferences(resource schema.GroupResource, saved, live *unstructured.Unstructured) (fields []string) {
+	for _, path := range immutableFields(resource) {
 		// Such a rule applies only where both sides have the field.
-		if was, is := field(saved, "spec."+path), field(live, "spec."+path); was != nil && is != nil && !reflect.DeepEqual(was, is) {
+		if was, is := fieldAt(saved, "spec."+path), fieldAt(live, "spec."+path); was != nil && is != nil && !reflect.DeepEqual(was, is) {
 			fields = append(fields, "spec."+path)
 		}
 	}

@@ -153,7 +153,7 @@ func (t *target) checkExisting(s *subject, id ordering.ID, live *unstructured.Un
 		return
 	}
 	if fields := s.immutableConflicts(id, live); len(fields) > 0 {
-		s.add(report.ImmutableConflict, id, "exists, and differs from the backup in what cannot be changed: "+report.Some(fields), deletionRemedy(id))
+		s.result.Findings = append(s.result.Findings, cannotChange(id, fields)...)
 		return
 	}
 	if live.GetDeletionTimestamp() != nil && id != s.id {
@@ -161,6 +161,13 @@ func (t *target) checkExisting(s *subject, id ordering.ID, live *unstructured.Un
 		return
 	}
 	s.add(report.ObjectExists, id, "exists", "a restore keeps the live object, unless it has `--existing-resource-policy update`")
+}
+
+func cannotChange(id ordering.ID, fields []string) (findings report.Findings) {
+	if len(fields) > 0 {
+		findings.On(report.ImmutableConflict, id, "exists, and differs from the backup in what cannot be changed: "+report.Some(fields), deletionRemedy(id))
+	}
+	return findings
 }
 
 // deletionRemedy says what deleting an object destroys.
@@ -211,9 +218,20 @@ func (t *target) checkOccupant(ctx context.Context, s *subject) error {
 }
 
 // InTheWay finds the objects of a management cluster that a restore would keep,
-// and that would then keep the cluster held: its keys and config with other
-// content, and its Agents that are no longer bound to it.
+// and that would then keep the cluster held: another cluster's NodePools of
+// the same name, its keys and config with other content, and its Agents that are no longer bound to it.
 func InTheWay(ctx context.Context, c *kube.Client, v *hosted.View) (findings report.Findings, err error) {
+	for _, pool := range v.Pools {
+		id := v.PoolID(pool.GetName())
+		other, err := c.Find(ctx, id)
+		if err != nil {
+			err = tolerate(&findings, err, id.GroupResource)
+			return findings, err
+		}
+		if other != nil {
+			findings = append(findings, cannotChange(id, immutableDifferences(id.GroupResource, pool.Unstructured, other))...)
+		}
+	}
 	for id, digest := range v.Expectations() {
 		if digest == "" {
 			continue

@@ -8,6 +8,8 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/recovery"
 )
 
+const finishDeletionsHelp = "lift the fence although that completes a deletion begun under it, which can terminate instances"
+
 func newFence() *cobra.Command {
 	c, fencer := &planned{}, &recovery.Fencer{}
 	cmd := &cobra.Command{
@@ -28,8 +30,8 @@ down; its nodes run on. What is changed is noted on the objects, for unfence.
 			if fencer.Cluster, err = c.resolveCluster(cmd, args[0]); err != nil {
 				return err
 			}
-			fencer.Client, fencer.Progress = c.client, progress(cmd)
-			return c.carryOut(cmd, fencer, about("Stop the control plane of", ""))
+			fencer.Client, fencer.Pace = c.client, c.pace(cmd)
+			return carryOut(cmd, c, fencer, about("Stop the control plane of", ""))
 		},
 	}
 	cmd.Flags().SortFlags = false
@@ -54,12 +56,13 @@ No other copy of the cluster may run.
 			if unfencer.Cluster, err = c.resolveCluster(cmd, args[0]); err != nil {
 				return err
 			}
-			unfencer.Client, unfencer.Progress = c.client, progress(cmd)
-			return c.carryOut(cmd, unfencer, about("Start the control plane of", ""))
+			unfencer.Client, unfencer.Pace = c.client, c.pace(cmd)
+			return carryOut(cmd, c, unfencer, about("Start the control plane of", ""))
 		},
 	}
 	cmd.Flags().SortFlags = false
 	cmd.Flags().BoolVar(&unfencer.TargetIsDown, "target-is-down", false, "after a move, vouch that the target's copy cannot run; --yes does not imply it")
+	cmd.Flags().BoolVar(&unfencer.FinishDeletions, "finish-deletions", false, finishDeletionsHelp)
 	c.bind(cmd, 15*time.Minute)
 	return cmd
 }

@@ -65,7 +65,8 @@ func (c *moveCommand) run(cmd *cobra.Command, args []string) error {
 	if c.mover.Cluster, err = c.resolveCluster(cmd, args[0]); err != nil {
 		return err
 	}
-	c.mover.Source, c.mover.Target, c.mover.Progress = c.site(), target.site(), progress(cmd)
+	c.mover.Source, c.mover.Target, c.mover.Pace = c.site(), target.site(), c.pace(cmd)
+	target.velero.KeepOpened = true
 	c.mover.TargetName = cmp.Or(c.to.context, target.client.Config.Host)
-	return c.carryOut(cmd, &c.mover, about("Stop", ", and move it to "+c.mover.TargetName))
+	return carryOut(cmd, &c.planned, &c.mover, about("Stop", ", and move it to "+c.mover.TargetName))
 }

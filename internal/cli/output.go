@@ -87,14 +87,17 @@ func drawPage(out io.Writer, draw func(*report.Page)) error {
 }
 
 // progress returns a function that prints a line, with the time since now, to
-// standard error. It is safe for concurrent use.
+// standard error, unless it repeats the last. It is safe for concurrent use.
 func progress(cmd *cobra.Command) func(status string) {
 	var mu sync.Mutex
-	start := time.Now()
+	start, last := time.Now(), ""
 	return func(status string) {
 		mu.Lock()
 		defer mu.Unlock()
-		fmt.Fprintf(cmd.ErrOrStderr(), "%6s  %s\n", time.Since(start).Round(time.Second), report.Clean(status))
+		if status != last {
+			fmt.Fprintf(cmd.ErrOrStderr(), "%6s  %s\n", time.Since(start).Round(time.Second), report.Clean(status))
+		}
+		last = status
 	}
 }
 

@@ -8,8 +8,11 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/recovery"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 )
 
 const recoveryHelp = `It shows its plan and asks. Without a terminal it changes nothing unless you give
@@ -19,18 +22,29 @@ const recoveryHelp = `It shows its plan and asks. Without a terminal it changes 
 
 Exit codes: 0 for done, 1 for findings that are errors, 2 for could not run.`
 
-// job is the work of a command that plans, asks and acts.
-type job interface {
-	Plan(context.Context) (*recovery.Result, error)
-	Run(context.Context, *recovery.Result)
+// plan is what a command that writes shows, before it runs and after.
+type plan interface {
+	job.Plan
+	Subjects() []types.NamespacedName
+	Succeeded() bool
+	DrawPlan(*report.Page)
+	DrawOutcome(*report.Page)
 }
 
-// planned holds what restore, move, fence and unfence share.
+// planned holds what the commands that write share.
 type planned struct {
 	connection
 	consent consent
 	output  format
 	timeout time.Duration
+	say     func(string)
+}
+
+func (p *planned) pace(cmd *cobra.Command) job.Pace {
+	if p.say == nil {
+		p.say = progress(cmd)
+	}
+	return job.Pace{Progress: p.say}
 }
 
 func (p *planned) bind(cmd *cobra.Command, timeout time.Duration, formats ...string) {
@@ -56,7 +70,8 @@ func (p *planned) oneCluster(cmd *cobra.Command, args []string) error {
 
 // carryOut shows the plan, asks the question about it, and runs it. A program
 // that reads standard output gets one document: the outcome, or else the plan.
-func (p *planned) carryOut(cmd *cobra.Command, work job, question func(*recovery.Result) string) error {
+func carryOut[P plan](cmd *cobra.Command, p *planned, work job.Work[P], question func(P) string) error {
+	p.velero.KeepOpened = true // for the second plan
 	result, err := work.Plan(cmd.Context())
 	if err != nil {
 		return err
@@ -64,7 +79,11 @@ func (p *planned) carryOut(cmd *cobra.Command, work job, question func(*recovery
 	if err := drawPage(p.output.planWriter(cmd), result.DrawPlan); err != nil {
 		return err
 	}
-	run := len(result.Pending()) > 0
+	locker := job.Locker{Client: p.client, Command: cmd.Name(), Pace: p.pace(cmd)}
+	for _, cluster := range result.Subjects() {
+		locker.SayWhoHolds(cmd.Context(), cluster)
+	}
+	run := len(result.Terms()) > 0
 	if run {
 		if run, err = p.consent.confirm(cmd, question(result)); err != nil {
 			return err
@@ -75,17 +94,16 @@ func (p *planned) carryOut(cmd *cobra.Command, work job, question func(*recovery
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 		defer stop()
 		context.AfterFunc(ctx, stop)
-		ctx, cancel := context.WithTimeout(ctx, p.timeout)
-		defer cancel()
-		work.Run(ctx, result)
+		if result, err = job.Run(ctx, locker, work, result, p.timeout); err != nil {
+			return err
+		}
 	}
-	switch {
-	case p.output.name == "yaml":
-		err = result.WriteRestores(cmd.OutOrStdout())
-	case run || p.output.name == "json":
+	if restores, ok := plan(result).(*recovery.Result); ok && p.output.name == "yaml" {
+		err = restores.WriteRestores(cmd.OutOrStdout())
+	} else if run || p.output.name == "json" {
 		err = p.output.show(cmd.OutOrStdout(), result, result.DrawOutcome)
 	}
-	if err == nil && !result.OK {
+	if err == nil && !result.Succeeded() {
 		return errFindings
 	}
 	return err

@@ -114,6 +114,9 @@ func (c *rehearseCommand) findBackup(cmd *cobra.Command, arg string) (*catalog.S
 	if err != nil {
 		return nil, nil, fmt.Errorf("%w, and %w", notFound, err)
 	}
+	if errs := choices[0].PassedOver.Errors(); len(errs) > 0 {
+		return nil, nil, fmt.Errorf("%s; name the backup to rehearse", errs[0])
+	}
 	if choices[0].Backup == nil {
 		return nil, nil, fmt.Errorf("hosted cluster %s has no restorable backup; `%s check %[1]s` says why, and one that is not restorable can be rehearsed by its name", arg, program)
 	}

@@ -89,8 +89,8 @@ func (c *restoreCommand) run(cmd *cobra.Command, args []string) (err error) {
 	if err := c.open(); err != nil {
 		return err
 	}
-	c.restorer.Site, c.restorer.Progress = c.site(), progress(cmd)
-	return c.carryOut(cmd, &c.restorer, func(plan *recovery.Result) string {
+	c.restorer.Site, c.restorer.Pace = c.site(), c.pace(cmd)
+	return carryOut(cmd, &c.planned, &c.restorer, func(plan *recovery.Result) string {
 		if n := len(plan.Pending()); n > 1 {
 			return fmt.Sprintf("Restore %d hosted clusters?", n)
 		}

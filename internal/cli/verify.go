@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -9,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/verify"
 )
@@ -89,12 +89,6 @@ func (c *verifyCommand) validate(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-// judge is a Verifier or a Fleet.
-type judge interface {
-	Once(context.Context) (*report.Report, error)
-	Wait(ctx context.Context, timeout, interval time.Duration, progress func(string)) (*report.Report, error)
-}
-
 func (c *verifyCommand) run(cmd *cobra.Command, args []string) (err error) {
 	// A cluster without its HostedCluster may be half restored, or still to come.
 	var unknown error
@@ -111,7 +105,8 @@ func (c *verifyCommand) run(cmd *cobra.Command, args []string) (err error) {
 		return err
 	}
 	c.verifier.Client, c.verifier.Velero = c.client, &c.velero
-	var j judge = &c.verifier
+	c.velero.KeepOpened, c.verifier.Pace = true, job.Pace{Progress: progress(cmd)}
+	var j verify.Judge = &c.verifier
 	if c.all {
 		j = &verify.Fleet{Each: c.verifier}
 	}
@@ -125,15 +120,15 @@ func (c *verifyCommand) run(cmd *cobra.Command, args []string) (err error) {
 	return c.output.print(cmd.OutOrStdout(), result)
 }
 
-func (c *verifyCommand) ask(cmd *cobra.Command, j judge, unknown error) (*report.Report, error) {
+func (c *verifyCommand) ask(cmd *cobra.Command, j verify.Judge, unknown error) (*report.Report, error) {
 	if !c.wait {
 		return j.Once(cmd.Context())
 	}
-	tell := progress(cmd)
+	tell := c.verifier.Pace.Say
 	if id := c.verifier.Cluster; unknown != nil {
 		tell("waiting for " + id.Namespace + "/" + id.Name + " to be created: " + unknown.Error())
 	}
-	result, err := j.Wait(cmd.Context(), c.timeout, pollInterval, tell)
+	result, err := verify.Wait(cmd.Context(), j, c.timeout, job.Pace{Progress: tell, Poll: pollInterval})
 	if err == nil && !result.OK {
 		tell("timed out")
 	}

@@ -15,6 +15,8 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 )
 
 const (
@@ -32,7 +34,7 @@ type Member struct {
 	Pod string
 
 	conn   *grpc.ClientConn
-	tunnel *tunnel
+	tunnel *kube.Tunnel
 }
 
 // Close ends the port-forward.
@@ -157,7 +159,7 @@ func (m *Member) fail(step string, err error) error {
 		err = errors.New(s.Message())
 	}
 	select {
-	case complaint := <-m.tunnel.complaint:
+	case complaint := <-m.tunnel.Complaint:
 		if complaint != "" {
 			err = fmt.Errorf("%w (the kubelet says: %s)", err, complaint)
 		}

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
@@ -62,7 +63,7 @@ func newWorld(t *testing.T, platform fixture.Platform) *world {
 		}
 	}
 	w.api = fakeapi.New(t, all...)
-	w.Fence = &Fence{Client: &kube.Client{Client: patcher{w.api.Client.Client, w}}, Cluster: types.NamespacedName{Namespace: "clusters", Name: "prod"}, For: Move, Poll: time.Millisecond}
+	w.Fence = &Fence{Client: &kube.Client{Client: patcher{w.api.Client.Client, w}}, Cluster: types.NamespacedName{Namespace: "clusters", Name: "prod"}, For: Move, Pace: job.Pace{Poll: time.Millisecond}}
 	return w
 }
 
@@ -80,15 +81,15 @@ func (p patcher) Patch(ctx context.Context, patched client.Object, patch client.
 	if err := p.Client.Patch(ctx, obj, patch, opts...); err != nil {
 		return err
 	}
-	if n := replicas.get(obj); n != nil && *n == "0" {
+	if n := replicas.Get(obj); n != nil && *n == "0" {
 		for _, pod := range w.hosted.All("Pod") {
 			if pod.GetLabels()["app"] == obj.GetName() && w.api.Live(pod) != nil {
 				w.api.Drop(pod)
 			}
 		}
 	}
-	if obj.GetKind() == "HostedCluster" && pausedUntil.get(obj) != nil {
-		w.api.Change(w.hosted.Get("HostedControlPlane", "prod"), func(plane *unstructured.Unstructured) { pausedUntil.set(plane, pausedUntil.get(obj)) })
+	if obj.GetKind() == "HostedCluster" && pausedUntil.Get(obj) != nil {
+		w.api.Change(w.hosted.Get("HostedControlPlane", "prod"), func(plane *unstructured.Unstructured) { pausedUntil.Set(plane, pausedUntil.Get(obj)) })
 	}
 	w.afterWrite(obj)
 	return nil
@@ -138,8 +139,8 @@ func (w *world) expectStopped() {
 	for id, obj := range w.read(w.hosted) {
 		var has []string
 		for _, f := range fields {
-			if value := f.get(obj); value != nil {
-				has = append(has, f.name+"="+*value)
+			if value := f.Get(obj); value != nil {
+				has = append(has, f.Name+"="+*value)
 			}
 		}
 		for _, value := range want[obj.GetKind()] {
@@ -147,13 +148,10 @@ func (w *world) expectStopped() {
 				w.t.Errorf("%s lacks %s: %v", id, value, has)
 			}
 		}
-		if IsFenced(obj) && !slices.Contains(Resources(), ordering.IDOf(obj).GroupResource) {
-			w.t.Errorf("%s is changed, and Resources does not list it", id)
-		}
 	}
 	cluster, m, err := w.Read(w.t.Context())
 	w.must(err)
-	if cloudCleanup.get(cluster.Unstructured) != nil || len(cluster.GetFinalizers()) != 2 {
+	if cloudCleanup.Get(cluster.Unstructured) != nil || len(cluster.GetFinalizers()) != 2 {
 		w.t.Errorf("a deletion would still clean up: %v %v", cluster.GetAnnotations(), cluster.GetFinalizers())
 	}
 	if m.For != Move || m.Stopped.IsZero() || !m.EtcdStopped || len(w.pods()) > 0 {
@@ -197,7 +195,7 @@ func TestKilledAfterEveryWrite(t *testing.T) {
 				t.Fatalf("run %d: %v", runs, err)
 			}
 			m, _ := Of(w.live("HostedCluster", "prod"))
-			if m != nil && !m.Stopped.IsZero() && *replicas.get(w.live("Deployment", "kube-apiserver")) != "0" {
+			if m != nil && !m.Stopped.IsZero() && *replicas.Get(w.live("Deployment", "kube-apiserver")) != "0" {
 				t.Fatalf("run %d: the mark says stopped, and the API server is not", runs)
 			}
 			if _, marked, _ := w.Objects(t.Context()); m == nil && len(marked) > 0 {
@@ -221,15 +219,15 @@ func TestStopLeavesEtcdAndOutlastsAnOperator(t *testing.T) {
 	w.afterWrite = func(obj *unstructured.Unstructured) {
 		if obj.GetName() == "kube-apiserver" && fights > 0 {
 			fights--
-			w.api.Change(obj, func(live *unstructured.Unstructured) { replicas.set(live, text("7")) })
+			w.api.Change(obj, func(live *unstructured.Unstructured) { replicas.Set(live, new("7")) })
 		}
 	}
 	w.must(w.Stop(t.Context()))
-	if etcd, others := Running(w.pods()); len(etcd) != 1 || len(others) > 0 || *replicas.get(w.live("Deployment", "kube-apiserver")) != "0" {
+	if etcd, others := Running(w.pods()); len(etcd) != 1 || len(others) > 0 || *replicas.Get(w.live("Deployment", "kube-apiserver")) != "0" {
 		t.Errorf("these run: %v and %v", etcd, others)
 	}
 	w.must(w.Start(t.Context()))
-	if n := *replicas.get(w.live("Deployment", "kube-apiserver")); n != "1" || paused.get(w.live("Cluster", w.hosted.InfraID)) == nil {
+	if n := *replicas.Get(w.live("Deployment", "kube-apiserver")); n != "1" || paused.Get(w.live("Cluster", w.hosted.InfraID)) == nil {
 		t.Errorf("after Start the API server has %s replicas, or Cluster API runs", n)
 	}
 }
@@ -287,7 +285,7 @@ func TestJudgeAndDataTime(t *testing.T) {
 	w.must(w.Stop(t.Context()))
 	expect(w.pods(), true, report.FenceInPlace)
 	expect(running, true, report.FenceInPlace, report.FenceBroken)
-	w.api.Change(w.hosted.HostedCluster(), func(cluster *unstructured.Unstructured) { pausedUntil.set(cluster, nil) })
+	w.api.Change(w.hosted.HostedCluster(), func(cluster *unstructured.Unstructured) { pausedUntil.Set(cluster, nil) })
 	expect(w.pods(), true, report.FenceInPlace, report.FenceBroken)
 }
 

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
@@ -32,7 +33,43 @@ func (f *Fence) Start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := f.dropLeases(ctx, cluster.ControlPlane()); err != nil {
+		return err
+	}
 	return f.undo(ctx, workloads(cluster.ControlPlane()))
+}
+
+// dropLeases deletes the Leases of the Pods that the fence has stopped. Cluster API
+// leaves its own behind, and its next Pod would wait over two minutes for that.
+func (f *Fence) dropLeases(ctx context.Context, controlPlane string) error {
+	pods, err := f.Client.All(ctx, hypershift.Pods, controlPlane)
+	if _, running := Running(pods); err != nil || len(running) > 0 {
+		return err
+	}
+	return f.each(ctx, []group{{resource: hypershift.Leases, namespace: controlPlane}}, func(lease *unstructured.Unstructured, _ group) error {
+		return f.Client.Remove(ctx, ordering.IDOf(lease))
+	})
+}
+
+// What to say of an object that DeletedSince returns.
+const (
+	DeletedMessage = "was deleted under the fence. Lifting the fence completes that, which terminates any instances that belong to it"
+	DeletedRemedy  = "if that is wanted, give --finish-deletions; to keep the instances, restore the cluster on another management cluster"
+)
+
+// DeletedSince returns the objects whose deletion only the fence holds up.
+func (f *Fence) DeletedSince(ctx context.Context) (deleted []ordering.ID, err error) {
+	cluster, _, err := f.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	err = f.each(ctx, guards(cluster), func(obj *unstructured.Unstructured, _ group) error {
+		if m, _ := Of(obj); m != nil && !m.Deleting && obj.GetDeletionTimestamp() != nil {
+			deleted = append(deleted, ordering.IDOf(obj))
+		}
+		return nil
+	})
+	return deleted, err
 }
 
 // Lift is Start, and then puts back all the rest. It also clears what is left
@@ -45,13 +82,30 @@ func (f *Fence) Lift(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// From the top down, or HyperShift would copy a pause onto what is lifted.
+	if deleted, err := f.DeletedSince(ctx); err != nil {
+		return err
+	} else if len(deleted) > 0 && !f.FinishDeletions {
+		return fmt.Errorf("%s %s; %s", deleted[0], DeletedMessage, DeletedRemedy)
+	}
+	// From the top down, or HyperShift would copy a pause onto what is lifted. The
+	// pools go first, while Cluster API is paused as a whole: it would copy a
+	// MachineDeployment's mark over that of its MachineSet.
+	if err := f.undo(ctx, poolGuards(cluster)); err != nil {
+		return err
+	}
 	if m != nil {
 		if err := f.edit(ctx, cluster.Unstructured, func(obj *unstructured.Unstructured, m *Mark) { m.putBack(obj) }); err != nil {
 			return err
 		}
 	}
-	if err := f.undo(ctx, guards(cluster)); err != nil {
+	if err := f.undo(ctx, planeGuards(cluster.ControlPlane())); err != nil {
+		return err
+	}
+	// The Deployment controller copies a Deployment's annotations to its ReplicaSets, and leaves them.
+	err = f.each(ctx, []group{{resource: replicaSets, namespace: cluster.ControlPlane()}}, func(set *unstructured.Unstructured, _ group) error {
+		return f.Client.Edit(ctx, set, func(obj *unstructured.Unstructured) { kube.Unannotate(obj, Annotation) })
+	})
+	if err != nil {
 		return err
 	}
 	return f.undoOne(ctx, cluster.Unstructured)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
 // Annotation holds a Mark. It is stored in backups, so it may not change.
@@ -39,6 +40,9 @@ type Mark struct {
 	For     Purpose   `json:"for"`
 	// Was holds each changed field's earlier value, nil for an absent one.
 	Was map[string]*string `json:"was,omitempty"`
+
+	// Deleting says that the object was being deleted before the fence came.
+	Deleting bool `json:"deleting,omitempty"`
 
 	// The rest is on the HostedCluster alone.
 
@@ -132,15 +136,17 @@ func Undo(obj *unstructured.Unstructured) error {
 	if m == nil {
 		return err
 	}
-	m.putBack(obj)
+	if ordering.IDOf(obj).GroupResource != replicaSets { // whose mark is a copy of its Deployment's
+		m.putBack(obj)
+	}
 	kube.Unannotate(obj, Annotation)
 	return nil
 }
 
 func (m *Mark) putBack(obj *unstructured.Unstructured) {
 	for _, f := range fields {
-		if was, ok := m.Was[f.name]; ok {
-			f.set(obj, was)
+		if was, ok := m.Was[f.Name]; ok {
+			f.PutBack(obj, f.fenced, was)
 		}
 	}
 	m.Was = nil
@@ -153,12 +159,12 @@ func (m *Mark) apply(obj *unstructured.Unstructured, changes []field) {
 		m.Was = map[string]*string{}
 	}
 	for _, f := range changes {
-		current := f.get(obj)
+		current := f.Get(obj)
 		// A field that is absent and stays so needs no note until it appears.
-		if _, noted := m.Was[f.name]; !noted && (current != nil || f.fenced != nil) {
-			m.Was[f.name] = current
+		if _, noted := m.Was[f.Name]; !noted && (current != nil || f.fenced != nil) {
+			m.Was[f.Name] = current
 		}
-		f.set(obj, f.fenced)
+		f.Set(obj, f.fenced)
 	}
 }
 

@@ -2,7 +2,6 @@ package fence
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"strings"
 
@@ -13,9 +12,8 @@ import (
 )
 
 var (
-	deployments = schema.GroupResource{Group: "apps", Resource: "deployments"}
+	replicaSets = schema.GroupResource{Group: "apps", Resource: "replicasets"}
 	cronJobs    = schema.GroupResource{Group: "batch", Resource: "cronjobs"}
-	jobs        = schema.GroupResource{Group: "batch", Resource: "jobs"}
 )
 
 // providers lists, by platform, the Cluster API provider's resources whose
@@ -39,21 +37,6 @@ func infrastructure(names ...string) []schema.GroupResource {
 	return resources
 }
 
-// Resources lists every resource that a fence may change. A restore must Undo
-// each of them.
-func Resources() []schema.GroupResource {
-	all := []schema.GroupResource{
-		hypershift.HostedClusters, hypershift.NodePools, hypershift.HostedControlPlanes,
-		hypershift.Clusters, hypershift.MachineDeployments, hypershift.MachineSets, hypershift.Machines,
-		hypershift.ClusterDeployments, hypershift.Agents,
-		deployments, hypershift.StatefulSets, cronJobs, jobs,
-	}
-	for _, platform := range slices.Sorted(maps.Keys(providers)) {
-		all = append(all, providers[platform]...)
-	}
-	return all
-}
-
 // group is the objects of one resource that get the same changes.
 type group struct {
 	resource  schema.GroupResource
@@ -68,6 +51,17 @@ type group struct {
 // its copy of our pause as the value to put back. MachineHealthChecks are left
 // to those who hold auto-repair; they do nothing while the Cluster is paused.
 func guards(cluster hypershift.Cluster) []group {
+	return append(poolGuards(cluster), planeGuards(cluster.ControlPlane())...)
+}
+
+func planeGuards(namespace string) []group {
+	return []group{
+		{resource: hypershift.Clusters, namespace: namespace, changes: []field{paused, pausedAnnotation}},
+		{resource: hypershift.HostedControlPlanes, namespace: namespace, changes: []field{pausedUntil, cloudCleanup}},
+	}
+}
+
+func poolGuards(cluster hypershift.Cluster) []group {
 	namespace := cluster.ControlPlane()
 	var groups []group
 	for _, resource := range slices.Concat(providers[cluster.Platform()],
@@ -83,10 +77,7 @@ func guards(cluster hypershift.Cluster) []group {
 	ours := func(pool *unstructured.Unstructured) bool {
 		return hypershift.Pool{Unstructured: pool}.ClusterName() == cluster.GetName()
 	}
-	return append(groups,
-		group{resource: hypershift.Clusters, namespace: namespace, changes: []field{paused, pausedAnnotation}},
-		group{resource: hypershift.HostedControlPlanes, namespace: namespace, changes: []field{pausedUntil, cloudCleanup}},
-		group{hypershift.NodePools, cluster.GetNamespace(), ours, []field{pausedUntil}})
+	return append(groups, group{hypershift.NodePools, cluster.GetNamespace(), ours, []field{pausedUntil}})
 }
 
 // workloads lists what Stop changes. Operators go first, as some of them ignore
@@ -97,11 +88,11 @@ func workloads(namespace string) []group {
 		return IsFenced(job) || !isOurs(job) && !hypershift.ConditionOf(job, "Complete").True() && !hypershift.ConditionOf(job, "Failed").True()
 	}
 	return []group{
-		{deployments, namespace, operator, []field{replicas}},
-		{deployments, namespace, not(operator), []field{replicas}},
+		{hypershift.Deployments, namespace, operator, []field{replicas}},
+		{hypershift.Deployments, namespace, not(operator), []field{replicas}},
 		{hypershift.StatefulSets, namespace, not(isEtcdSet), []field{replicas}},
 		{cronJobs, namespace, nil, []field{suspend}},
-		{jobs, namespace, unfinished, []field{suspend}},
+		{hypershift.Jobs, namespace, unfinished, []field{suspend}},
 	}
 }
 

@@ -10,9 +10,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
@@ -30,10 +30,9 @@ type Fence struct {
 	Cluster types.NamespacedName
 	// For is noted when the fence is first placed.
 	For Purpose
-	// Progress, if set, is told at each poll what a stage waits for.
-	Progress func(string)
-	// Poll is the time between two looks. The default is half a second.
-	Poll time.Duration
+	// FinishDeletions lets Lift go ahead although that completes a deletion begun under the fence.
+	FinishDeletions bool
+	job.Pace
 }
 
 // Read returns the HostedCluster and its mark, which is nil if it has none.
@@ -64,7 +63,7 @@ func (f *Fence) edit(ctx context.Context, obj *unstructured.Unstructured, change
 	err := f.Client.Edit(ctx, obj, func(obj *unstructured.Unstructured) {
 		var m *Mark
 		if m, unreadable = Of(obj); unreadable == nil {
-			m = cmp.Or(m, &Mark{Since: now(), For: cmp.Or(f.For, Manual)})
+			m = cmp.Or(m, &Mark{Since: now(), For: cmp.Or(f.For, Manual), Deleting: obj.GetDeletionTimestamp() != nil})
 			change(obj, m)
 			m.write(obj)
 		}
@@ -189,22 +188,7 @@ func (f *Fence) stop(ctx context.Context, groups func(string) []group, pick func
 	})
 }
 
-// until calls look until it has nothing left to wait for.
+// until polls quickly by default, since the guest's API is down meanwhile.
 func (f *Fence) until(ctx context.Context, look func(context.Context) (waitingFor string, err error)) error {
-	last := ""
-	err := wait.PollUntilContextCancel(ctx, cmp.Or(f.Poll, 500*time.Millisecond), true, func(ctx context.Context) (bool, error) {
-		waitingFor, err := look(ctx)
-		if err != nil || waitingFor == "" {
-			return true, err
-		}
-		last = waitingFor
-		if f.Progress != nil {
-			f.Progress("waiting for " + waitingFor)
-		}
-		return false, nil
-	})
-	if err != nil && ctx.Err() != nil && last != "" {
-		return fmt.Errorf("fencing %s: still waiting for %s: %w", f.Cluster, last, context.Cause(ctx))
-	}
-	return err
+	return job.Pace{Progress: f.Progress, Poll: cmp.Or(f.Poll, 500*time.Millisecond)}.Until(ctx, look)
 }

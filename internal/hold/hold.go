@@ -153,7 +153,7 @@ func IsHeld(obj metav1.Object) bool {
 func Place(obj *unstructured.Unstructured, options Options) {
 	old, _ := Of(obj)
 	field := pauseOf(obj)
-	overruled := old != nil && !field.reads(obj, old.Set)
+	overruled := old != nil && !field.Reads(obj, &old.Set)
 	resource := ordering.IDOf(obj).GroupResource
 	h := Hold{
 		Version: version, Restore: options.Restore, Since: options.Now.UTC(),
@@ -166,9 +166,9 @@ func Place(obj *unstructured.Unstructured, options Options) {
 	if overruled && !field.renewable {
 		h.Set, h.Previous = old.Set, old.Previous
 	} else {
-		h.Previous = field.get(obj)
+		h.Previous = field.Get(obj)
 		h.Set = field.value(h.Previous, options.end())
-		field.set(obj, &h.Set)
+		field.Set(obj, &h.Set)
 	}
 	if _, users := obj.GetAnnotations()[restoreStatusAnnotation]; resource == hypershift.NodePools && len(h.Status) > 0 && !users {
 		h.AskedForStatus = true
@@ -208,11 +208,11 @@ func Lift(obj *unstructured.Unstructured) {
 	h, unreadable := Of(obj)
 	switch field := pauseOf(obj); {
 	case ordering.IDOf(obj).GroupResource == hypershift.Secrets:
-		field.set(obj, nil)
-	case h != nil && field.reads(obj, h.Set):
-		field.set(obj, h.Previous)
-	case h == nil && unreadable == nil && hypershift.PausedUntil(obj) != "true":
-		field.set(obj, nil)
+		field.Set(obj, nil)
+	case h != nil:
+		field.PutBack(obj, &h.Set, h.Previous)
+	case unreadable == nil && hypershift.PausedUntil(obj) != "true":
+		field.Set(obj, nil)
 		kube.Unannotate(obj, restoreStatusAnnotation)
 	}
 	if h != nil && h.AskedForStatus {
@@ -226,7 +226,7 @@ func Lift(obj *unstructured.Unstructured) {
 // object's hold and pause.
 func CopyFromLive(item, live *unstructured.Unstructured) {
 	field := pauseOf(item)
-	field.set(item, field.get(live))
+	field.Set(item, field.Get(live))
 	for _, key := range []string{hypershift.HoldAnnotation, restoreStatusAnnotation} {
 		if value, ok := live.GetAnnotations()[key]; ok {
 			kube.Annotate(item, key, value)

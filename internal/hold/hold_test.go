@@ -49,7 +49,7 @@ func TestPlaceRenewAndUndo(t *testing.T) {
 		obj := parse(t, object)
 		Place(obj, options(noon))
 		Place(obj, options(noon.Add(time.Hour)))
-		if !IsHeld(obj) || !pauseOf(obj).reads(obj, want) {
+		if !IsHeld(obj) || !pauseOf(obj).Reads(obj, &want) {
 			t.Errorf("%s: held as %v, want the pause %s", object, obj.Object, want)
 		}
 		Undo(obj)
@@ -63,11 +63,11 @@ func TestAPauseChangedDuringTheHoldStands(t *testing.T) {
 	for _, users := range []*string{new("true"), new("2026-01-01T12:01:00Z"), nil} {
 		obj := parse(t, pool+`spec: {pausedUntil: "false"}`)
 		Place(obj, options(noon))
-		pausedUntil.set(obj, users)
+		pausedUntil.Set(obj, users)
 		Place(obj, options(noon.Add(time.Minute)))
-		renewed := pausedUntil.get(obj)
+		renewed := pausedUntil.Get(obj)
 		Undo(obj)
-		if diff := cmp.Diff(users, renewed) + cmp.Diff(users, pausedUntil.get(obj)); diff != "" || IsHeld(obj) {
+		if diff := cmp.Diff(users, renewed) + cmp.Diff(users, pausedUntil.Get(obj)); diff != "" || IsHeld(obj) {
 			t.Errorf("held: %v; (-user's +got):\n%s", IsHeld(obj), diff)
 		}
 	}

@@ -8,15 +8,13 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/pause"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
-// pause is the one field that keeps a resource's controller away. A nil value
-// is an absent field.
-type pause struct {
-	get func(*unstructured.Unstructured) *string
-	set func(*unstructured.Unstructured, *string)
+// holder is the one field that keeps a resource's controller away.
+type holder struct {
+	pause.Field
 	// value returns what a hold that ends at the given time writes.
 	value func(previous *string, end time.Time) string
 	// renewable says that controllers, not people, change the field.
@@ -29,7 +27,7 @@ type pause struct {
 // to object to.
 var pauses = []struct {
 	resource schema.GroupResource
-	pause
+	holder
 }{
 	{hypershift.AgentMachines, pausedAnnotation},
 	{hypershift.AgentClusters, pausedAnnotation},
@@ -42,7 +40,7 @@ var pauses = []struct {
 	{hypershift.Secrets, shield},
 }
 
-func renewable(p pause) pause {
+func renewable(p holder) holder {
 	p.renewable = true
 	return p
 }
@@ -58,49 +56,22 @@ func lastsBeyond(pausedUntil string, at time.Time) bool {
 	return forever || until.After(at)
 }
 
-func pauseOf(obj *unstructured.Unstructured) pause {
+func pauseOf(obj *unstructured.Unstructured) holder {
 	resource := ordering.IDOf(obj).GroupResource
 	for _, p := range pauses {
 		if p.resource == resource {
-			return p.pause
+			return p.holder
 		}
 	}
 	return pausedAnnotation
-}
-
-func (p pause) reads(obj *unstructured.Unstructured, value string) bool {
-	current := p.get(obj)
-	return current != nil && *current == value
-}
-
-func present(value string, ok bool) *string {
-	if !ok {
-		return nil
-	}
-	return &value
-}
-
-func annotation(obj *unstructured.Unstructured, key string) *string {
-	value, ok := obj.GetAnnotations()[key]
-	return present(value, ok)
 }
 
 func always(*string, time.Time) string { return "true" }
 
 // pausedUntil gets the time at which the hold ends. A user's pause that lasts
 // longer stays: ours lapsing must not end theirs.
-var pausedUntil = pause{
-	get: func(obj *unstructured.Unstructured) *string {
-		value, ok, _ := unstructured.NestedString(obj.Object, "spec", "pausedUntil")
-		return present(value, ok)
-	},
-	set: func(obj *unstructured.Unstructured, value *string) {
-		if value == nil {
-			unstructured.RemoveNestedField(obj.Object, "spec", "pausedUntil")
-			return
-		}
-		_ = unstructured.SetNestedField(obj.Object, *value, "spec", "pausedUntil") // fails only if spec is no object
-	},
+var pausedUntil = holder{
+	Field: pause.Until,
 	value: func(previous *string, end time.Time) string {
 		if previous != nil && lastsBeyond(*previous, end) {
 			return *previous
@@ -111,52 +82,27 @@ var pausedUntil = pause{
 
 // pausedField has no end of its own, but HyperShift clears it once the
 // HostedCluster's pause is over.
-var pausedField = pause{
-	get: func(obj *unstructured.Unstructured) *string {
-		value, ok, _ := unstructured.NestedBool(obj.Object, "spec", "paused")
-		return present(strconv.FormatBool(value), ok)
-	},
-	set: func(obj *unstructured.Unstructured, value *string) {
-		if value == nil {
-			unstructured.RemoveNestedField(obj.Object, "spec", "paused")
-			return
-		}
-		_ = unstructured.SetNestedField(obj.Object, *value == "true", "spec", "paused") // as above
-	},
-	value:     always,
-	renewable: true,
-}
+var pausedField = holder{Field: pause.Cluster, value: always, renewable: true}
 
 // pausedAnnotation is all that the Agent provider honours.
-var pausedAnnotation = pause{
-	get: func(obj *unstructured.Unstructured) *string {
-		return annotation(obj, hypershift.ClusterAPIPausedAnnotation)
-	},
-	set: func(obj *unstructured.Unstructured, value *string) {
-		if value == nil {
-			kube.Unannotate(obj, hypershift.ClusterAPIPausedAnnotation)
-			return
-		}
-		kube.Annotate(obj, hypershift.ClusterAPIPausedAnnotation, *value)
-	},
-	value: always,
-}
+var pausedAnnotation = holder{Field: pause.ClusterAPI, value: always}
 
 // shield parks the annotation without which the janitor ignores a Secret.
-var shield = pause{
-	get: func(obj *unstructured.Unstructured) *string {
-		return present("true", annotation(obj, hypershift.ShieldAnnotation) != nil)
+var shield = holder{value: always, renewable: true, Field: pause.Field{
+	Get: func(obj *unstructured.Unstructured) *string {
+		if pause.Annotation(hypershift.ShieldAnnotation).Get(obj) == nil {
+			return nil
+		}
+		return new("true")
 	},
-	set: func(obj *unstructured.Unstructured, value *string) {
-		from, to := hypershift.NodePoolAnnotation, hypershift.ShieldAnnotation
+	Set: func(obj *unstructured.Unstructured, value *string) {
+		from, to := pause.Annotation(hypershift.NodePoolAnnotation), pause.Annotation(hypershift.ShieldAnnotation)
 		if value == nil {
 			from, to = to, from
 		}
-		if pool := annotation(obj, from); pool != nil {
-			kube.Unannotate(obj, from)
-			kube.Annotate(obj, to, *pool)
+		if pool := from.Get(obj); pool != nil {
+			from.Set(obj, nil)
+			to.Set(obj, pool)
 		}
 	},
-	value:     always,
-	renewable: true,
-}
+}}

@@ -107,7 +107,7 @@ func OtherCluster(was, is *View) report.Findings {
 // again, which has yet to start. One from Git waits so for its pull secret.
 func awaitsKeys(was, is *View, signers []ordering.ID) bool {
 	return was.Exists() && is.Exists() && differ(string(was.Cluster.GetUID()), string(is.Cluster.GetUID())) &&
-		is.Cluster.GetLabels()[velerov1.RestoreNameLabel] == "" && hypershift.PausedUntil(is.Cluster.Unstructured) == "" &&
+		is.Cluster.GetLabels()[velerov1.RestoreNameLabel] == "" && !is.Paused &&
 		slices.ContainsFunc(signers, was.Has) && !slices.ContainsFunc(signers, is.Has) && !is.Cluster.Started()
 }
 

@@ -48,6 +48,8 @@ type View struct {
 	// Held says that a restore has yet to release the HostedCluster, and Fenced
 	// that it was stopped so that another copy can run.
 	Held, Fenced bool
+	// Paused says that a live HostedCluster's pausedUntil is in effect.
+	Paused bool
 
 	objects  Objects
 	decoded  map[ordering.ID]*unstructured.Unstructured

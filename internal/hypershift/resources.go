@@ -47,6 +47,7 @@ var (
 	PersistentVolumeClaims = schema.GroupResource{Resource: "persistentvolumeclaims"}
 	PersistentVolumes      = schema.GroupResource{Resource: "persistentvolumes"}
 	Deployments            = schema.GroupResource{Group: "apps", Resource: "deployments"}
+	Leases                 = schema.GroupResource{Group: "coordination.k8s.io", Resource: "leases"}
 	Jobs                   = schema.GroupResource{Group: "batch", Resource: "jobs"}
 	Roles                  = schema.GroupResource{Group: "rbac.authorization.k8s.io", Resource: "roles"}
 	StorageClasses         = schema.GroupResource{Group: "storage.k8s.io", Resource: "storageclasses"}

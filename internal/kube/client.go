@@ -10,6 +10,7 @@ import (
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	velerov2alpha1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v2alpha1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -43,6 +44,7 @@ type Client struct {
 func Scheme() *runtime.Scheme {
 	scheme := runtime.NewScheme()
 	utilruntime.Must(corev1.AddToScheme(scheme))
+	utilruntime.Must(coordinationv1.AddToScheme(scheme))
 	utilruntime.Must(velerov1.AddToScheme(scheme))
 	utilruntime.Must(velerov2alpha1.AddToScheme(scheme))
 	return scheme
@@ -58,7 +60,9 @@ func New(config *rest.Config) (*Client, error) {
 	streams := rest.CopyConfig(config)
 	streams.Timeout = 0
 	deadline := cmp.Or(config.Timeout, defaultDeadline)
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return withRetries(next, deadline, firstPause) })
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return guardedTransport{withRetries(next, deadline, firstPause)}
+	})
 	httpClient, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, fmt.Errorf("connecting to the API server: %w", err)

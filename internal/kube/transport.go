@@ -3,11 +3,14 @@ package kube
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
+	"net"
 	"net/http"
 	"time"
 
 	"github.com/hashicorp/go-retryablehttp"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
 const (
@@ -19,8 +22,8 @@ const (
 
 // withRetries gives each request a deadline and repeats it after a passing
 // fault. It sits below the client so that discovery, which takes no context,
-// is covered too. Our writes are safe to repeat: patches carry a resource
-// version, and creations a fixed name.
+// is covered too. Our writes are safe to repeat: a patch carries a resource
+// version or sets fixed values, and a creation has a fixed name.
 func withRetries(next http.RoundTripper, deadline, pause time.Duration) http.RoundTripper {
 	return &retryablehttp.RoundTripper{Client: &retryablehttp.Client{
 		HTTPClient: &http.Client{
@@ -58,4 +61,14 @@ func (t deadlineTransport) RoundTrip(req *http.Request) (*http.Response, error) 
 	}
 	resp.Body = io.NopCloser(bytes.NewReader(answer))
 	return resp, nil
+}
+
+// MayPass reports whether a request that failed may succeed if it is made again.
+func MayPass(err error) bool {
+	if answer, ok := errors.AsType[*apierrors.StatusError](err); ok {
+		code := int(answer.ErrStatus.Code)
+		return code >= http.StatusInternalServerError || code == http.StatusTooManyRequests || apierrors.IsConflict(err)
+	}
+	_, onTheWay := errors.AsType[net.Error](err)
+	return onTheWay || errors.Is(err, io.ErrUnexpectedEOF)
 }

@@ -60,9 +60,21 @@ func noteSchedules(ctx context.Context, c *kube.Client, namespace string, states
 	if err := c.List(ctx, &schedules, client.InNamespace(namespace)); err != nil {
 		return err
 	}
+	// Whoever may not list namespaces goes by the spelling of a Schedule's entries.
+	namespaces, err := c.AllMetadata(ctx, hypershift.Namespaces, "")
+	if err != nil && !apierrors.IsForbidden(err) {
+		return err
+	}
+	var existing scope.Existing
+	for _, namespace := range namespaces {
+		existing.Namespaces = append(existing.Namespaces, namespace.GetName())
+	}
+	for _, s := range states {
+		existing.ControlPlanes = append(existing.ControlPlanes, s.ControlPlane())
+	}
 	for _, s := range states {
 		s.scheduled = new(slices.ContainsFunc(schedules.Items, func(schedule velerov1.Schedule) bool {
-			return !schedule.Spec.Paused && schedule.Status.Phase != velerov1.SchedulePhaseFailedValidation && scope.Covers(schedule.Spec.Template, s.Cluster)
+			return !schedule.Spec.Paused && schedule.Status.Phase != velerov1.SchedulePhaseFailedValidation && scope.Covers(schedule.Spec.Template, s.Cluster, existing)
 		}))
 	}
 	return nil

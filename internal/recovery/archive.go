@@ -6,9 +6,7 @@ import (
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/archived"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/archive"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
@@ -17,15 +15,12 @@ import (
 type objects map[ordering.ID]*unstructured.Unstructured
 
 // readObjects returns the objects of a backup that wanted picks. One that does
-// not parse is left out: check reports it. A broken fence counts as none.
+// not parse is left out: check reports it.
 func (s Site) readObjects(ctx context.Context, backup *velerov1.Backup, wanted func(ordering.ID) bool) (objects, error) {
 	found := objects{}
 	_, err := s.Velero.Source(backup).Read(ctx, func(item archive.Item) {
 		obj := &unstructured.Unstructured{}
 		if id := archived.IDOf(item.Key); wanted(id) && obj.UnmarshalJSON(item.JSON) == nil {
-			if id.GroupResource == hypershift.HostedClusters {
-				obj = fence.AsItStands(obj)
-			}
 			found[id] = obj
 		}
 	})

@@ -3,9 +3,11 @@ package recovery
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
@@ -17,8 +19,8 @@ const (
 	planEtcd  = "Stop etcd. Its volumes stay."
 )
 
-func newFence(c *kube.Client, cluster *Cluster, purpose fence.Purpose, pace Pace) *fence.Fence {
-	return &fence.Fence{Client: c, Cluster: cluster.key(), For: purpose, Poll: pace.Poll, Progress: pace.teller("")}
+func newFence(c *kube.Client, cluster *Cluster, purpose fence.Purpose, pace job.Pace) *fence.Fence {
+	return &fence.Fence{Client: c, Cluster: cluster.key(), For: purpose, Pace: pace}
 }
 
 func names(ids []ordering.ID) []string {
@@ -36,9 +38,21 @@ func (c *Cluster) refuseInRollback(m *fence.Mark) {
 	}
 }
 
+// fenceTerms keeps an answer about one fence from being taken for another's.
+func fenceTerms(m *fence.Mark) []string {
+	if m == nil {
+		return []string{"no fence"}
+	}
+	terms := []string{fmt.Sprintf("a fence placed by %s at %s", m.For, m.Since.Format(time.RFC3339))}
+	if m.Move.HandedOver {
+		terms = append(terms, "a handover to "+m.Move.TargetName)
+	}
+	return terms
+}
+
 // Fencer is the command fence.
 type Fencer struct {
-	Pace
+	job.Pace
 	Client  *kube.Client
 	Cluster ordering.ID
 	// KeepEtcd leaves etcd running, so that a backup can take its snapshot.
@@ -79,28 +93,31 @@ func (f *Fencer) Plan(ctx context.Context) (*Result, error) {
 }
 
 // Run carries out the plan, and puts the outcome in it.
-func (f *Fencer) Run(ctx context.Context, plan *Result) {
+func (f *Fencer) Run(ctx context.Context, plan *Result) error {
 	for _, c := range plan.Pending() {
 		stop := newFence(f.Client, c, fence.Manual, f.Pace)
 		stage := stop.StopEtcd
 		if f.KeepEtcd {
 			stage = stop.Stop
 		}
-		if err := stage(ctx); err != nil {
+		if err := f.Do(ctx, stage); err != nil {
 			c.fail(ctx, "being fenced, so it may still run", err)
 		}
 		c.Conclude(Fenced, Failed)
 	}
 	plan.conclude()
+	return nil
 }
 
 // Unfencer is the command unfence.
 type Unfencer struct {
-	Pace
+	job.Pace
 	Client  *kube.Client
 	Cluster ordering.ID
 	// TargetIsDown vouches that the copy that a move made cannot run.
 	TargetIsDown bool
+	// FinishDeletions is as for a fence.
+	FinishDeletions bool
 }
 
 // Plan says what Run would start.
@@ -128,7 +145,18 @@ func (u *Unfencer) Plan(ctx context.Context) (*Result, error) {
 		c.add(report.TargetMayRun, "was handed over to "+mark.Move.TargetName+", and two control planes would fight over the nodes",
 			"run "+c.command("fence", "")+" there, and then give --target-is-down here. That loses every write that the target has served; to keep them, move the cluster back")
 	}
-	c.Objects = names(marked)
+	deleted, err := stop.DeletedSince(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, id := range deleted {
+		code := report.DeletedUnderFence
+		if u.FinishDeletions {
+			code = report.DeletionFinishes
+		}
+		c.Findings.On(code, id, fence.DeletedMessage, fence.DeletedRemedy)
+	}
+	c.Objects, c.terms = names(marked), fenceTerms(mark)
 	c.Plan = []string{"Start etcd, and then the other workloads, with the replicas that they had.", "Put back the pauses, annotations and finalizers that were there."}
 	c.ManualSteps = []string{"First see that no other copy of this cluster runs, and that DNS leads here.", "Afterwards run " + c.command("verify", "--wait") + "."}
 	c.Conclude(Planned, Refused)
@@ -136,19 +164,15 @@ func (u *Unfencer) Plan(ctx context.Context) (*Result, error) {
 }
 
 // Run carries out the plan, and puts the outcome in it.
-func (u *Unfencer) Run(ctx context.Context, plan *Result) {
+func (u *Unfencer) Run(ctx context.Context, plan *Result) error {
 	for _, c := range plan.Pending() {
-		// A move may have handed the cluster over while the question was open.
-		again, err := u.Plan(ctx)
-		if err == nil && !again.OK {
-			c.Findings = again.Clusters[0].Findings
-		} else if err == nil {
-			err = newFence(u.Client, c, fence.Manual, u.Pace).Lift(ctx)
-		}
-		if err != nil {
+		stop := newFence(u.Client, c, fence.Manual, u.Pace)
+		stop.FinishDeletions = u.FinishDeletions
+		if err := u.Do(ctx, stop.Lift); err != nil {
 			c.fail(ctx, "being unfenced", err)
 		}
 		c.Conclude(Unfenced, Failed)
 	}
 	plan.conclude()
+	return nil
 }

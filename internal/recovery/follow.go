@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"sync"
 	"time"
@@ -15,32 +14,38 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/autorepair"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 )
 
 var errRestoreDeleted = errors.New("it was deleted")
 
-// urlQuery finds the signature in a URL that an API server's refusal repeats.
-var urlQuery = regexp.MustCompile(`(https?://[^\s"?]+)\?[^\s"]+`)
-
-// Run creates the plan's Restores, follows each on its own, and puts the
-// outcomes in the plan. Velero restores one cluster's objects at a time, but
-// takes the next while the last waits for its volumes or its nodes.
-func (r *Restorer) Run(ctx context.Context, plan *Result) {
-	list := &restoreList{site: r.Site, maxAge: r.interval()}
-	var following sync.WaitGroup
+// Run creates the plan's Restores.
+func (r *Restorer) Run(ctx context.Context, plan *Result) error {
 	for _, c := range plan.Pending() {
 		// The plan's findings have been shown, and were about the backup.
 		c.Checks, c.Findings = nil, nil
-		if !c.takenUp {
-			// Another run may just have created it, under the same name.
-			if err := r.Client.Create(ctx, c.restore); client.IgnoreAlreadyExists(err) != nil {
-				c.fail(ctx, "creating its Restore", err)
-				c.Conclude(Failed, Failed)
-				continue
-			}
+		if c.takenUp {
+			continue
 		}
-		f := &follower{Restorer: r, Cluster: c, list: list, tell: r.teller(c.key().String() + ": "), created: time.Now()}
+		// With no namespace to hold a lock, another run may just have created it, under the same name.
+		create := func(ctx context.Context) error { return client.IgnoreAlreadyExists(r.Client.Create(ctx, c.restore)) }
+		if err := r.Do(ctx, create); err != nil {
+			c.fail(ctx, "creating its Restore", err)
+			c.Conclude(Failed, Failed)
+		}
+	}
+	return nil
+}
+
+// Follow follows each Restore on its own, and puts the outcomes in the plan. Velero
+// restores one cluster's objects at a time, but takes the next while the last waits
+// for its volumes or its nodes.
+func (r *Restorer) Follow(ctx context.Context, plan *Result) {
+	list := &restoreList{site: r.Site, maxAge: r.Interval()}
+	var following sync.WaitGroup
+	for _, c := range plan.Pending() {
+		f := &follower{Restorer: r, Cluster: c, list: list, pace: r.About(c.key().String()), created: time.Now()}
 		following.Go(func() { f.follow(ctx) })
 	}
 	following.Wait()
@@ -81,14 +86,14 @@ type follower struct {
 	*Restorer
 	*Cluster
 	list    *restoreList
-	tell    func(string)
+	pace    job.Pace
 	created time.Time
 	// released says that the cluster was seen with no hold on it.
 	released bool
 }
 
 func (f *follower) follow(ctx context.Context) {
-	err := f.until(ctx, f.tell, f.look)
+	err := f.pace.Until(ctx, f.look)
 	if err != nil {
 		f.fail(ctx, "following Restore "+f.restore.Name, err)
 	}
@@ -107,62 +112,59 @@ func (f *follower) follow(ctx context.Context) {
 	default:
 		f.verify(ctx)
 	}
-	f.tell(string(f.Verdict))
+	f.pace.Say(string(f.Verdict))
 }
 
 func hasErrors(restore *velerov1.Restore) bool {
 	return restore.Status.Errors > 0 || hasEnded(restore) && restore.Status.Phase != velerov1.RestorePhaseCompleted
 }
 
-// look is one poll. It reports whether there is nothing more to wait for.
-func (f *follower) look(ctx context.Context) (bool, error) {
+// look is one poll.
+func (f *follower) look(ctx context.Context) (waitingFor string, err error) {
 	restore, err := f.list.get(ctx, client.ObjectKeyFromObject(f.restore), f.created)
 	if err != nil {
-		return errors.Is(err, errRestoreDeleted), err
+		return "", err
 	}
 	f.restore = restore
 	switch restore.Status.Phase {
 	case "", velerov1.RestorePhaseNew:
-		f.tell("waiting for Velero to begin")
-		return false, nil
+		return "Velero to begin", nil
 	case velerov1.RestorePhaseInProgress:
-		f.tell("restoring objects")
-		return false, nil
+		return "Velero to restore the objects", nil
 	}
 	live, err := f.Client.Find(ctx, f.id())
-	if live == nil {
-		return err == nil && hasEnded(restore), err
+	if live == nil && hasEnded(restore) || err != nil {
+		return "", err
+	} else if live == nil {
+		return "the Restore to end", nil
 	}
-	cluster := hypershift.Cluster{Unstructured: live}
-	if err := f.lookAtAddresses(ctx, cluster); err != nil {
-		return false, err
+	if err := f.lookAtAddresses(ctx, hypershift.Cluster{Unstructured: live}); err != nil {
+		return "", err
 	}
 	if !f.released {
 		held, err := hold.Find(ctx, f.Client, f.controlPlane())
 		if err != nil {
-			return false, err
+			return "", err
 		}
 		if f.released = len(held) == 0; f.released {
-			f.tell("objects are in, and released")
+			f.pace.Say("objects are in, and released")
 		}
 	}
 	_, filling := live.GetAnnotations()[hypershift.FillAnnotation]
 	switch {
 	// Velero counts a release's errors only after the release.
 	case hasEnded(restore), f.released && f.NoWait:
-		return true, nil
+		return "", nil
 	case filling:
-		f.tell("objects are in; filling etcd's members")
+		return "etcd's members to get their data", nil
 	case !f.released:
-		f.tell("objects are in; waiting for the release")
-	default:
-		nodes, err := autorepair.Look(ctx, f.Client, f.controlPlane(), time.Now())
-		if err == nil && !nodes.Done() {
-			f.tell("waiting for nodes: " + nodes.String())
-		}
-		return false, err
+		return "the release", nil
 	}
-	return false, nil
+	nodes, err := autorepair.Look(ctx, f.Client, f.controlPlane(), time.Now())
+	if nodes.Done() {
+		return "the Restore to end", err
+	}
+	return "nodes: " + nodes.String(), err
 }
 
 // lookAtAddresses tells each DNS record once, as soon as its address exists.
@@ -176,7 +178,7 @@ func (f *follower) lookAtAddresses(ctx context.Context, cluster hypershift.Clust
 	}
 	for _, record := range now {
 		if record.known() && !slices.Contains(f.DNS, record) {
-			f.teller(f.key().String() + ": ")("set DNS: " + record.String())
+			f.pace.Say("set DNS: " + record.String())
 		}
 	}
 	f.DNS = append([]DNSRecord{}, now...)
@@ -198,7 +200,7 @@ func (f *follower) explainFailure(ctx context.Context) {
 		remedy += ", fix the cause, and run the same command again. Do not delete the cluster: that can destroy its machines"
 	}
 	for _, message := range messages {
-		f.Findings.Add(report.RestoreFailed, fmt.Sprintf("Restore %s/%s", f.restore.Namespace, f.restore.Name), urlQuery.ReplaceAllString(message, "$1"), remedy)
+		f.Findings.Add(report.RestoreFailed, fmt.Sprintf("Restore %s/%s", f.restore.Namespace, f.restore.Name), message, remedy)
 	}
 }
 

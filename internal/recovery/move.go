@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
@@ -36,7 +38,7 @@ type Moved struct {
 
 // Mover is the command move.
 type Mover struct {
-	Pace
+	job.Pace
 	Source, Target Site
 	// TargetName is what the user calls the target.
 	TargetName string
@@ -50,6 +52,7 @@ type Mover struct {
 	location *velerov1.BackupStorageLocation
 	// targetVelero is the namespace of the Velero that sees location.
 	targetVelero string
+	run          *moveRun
 }
 
 // errRefused ends a stage that has put its reasons in the findings.
@@ -83,34 +86,51 @@ func (m *Mover) Plan(ctx context.Context) (*Result, error) {
 		backUp := fmt.Sprintf("Take a final backup to storage location %s/%s, with the etcd method %s, and check it.", m.location.Namespace, m.location.Name, m.Method)
 		c.Plan = append([]string{planPause, planStop, backUp, planEtcd}, c.Plan...)
 	}
+	c.terms = slices.Concat(c.Plan, fenceTerms(mark))
 	c.ManualSteps = append(manualSteps(cluster, true),
 		"Give the cluster a Schedule on the target, and take it out of the source's.",
 		"Remove the fenced copy from the source as docs/recovery.md describes. A plain delete can destroy the machines that the target now uses.")
 	return newResult(nil, c), nil
 }
 
-// Run carries out the plan, and puts the outcome in it.
-func (m *Mover) Run(ctx context.Context, plan *Result) {
+// Run goes as far as the target's Restore. The source's mark says which stages are done.
+func (m *Mover) Run(ctx context.Context, plan *Result) error {
 	for _, c := range plan.Pending() {
 		c.Checks, c.Findings = nil, nil
-		run := &moveRun{Mover: m, c: c, fence: newFence(m.Source.Client, c, fence.Move, m.Pace), tell: m.teller("")}
-		run.all(ctx)
+		m.run = &moveRun{Mover: m, c: c, fence: newFence(m.Source.Client, c, fence.Move, m.Pace)}
+		m.run.all(ctx)
+	}
+	return nil
+}
+
+// Follow follows the target's Restore, and puts the outcome in the plan.
+func (m *Mover) Follow(ctx context.Context, plan *Result) {
+	for _, c := range plan.Pending() {
+		m.run.restorer.Follow(ctx, m.run.restore)
+		outcome := m.run.restore.Clusters[0]
+		c.Cluster, c.Restore, c.DNS = outcome.Cluster, outcome.Restore, outcome.DNS
+		c.Move = m.standing(c, true)
+		if c.Verdict == report.Healthy {
+			c.Move.WayBack = nil
+		}
+		c.Move.DowntimeSeconds = m.run.downtime(ctx)
 	}
 	plan.conclude()
 }
 
-// moveRun is one go at a move. The source's mark says which stages are done.
+// moveRun is one go at a move.
 type moveRun struct {
 	*Mover
 	c     *Cluster
 	fence *fence.Fence
-	tell  func(string)
 	mark  *fence.Mark
+	// restore is the restorer's plan for the target.
+	restorer *Restorer
+	restore  *Result
 }
 
 func (r *moveRun) all(ctx context.Context) {
-	restorer := &Restorer{Site: r.Target, Pace: r.Pace, Names: []string{r.c.key().String()}, SourceIsDown: true}
-	var restore *Result
+	r.restorer = &Restorer{Site: r.Target, Pace: r.Pace, Names: []string{r.c.key().String()}, SourceIsDown: true}
 	for _, stage := range []struct {
 		name string
 		run  func(context.Context) error
@@ -119,15 +139,12 @@ func (r *moveRun) all(ctx context.Context) {
 		{"taking the final backup", r.backUp},
 		{"stopping the source's etcd", r.fence.StopEtcd},
 		{"waiting for the target to find the final backup", r.awaitSync},
-		{"checking the final backup on the target", func(ctx context.Context) (err error) {
-			restorer.Backup = r.mark.Move.Backup
-			restore, err = r.planRestore(ctx, restorer)
-			return err
-		}},
+		{"checking the final backup on the target", r.planRestore},
 		{"handing the cluster over", r.handOver},
+		{"creating the target's Restore", func(ctx context.Context) error { return r.restorer.Run(ctx, r.restore) }},
 	} {
-		r.tell(stage.name)
-		if err := stage.run(ctx); err != nil {
+		r.Say(stage.name)
+		if err := r.Do(ctx, stage.run); err != nil {
 			if !errors.Is(err, errRefused) {
 				r.c.fail(ctx, stage.name, err)
 			}
@@ -136,14 +153,6 @@ func (r *moveRun) all(ctx context.Context) {
 			return
 		}
 	}
-	restorer.Run(ctx, restore)
-	outcome := restore.Clusters[0]
-	r.c.Cluster, r.c.Restore, r.c.DNS = outcome.Cluster, outcome.Restore, outcome.DNS
-	r.c.Move = r.standing(r.c, true)
-	if r.c.Verdict == report.Healthy {
-		r.c.Move.WayBack = nil
-	}
-	r.c.Move.DowntimeSeconds = r.downtime(ctx)
 }
 
 // note changes the source's mark, and reads it back.
@@ -167,16 +176,16 @@ func (r *moveRun) stopWriters(ctx context.Context) error {
 	return r.note(ctx, func(*fence.Mark) {})
 }
 
-func (r *moveRun) planRestore(ctx context.Context, restorer *Restorer) (*Result, error) {
-	plan, err := restorer.Plan(ctx)
-	if err != nil || plan.OK && len(plan.Pending()) == 1 {
-		return plan, err
+func (r *moveRun) planRestore(ctx context.Context) (err error) {
+	r.restorer.Backup = r.mark.Move.Backup
+	if r.restore, err = r.restorer.Plan(ctx); err != nil || r.restore.OK && len(r.restore.Pending()) == 1 {
+		return err
 	}
-	r.c.Findings = append(r.c.Findings, plan.Findings...)
-	for _, c := range plan.Clusters {
+	r.c.Findings = append(r.c.Findings, r.restore.Findings...)
+	for _, c := range r.restore.Clusters {
 		r.c.Findings = append(r.c.Findings, c.Findings...)
 	}
-	return nil, errRefused
+	return errRefused
 }
 
 // handOver is the last look at the source. From its note on, unfence asks for

@@ -89,21 +89,21 @@ func (r *moveRun) awaitEtcd(ctx context.Context) error {
 	if err := r.fence.StartEtcd(ctx); err != nil {
 		return err
 	}
-	return r.until(ctx, r.tell, func(ctx context.Context) (bool, error) {
+	return r.Until(ctx, func(ctx context.Context) (string, error) {
 		pods, err := r.Source.Client.All(ctx, hypershift.Pods, r.c.controlPlane())
 		if hasQuorum(r.cluster, pods) {
-			return true, nil
+			return "", nil
 		}
-		r.tell("waiting for the source's etcd, to back it up")
-		return false, err
+		return "the source's etcd, to back it up", err
 	})
 }
 
 func (r *moveRun) awaitBackup(ctx context.Context, backup *velerov1.Backup) error {
-	r.tell("waiting for Backup " + backup.Name)
-	err := r.until(ctx, r.tell, func(ctx context.Context) (bool, error) {
-		err := r.Source.Client.Get(ctx, client.ObjectKeyFromObject(backup), backup)
-		return apierrors.IsNotFound(err) || err == nil && backupHasEnded(backup), err
+	err := r.Until(ctx, func(ctx context.Context) (string, error) {
+		if err := r.Source.Client.Get(ctx, client.ObjectKeyFromObject(backup), backup); err != nil || backupHasEnded(backup) {
+			return "", err
+		}
+		return "Backup " + backup.Name, nil
 	})
 	if err != nil {
 		return err
@@ -127,7 +127,7 @@ func (r *moveRun) checkBackup(ctx context.Context, backup *velerov1.Backup) (fin
 		findings.Add(report.FinalBackupUnsound, source.String(), "is "+string(backup.Status.Phase), "read `velero backup describe "+backup.Name+" --details`, "+remedy)
 		return findings, nil
 	}
-	r.tell("checking Backup " + backup.Name)
+	r.Say("checking Backup " + backup.Name)
 	result, err := check.Backup(ctx, source, check.Options{Now: time.Now(), Only: r.c.key().String()})
 	if err != nil || result.OK {
 		return nil, err
@@ -147,8 +147,11 @@ func (r *moveRun) accept(ctx context.Context, backup *velerov1.Backup) error {
 
 // awaitSync waits for the target's Velero, which looks at the bucket once a minute.
 func (r *moveRun) awaitSync(ctx context.Context) error {
-	return r.until(ctx, r.tell, func(ctx context.Context) (bool, error) {
+	return r.Until(ctx, func(ctx context.Context) (string, error) {
 		backups, err := r.Target.Velero.List(ctx)
-		return slices.ContainsFunc(backups, func(b velerov1.Backup) bool { return b.Name == r.mark.Move.Backup }), err
+		if slices.ContainsFunc(backups, func(b velerov1.Backup) bool { return b.Name == r.mark.Move.Backup }) {
+			return "", nil
+		}
+		return "the target to find the final backup", err
 	})
 }

@@ -2,6 +2,7 @@ package recovery
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -69,17 +70,13 @@ func (m *Mover) checkLaterCopies(ctx context.Context, c *Cluster, mark *fence.Ma
 	if err != nil {
 		return err
 	}
-	last, _ := p.newestSighting(m.Cluster, sighting{}, func(backup *velerov1.Backup) (*unstructured.Unstructured, error) {
-		if !catalog.Started(backup).After(mark.Stopped) {
-			return nil, nil
-		}
-		cluster, err := p.archivedCluster(ctx, backup, m.Cluster)
-		if err != nil { // no refusal: the cluster is down, and a move has no flag to get past one
-			c.add(report.BackupUnreadable, fmt.Sprintf("may have run elsewhere since it was fenced here: a later backup cannot be read (%v)", err),
-				"see that no other copy has run before you go on")
-		}
-		return cluster, nil
-	})
+	last, err := p.newestSighting(ctx, m.Cluster, sighting{}, mark.Stopped, func(*velerov1.Backup, *hosted.View) bool { return true })
+	if errors.Is(err, catalog.ErrNoAccess) {
+		return err
+	} else if err != nil { // no refusal: the cluster is down, and a damaged backup will never be read
+		c.add(report.BackupUnreadable, fmt.Sprintf("may have run elsewhere since it was fenced here: a later backup cannot be read (%v)", err),
+			"see that no other copy has run before you go on")
+	}
 	switch {
 	case last.backup == nil, !last.time().After(mark.Stopped), last.source() == p.here:
 	case mark.Move.HandedOver && last.source() == m.targetID && last.mayRun(m.targetID) == "":

@@ -15,6 +15,7 @@ import (
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
@@ -38,7 +39,7 @@ func newMove(t *testing.T, options fixture.Options) *move {
 	m := &move{t: t, hosted: fixture.New(options), writesLeft: -1}
 	unstructured.RemoveNestedField(m.hosted.HostedCluster().Object, "status", "conditions")
 	m.source, m.target = newSite(t, "east", m.hosted, true), newSite(t, "west", m.hosted, false)
-	m.Mover = &Mover{Source: m.source.Site, Target: m.target.Site, TargetName: "west", Cluster: idOf(m.hosted), Method: hypershift.VolumeSnapshot, Pace: Pace{Poll: time.Millisecond}}
+	m.Mover = &Mover{Source: m.source.Site, Target: m.target.Site, TargetName: "west", Cluster: idOf(m.hosted), Method: hypershift.VolumeSnapshot, Pace: job.Pace{Poll: time.Millisecond}}
 	for _, side := range []*Site{&m.Source, &m.Target} {
 		m.source.must(side.Client.Create(t.Context(), &velerov1.BackupStorageLocation{
 			ObjectMeta: metav1.ObjectMeta{Namespace: "velero", Name: "default"},
@@ -118,15 +119,9 @@ func (m *move) mark() *fence.Mark {
 }
 
 // do plans and runs a command.
-func (m *move) do(work interface {
-	Plan(context.Context) (*Result, error)
-	Run(context.Context, *Result)
-}) *Cluster {
+func (m *move) do(work job.Work[*Result]) *Cluster {
 	m.t.Helper()
-	result, err := work.Plan(m.t.Context())
-	m.source.must(err)
-	work.Run(m.t.Context(), result)
-	return result.Clusters[0]
+	return m.source.carryOut(work, m.source.planOf(work))
 }
 
 func (m *move) unfencer() *Unfencer { return &Unfencer{Client: m.Source.Client, Cluster: m.Cluster} }
@@ -183,6 +178,11 @@ func TestAMoveIsRefusedBeforeAnythingStops(t *testing.T) {
 		"a volume left on the target": {change: func(m *move) {
 			m.target.must(m.target.api.Create(m.t.Context(), m.hosted.Get("PersistentVolumeClaim", "data-etcd-0").DeepCopy()))
 		}, want: report.ClusterExists},
+		"another cluster's pool of that name": {change: func(m *move) {
+			pool := m.hosted.All("NodePool")[0].DeepCopy()
+			_ = unstructured.SetNestedField(pool.Object, "other", "spec", "clusterName")
+			m.target.must(m.target.api.Create(m.t.Context(), pool))
+		}, want: report.ImmutableConflict},
 		"another key on the target": {change: func(m *move) {
 			other := m.hosted.Get("Secret", hypershift.String(m.hosted.HostedCluster(), "spec", "secretEncryption", "aescbc", "activeKey", "name")).DeepCopy()
 			other.Object["data"] = map[string]any{"key": "b3RoZXI="}
@@ -336,4 +336,13 @@ func TestARollbacksFenceIsLeftToIt(t *testing.T) {
 	expect(t, m.do(m.Mover), Refused, report.OtherWorkUnderWay)
 	expect(t, m.do(m.unfencer()), Refused, report.OtherWorkUnderWay)
 	expect(t, m.do(&Fencer{Client: m.Source.Client, Cluster: m.Cluster}), Refused, report.OtherWorkUnderWay)
+}
+
+func TestAMoveTakesOverNoRollbackThatBeganAtItsQuestion(t *testing.T) {
+	m := newMove(t, fixture.Options{})
+	agreed := m.source.planOf(m.Mover)
+	m.source.must(newFence(m.Source.Client, agreed.Clusters[0], fence.Rollback, m.Pace).Stop(t.Context()))
+	if expect(t, m.source.carryOut(m.Mover, agreed), Refused, report.OtherWorkUnderWay); m.mark().For != fence.Rollback {
+		t.Errorf("the mark is %+v", m.mark())
+	}
 }

@@ -13,8 +13,10 @@ import (
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/check"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
@@ -24,7 +26,7 @@ const readAtOnce = 8
 // Restorer is the command restore.
 type Restorer struct {
 	Site
-	Pace
+	job.Pace
 	// Names are NAME or NAMESPACE/NAME. None means every cluster that has a backup.
 	Names []string
 	// Backup and Before narrow the choice of backups.
@@ -47,9 +49,9 @@ type planner struct {
 	live     objects
 	restores []velerov1.Restore
 	// backups are newest first.
-	backups          []velerov1.Backup
-	archivedClusters kube.Memo[*velerov1.Backup, objects]
-	plugins          kube.Memo[string, report.Findings]
+	backups []velerov1.Backup
+	listed  kube.Memo[*velerov1.Backup, []catalog.ListedCluster]
+	plugins kube.Memo[string, report.Findings]
 }
 
 func (r *Restorer) newPlanner(ctx context.Context) (p *planner, err error) {

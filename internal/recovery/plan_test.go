@@ -29,18 +29,18 @@ func TestWhoMustVouchForTheOldCopy(t *testing.T) {
 		"taken here":            {[]saved{{source: "here"}}, "", false},
 		"taken elsewhere":       {[]saved{{source: "east"}}, "", true},
 		"taken nobody knows":    {[]saved{{}}, "", true},
-		"fenced":                {[]saved{{source: "east", fence: stoppedBy(fence.Manual, 1, "")}}, "", false},
+		"fenced":                {[]saved{{source: "east", fence: stoppedBy(fence.Manual, 1, "")}}, "", true},
 		"only paused":           {[]saved{{source: "east", fence: `{"v":1,"for":"fence"}`}}, "", true},
 		"fenced, then unpaused": {[]saved{{source: "east", fence: stoppedBy(fence.Manual, 1, ""), unpaused: true}}, "", true},
 		"unpaused since": {[]saved{
 			{hours: 5, source: "east", fence: stoppedBy(fence.Manual, 6, "")}, {hours: 1, source: "east", fence: stoppedBy(fence.Manual, 6, ""), unpaused: true},
 		}, "a", true},
 		"in a rollback":       {[]saved{{source: "east", fence: stoppedBy(fence.Rollback, 1, "")}}, "", true},
-		"moving here":         {[]saved{{source: "east", fence: stoppedBy(fence.Move, 1, "here")}}, "", false},
+		"moving here":         {[]saved{{source: "east", fence: stoppedBy(fence.Move, 1, "here")}}, "", true},
 		"moving elsewhere":    {[]saved{{source: "here", fence: stoppedBy(fence.Move, 1, "west")}}, "", true},
 		"has left since":      {[]saved{{hours: 5, source: "here"}, {hours: 1, source: "west"}}, "a", true},
 		"left, newest broken": {[]saved{{hours: 5, source: "here"}, {hours: 1, source: "west", without: []string{"root-ca"}}}, "", true},
-		"fenced since":        {[]saved{{hours: 5, source: "east"}, {hours: 1, source: "east", fence: stoppedBy(fence.Manual, 2, "")}}, "a", false},
+		"fenced since":        {[]saved{{hours: 5, source: "east"}, {hours: 1, source: "east", fence: stoppedBy(fence.Manual, 2, "")}}, "a", true},
 		"the fenced copy's Schedule goes on": {[]saved{
 			{hours: 5, source: "east", fence: stoppedBy(fence.Manual, 6, "")}, {hours: 3, source: "west"}, {hours: 1, source: "east", fence: stoppedBy(fence.Manual, 6, "")},
 		}, "c", true},
@@ -217,7 +217,8 @@ func TestNoGoodWordOnABadRestore(t *testing.T) {
 				ctx, cancel = context.WithTimeout(ctx, 50*time.Millisecond)
 				defer cancel()
 			}
-			r.Run(ctx, plan)
+			s.must(r.Run(ctx, plan))
+			r.Follow(ctx, plan)
 			if expect(t, plan.Clusters[0], test.verdict, test.codes...); plan.OK != (test.codes == nil) || strings.Contains(fmt.Sprint(plan.Clusters[0].Findings), "X-Amz") {
 				t.Errorf("ok is %t, with %v", plan.OK, plan.Clusters[0].Findings)
 			}

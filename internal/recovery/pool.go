@@ -61,15 +61,21 @@ func (p *planner) planReturn(ctx context.Context, c *Cluster) error {
 		return nil
 	}
 
-	backup, saved, err := p.backupOfPool(ctx, c, id)
+	backup, was, err := p.backupOfPool(ctx, c)
 	if err != nil {
 		return err
 	}
 	if backup == nil {
-		refuse("is whole in no backup of "+c.key().String()+" that the flags allow", "check the pool's name, --backup and --before")
+		refuse("cannot return: no matching backup of "+c.key().String()+" contains this NodePool and its config", "check the pool's name, --backup and --before")
 		return nil
 	}
 	c.Backup = p.Velero.Source(backup).Describe(0)
+	saved, err := p.readObjects(ctx, backup, func(member ordering.ID) bool {
+		return member.Namespace == c.Namespace || member.Namespace == c.controlPlane() || member.GroupResource == hypershift.NetworkAttachments
+	})
+	if err != nil {
+		return err
+	}
 	machines, err := p.Client.All(ctx, hypershift.Machines, c.controlPlane())
 	if err != nil {
 		return err
@@ -95,7 +101,7 @@ func (p *planner) planReturn(ctx context.Context, c *Cluster) error {
 			refuse("has the live Machine "+machine.GetName()+", whose MachineSet is gone and is not in backup "+backup.Name, "choose a newer backup with --backup")
 		}
 	}
-	changes := nodeChanges(pool, saved, machines, p.AllowNewNodes)
+	changes := nodeChanges(pool, was, machines, p.AllowNewNodes)
 	c.Findings = append(c.Findings, changes...)
 
 	c.restore = p.newRestore(c, backup, c.namespacesOf(parts))

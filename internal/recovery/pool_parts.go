@@ -6,48 +6,53 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/check"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/live"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
-// backupOfPool returns the newest backup of this very cluster that has the pool
-// and its configuration, or nil. It need not hold etcd's data, which stays as it is.
-func (p *planner) backupOfPool(ctx context.Context, c *Cluster, id ordering.ID) (*velerov1.Backup, objects, error) {
+// backupOfPool returns the newest backup of this very cluster in which the pool is
+// whole, or nil. It need not hold etcd's data, which stays as it is.
+func (p *planner) backupOfPool(ctx context.Context, c *Cluster) (*velerov1.Backup, *hosted.View, error) {
 	if p.Backup != "" {
 		if _, err := p.Velero.Find(ctx, p.Backup); err != nil {
 			return nil, nil, err
 		}
 	}
-	read := map[*velerov1.Backup]objects{}
-	newest, err := p.newestSighting(c.id(), sighting{}, func(backup *velerov1.Backup) (*unstructured.Unstructured, error) {
-		if !p.allows(backup.Name, catalog.Started(backup)) {
-			return nil, nil
+	is, err := live.Read(ctx, p.Client, c.id())
+	if err != nil {
+		return nil, nil, err
+	}
+	views := map[*velerov1.Backup]*hosted.View{}
+	newest, err := p.newestSighting(ctx, c.id(), sighting{}, time.Time{}, func(backup *velerov1.Backup, was *hosted.View) bool {
+		if _, has := was.Pool(p.Pool); !has || len(hosted.OtherCluster(was, is.View)) > 0 {
+			return false
 		}
-		saved, err := p.readObjects(ctx, backup, func(member ordering.ID) bool {
-			return member.Namespace == c.Namespace || member.Namespace == c.controlPlane() || member.GroupResource == hypershift.NetworkAttachments
-		})
-		cluster, pool := saved[c.id()], hypershift.Pool{Unstructured: saved[id]}
-		if err != nil || cluster == nil || pool.Unstructured == nil || pool.ClusterName() != c.Name || hosted.IdentityOf(cluster).Differs(hosted.IdentityOf(p.live[c.id()])) {
-			return nil, err
+		if check.OfAnotherCopy(is.Cluster.Unstructured, was.Cluster.Unstructured, catalog.Started(backup)) {
+			c.Findings.Add(report.AnotherCopyRuns, "backup "+backup.Name, check.AnotherCopyMessage, check.AnotherCopyRemedy)
+			return false
 		}
-		for _, edge := range ordering.Edges(id, pool.Unstructured) {
-			if edge.From == id && edge.To.Namespace == c.Namespace && !edge.Optional && saved[edge.To] == nil {
-				c.Findings.Add(report.BackupNotRestorable, "backup "+backup.Name, "lacks "+edge.To.String()+", which the pool needs", "run `"+report.Program()+" check "+backup.Name+"`")
-				return nil, nil
-			}
+		if missing := was.PoolWhole(p.Pool).Errors(); len(missing) > 0 {
+			c.Findings.Add(report.BackupNotRestorable, "backup "+backup.Name, "cannot bring the pool back: "+missing[0].String(), "run `"+report.Program()+" check "+backup.Name+"`")
+			return false
 		}
-		read[backup] = saved
-		return cluster, nil
+		views[backup] = was
+		return true
 	})
-	return newest.backup, read[newest.backup], err
+	if err != nil {
+		err = fmt.Errorf("%w; try again, or name an older backup with --backup", err)
+	}
+	return newest.backup, views[newest.backup], err
 }
 
 // partsOfPool lists what a pool needs from a backup, given its live Machines.
@@ -81,18 +86,19 @@ func selects(set, machine *unstructured.Unstructured) bool {
 
 // nodeChanges says what a pool's return does to its nodes. Harm to a live one
 // refuses it, unless that is allowed.
-func nodeChanges(pool hypershift.Pool, saved objects, machines []*unstructured.Unstructured, allowed bool) (findings report.Findings) {
+func nodeChanges(pool hypershift.Pool, was *hosted.View, machines []*unstructured.Unstructured, allowed bool) (findings report.Findings) {
 	id := ordering.IDOf(pool.Unstructured)
 	scaler, hasMachines := pool.Scaler()
 	if !hasMachines {
 		return nil
 	}
 	size := hypershift.Int(pool.Unstructured, "spec", "replicas")
-	if obj := saved[ordering.NewID(scaler, pool.ControlPlane(), id.Name)]; size == 0 && obj != nil {
+	if obj := was.Scaler(pool); size == 0 && obj != nil {
 		size = hypershift.Int(obj, "spec", "replicas")
 	}
+	_, userData := was.Secrets(pool)
 	outdated := func(machine *unstructured.Unstructured) bool {
-		return scaler == hypershift.MachineDeployments && hypershift.String(machine, "spec", "bootstrap", "dataSecretName") != pool.UserDataName()
+		return scaler == hypershift.MachineDeployments && hypershift.String(machine, "spec", "bootstrap", "dataSecretName") != userData
 	}
 	harm, remedy := report.PoolCannotReturn, "choose a newer backup with --backup, or accept that with --allow-new-nodes"
 	if allowed {

@@ -13,11 +13,10 @@ import (
 	"time"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
@@ -28,40 +27,6 @@ import (
 type Site struct {
 	Client *kube.Client
 	Velero *catalog.Velero
-}
-
-// Pace says how a command waits.
-type Pace struct {
-	// Progress is told of each new stage. It must be safe for concurrent use.
-	Progress func(string)
-	// Poll is the time between two looks. The default is a second.
-	Poll time.Duration
-}
-
-func (p Pace) interval() time.Duration { return cmp.Or(p.Poll, time.Second) }
-
-// teller returns a function that passes on each status that differs from the last.
-func (p Pace) teller(prefix string) func(string) {
-	last := ""
-	return func(status string) {
-		if status != last && p.Progress != nil {
-			p.Progress(prefix + status)
-		}
-		last = status
-	}
-}
-
-// until calls look until it is done. A request that fails is made again, unless
-// it was refused: an API server may well restart during a recovery.
-func (p Pace) until(ctx context.Context, tell func(string), look func(context.Context) (bool, error)) error {
-	return wait.PollUntilContextCancel(ctx, p.interval(), true, func(ctx context.Context) (bool, error) {
-		done, err := look(ctx)
-		if err == nil || done || ctx.Err() != nil || apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
-			return done, err
-		}
-		tell("will try again: " + err.Error())
-		return false, nil
-	})
 }
 
 // The verdicts that these commands add to those of verify.
@@ -99,6 +64,8 @@ type Cluster struct {
 	Move    *Moved   `json:"move,omitempty"`
 
 	restore *velerov1.Restore
+	// terms are as for job.Plan, besides the backup, the Restore and the warnings.
+	terms []string
 	// takenUp says that restore exists already.
 	takenUp bool
 }
@@ -133,6 +100,10 @@ func (c *Cluster) command(verb, flags string) string {
 
 // fail records why a stage did not end.
 func (c *Cluster) fail(ctx context.Context, stage string, err error) {
+	if errors.Is(context.Cause(ctx), job.ErrLockLost) {
+		c.add(report.ClusterLocked, "was taken over while "+stage+": "+job.ErrLockLost.Error(), "find out who else is working on it")
+		return
+	}
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		c.add(report.TimedOut, fmt.Sprintf("ran out of time while %s: %v", stage, err), "run the same command again: it goes on from here")
 		return
@@ -160,6 +131,40 @@ func (r *Result) conclude() {
 func (r *Result) Pending() []*Cluster {
 	return slices.DeleteFunc(slices.Clone(r.Clusters), func(c *Cluster) bool { return c.Verdict != Planned })
 }
+
+// Terms implements job.Plan.
+func (r *Result) Terms() map[types.NamespacedName][]string {
+	terms := map[types.NamespacedName][]string{}
+	for _, c := range r.Pending() {
+		terms[c.key()] = slices.Concat(c.terms, job.TermsOf(c.Findings))
+		if c.restore != nil {
+			terms[c.key()] = append(terms[c.key()], "Restore "+c.restore.Name+" of backup "+c.restore.Spec.BackupName)
+		}
+	}
+	return terms
+}
+
+// Refuse implements job.Plan.
+func (r *Result) Refuse(cluster types.NamespacedName, code report.Code, message, remedy string) {
+	for _, c := range r.Clusters {
+		if c.key() == cluster {
+			c.add(code, message, remedy)
+			c.Conclude(Refused, Refused)
+		}
+	}
+	r.conclude()
+}
+
+// Subjects returns the clusters that the plan is about.
+func (r *Result) Subjects() (clusters []types.NamespacedName) {
+	for _, c := range r.Clusters {
+		clusters = append(clusters, c.key())
+	}
+	return clusters
+}
+
+// Succeeded reports whether the plan, or its outcome, has no error.
+func (r *Result) Succeeded() bool { return r.OK }
 
 // identity returns the UID of kube-system, which tells management clusters apart.
 func (s Site) identity(ctx context.Context) (string, error) {

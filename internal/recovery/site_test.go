@@ -15,6 +15,7 @@ import (
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog/catalogtest"
@@ -129,7 +130,7 @@ func (s *site) backUp(hosted *fixture.Cluster, b saved) {
 }
 
 func (s *site) restorer(names ...string) *Restorer {
-	return &Restorer{Site: s.Site, Names: names, Pace: Pace{Poll: time.Millisecond}}
+	return &Restorer{Site: s.Site, Names: names, Pace: job.Pace{Poll: time.Millisecond}}
 }
 
 // plan returns the plan for the one cluster that r is for.
@@ -160,3 +161,18 @@ func has(c *Cluster, code report.Code) bool {
 }
 
 func idOf(hosted *fixture.Cluster) ordering.ID { return ordering.IDOf(hosted.HostedCluster()) }
+
+func (s *site) planOf(work job.Work[*Result]) *Result {
+	s.t.Helper()
+	plan, err := work.Plan(s.t.Context())
+	s.must(err)
+	return plan
+}
+
+// carryOut is what follows a "yes", for a plan of one cluster.
+func (s *site) carryOut(work job.Work[*Result], agreed *Result) *Cluster {
+	s.t.Helper()
+	outcome, err := job.Run(s.t.Context(), job.Locker{Client: s.api.Client}, work, agreed, time.Hour)
+	s.must(err)
+	return outcome.Clusters[0]
+}

@@ -3,12 +3,14 @@ package recovery
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/scope"
@@ -41,8 +43,10 @@ func (s sighting) mayRun(here string) string {
 	switch {
 	case stopped && mark.Move.Target != "" && mark.Move.Target != here:
 		return fmt.Sprintf("was on its way to %s when it was last backed up (%s)", mark.Move.TargetName, s.backup.Name)
-	case stopped || s.source() == here:
+	case s.source() == here:
 		return ""
+	case stopped:
+		return fmt.Sprintf("was fenced when it was last backed up (%s), but no backup shows whether it has been unfenced since", s.backup.Name)
 	case s.source() == "":
 		return fmt.Sprintf("was not fenced when it was last backed up, and that backup (%s) does not say on which management cluster", s.backup.Name)
 	}
@@ -53,38 +57,54 @@ func (s sighting) mayRun(here string) string {
 // ran. That need not be the backup to restore: a newer one may be of no use, or
 // have been passed over on request.
 func (p *planner) lastSighting(ctx context.Context, id ordering.ID, chosen sighting) (sighting, error) {
-	return p.newestSighting(id, chosen, func(backup *velerov1.Backup) (*unstructured.Unstructured, error) {
-		return p.archivedCluster(ctx, backup, id)
-	})
+	return p.newestSighting(ctx, id, chosen, time.Time{}, func(*velerov1.Backup, *hosted.View) bool { return true })
 }
 
-func (p *planner) archivedCluster(ctx context.Context, backup *velerov1.Backup, id ordering.ID) (*unstructured.Unstructured, error) {
-	clusters, err := p.archivedClusters.Get(backup, func() (objects, error) {
-		return p.readObjects(ctx, backup, func(id ordering.ID) bool { return id.GroupResource == hypershift.HostedClusters })
-	})
-	return clusters[id], err
+// viewIn returns a cluster as a backup has it, or nil if the backup is not for it.
+func (p *planner) viewIn(ctx context.Context, backup *velerov1.Backup, id ordering.ID) (*hosted.View, error) {
+	source, filter := p.Velero.Source(backup), scope.OfBackup(backup)
+	controlPlane := hypershift.ControlPlaneNamespace(id.Namespace, id.Name)
+	if !filter.Selects(id.Namespace) && !filter.Names(controlPlane) {
+		return nil, nil
+	}
+	// The list is small, and spares most downloads of a tarball.
+	listed, err := p.listed.Get(backup, func() ([]catalog.ListedCluster, error) { return source.HostedClusters(ctx) })
+	if err == nil && !slices.ContainsFunc(listed, func(c catalog.ListedCluster) bool {
+		return c.Wanted && c.Namespace == id.Namespace && c.Name == id.Name
+	}) {
+		return nil, nil
+	}
+	inventory, err := source.Open(ctx, false)
+	if err != nil {
+		return nil, err
+	}
+	if view := inventory.View(id, backup.Name); view.Exists() && hosted.Choose(inventory.Listed(backup.Name), scope.NewRestore(&velerov1.Restore{}, backup))[id] {
+		return view, nil
+	}
+	return nil, nil
 }
 
-// newestSighting looks for a newer sighting than known, which may be zero. read
-// returns a backup's HostedCluster, or nil to pass the backup over.
-func (p *planner) newestSighting(id ordering.ID, known sighting, read func(*velerov1.Backup) (*unstructured.Unstructured, error)) (sighting, error) {
-	newest, controlPlane := known, hypershift.ControlPlaneNamespace(id.Namespace, id.Name)
+// newestSighting looks for a newer sighting than known, which may be zero, among the
+// backups that started after a time and that are usable.
+func (p *planner) newestSighting(ctx context.Context, id ordering.ID, known sighting, after time.Time, usable func(*velerov1.Backup, *hosted.View) bool) (sighting, error) {
+	newest := known
 	for i := range p.backups {
 		backup := &p.backups[i]
-		if newest.backup != nil && !catalog.Started(backup).After(newest.time()) {
+		if started := catalog.Started(backup); !started.After(after) || newest.backup != nil && !started.After(newest.time()) {
 			break
 		}
-		filter := scope.OfBackup(backup)
 		finished := backup.Status.Phase == velerov1.BackupPhaseCompleted || backup.Status.Phase == velerov1.BackupPhasePartiallyFailed
-		if known.backup != nil && backup.Name == known.backup.Name || !finished ||
-			!filter.Selects(id.Namespace) && !filter.Names(controlPlane) || filter.PassesOver(id.Namespace, controlPlane) {
+		if !finished || known.backup != nil && backup.Name == known.backup.Name || p.Pool != "" && !p.allows(backup.Name, catalog.Started(backup)) {
 			continue
 		}
-		cluster, err := read(backup)
+		view, err := p.viewIn(ctx, backup, id)
 		if err != nil {
 			return newest, err
 		}
-		if seen := (sighting{backup, cluster}); cluster != nil && (newest.backup == nil || seen.time().After(newest.time())) {
+		if view == nil || !usable(backup, view) {
+			continue
+		}
+		if seen := (sighting{backup, view.Cluster.Unstructured}); newest.backup == nil || seen.time().After(newest.time()) {
 			newest = seen
 		}
 	}

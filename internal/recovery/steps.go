@@ -2,7 +2,10 @@ package recovery
 
 import (
 	"strings"
+	"time"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 )
@@ -21,6 +24,11 @@ func manualSteps(cluster hypershift.Cluster, elsewhere bool) []string {
 		}
 		steps = append(steps, step)
 	}
+	// A fence's pause does not come back.
+	if own := cluster.DeepCopy(); fence.Undo(own) == nil && hold.InEffect(own, time.Now()) {
+		steps = append(steps, "The cluster comes back paused, as it was: spec.pausedUntil is "+hypershift.PausedUntil(own)+". Remove that to let it start.")
+	}
+	steps = append(steps, "If the guest's Prometheus is down after the restore, HyperShift deletes the PersistentVolumeClaims in openshift-monitoring. Keep a copy if you need their data.")
 	switch platform := cluster.Platform(); platform {
 	case "AWS":
 		steps = append(steps, "If the OIDC documents or the IAM provider are gone, run `hypershift fix dr-oidc-iam`.")

@@ -124,6 +124,10 @@ func (r *Run) decideOn(ctx context.Context, it *Item) error {
 	if err != nil || it.Skipped {
 		return err
 	}
+	if it.ID.GroupResource == hypershift.Leases && controlPlane != "" {
+		it.skip("its controller would wait for a holder that is gone")
+		return nil
+	}
 	if again, oneShot := hypershift.OneShot[it.ID.GroupResource]; oneShot && controlPlane != "" {
 		it.skip("without its status it would " + again)
 		return nil

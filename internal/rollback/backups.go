@@ -1,6 +1,7 @@
 package rollback
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -14,13 +15,12 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/snapshot"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/archived"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/live"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/objectstore"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/archive"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/scope"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
@@ -51,13 +51,16 @@ type Source struct {
 
 // VeleroBackups is the Backups that Velero has.
 type VeleroBackups struct {
-	Client   *kube.Client
-	Velero   *catalog.Velero
-	Progress func(string)
+	Client *kube.Client
+	Velero *catalog.Velero
+	job.Pace
+
+	// inspected spares the second plan a second download of the snapshot.
+	inspected kube.Memo[string, snapshot.Contents]
 }
 
 // Sign implements Backups.
-func (v VeleroBackups) Sign(ctx context.Context, of report.Backup, key string) (access fill.Access, err error) {
+func (v *VeleroBackups) Sign(ctx context.Context, of report.Backup, key string) (access fill.Access, err error) {
 	backup := &velerov1.Backup{}
 	if err := v.Client.Get(ctx, client.ObjectKey{Namespace: of.Namespace, Name: of.Name}, backup); err != nil {
 		return access, fmt.Errorf("reading Backup %s/%s: %w", of.Namespace, of.Name, err)
@@ -70,7 +73,7 @@ func (v VeleroBackups) Sign(ctx context.Context, of report.Backup, key string) (
 }
 
 // Examine implements Backups.
-func (v VeleroBackups) Examine(ctx context.Context, name string, cluster hypershift.Cluster) (s Source, err error) {
+func (v *VeleroBackups) Examine(ctx context.Context, name string, cluster hypershift.Cluster) (s Source, err error) {
 	id := ordering.IDOf(cluster.Unstructured)
 	var backup *velerov1.Backup
 	if name != "" {
@@ -87,8 +90,8 @@ func (v VeleroBackups) Examine(ctx context.Context, name string, cluster hypersh
 		s.Findings.Add(report.BackupUnusable, source.String(), "is "+s.Backup.Phase, "use another backup")
 		return s, nil
 	}
-	v.Progress("reading " + source.String())
-	inventory, err := archived.Load(func(visit archive.Visitor) (archive.Summary, error) { return source.Read(ctx, visit) }, archived.Options{})
+	v.Say("reading " + source.String())
+	inventory, err := source.Open(ctx, false)
 	if err != nil {
 		return s, err
 	}
@@ -108,6 +111,9 @@ func (v VeleroBackups) Examine(ctx context.Context, name string, cluster hypersh
 	}
 	for _, other := range hosted.OtherCluster(was, is.View) {
 		s.Findings.On(other.Code, id, other.Message, ownBackup)
+	}
+	if check.OfAnotherCopy(cluster.Unstructured, was.Cluster.Unstructured, s.Backup.Started) {
+		s.Findings.Add(report.AnotherCopyRuns, source.String(), check.AnotherCopyMessage, check.AnotherCopyRemedy)
 	}
 	c := comparison{id: id, was: was.Cluster, is: cluster, live: is.View, findings: &s.Findings}
 	if c.judgeClusters(); s.Findings.Count(report.Error) > 0 {
@@ -137,12 +143,33 @@ func (v VeleroBackups) Examine(ctx context.Context, name string, cluster hypersh
 	for _, key := range was.EncryptionKeys() {
 		oldKeys = append(oldKeys, keyIn(was.Object(key)))
 	}
-	c.judgeVolumes(volumes, oldKeys)
-	return s, nil
+	if c.judgeVolumes(volumes, oldKeys); s.Findings.Count(report.Error) > 0 {
+		return s, nil
+	}
+	lost, err := lostVolumes(ctx, source, cluster)
+	s.Findings = append(s.Findings, lost...)
+	return s, err
 }
 
-func (v VeleroBackups) newest(ctx context.Context, cluster hypershift.Cluster) (*velerov1.Backup, report.Findings, error) {
-	v.Progress("looking for the newest restorable backup")
+// lostVolumes returns what check has against a backup's etcd data.
+func lostVolumes(ctx context.Context, source *catalog.Source, cluster hypershift.Cluster) (lost report.Findings, err error) {
+	checked, err := check.Backup(ctx, source, check.Options{Now: time.Now(), Only: cluster.Key()})
+	if err != nil {
+		return nil, err
+	}
+	for _, c := range checked.Clusters {
+		for _, finding := range c.Findings.Errors() {
+			// The live StatefulSet is the template.
+			if _, area := finding.Code.Class(); (area == report.AreaEtcd || area == report.AreaSnapshot) && finding.Code != fill.NoTemplate.Code {
+				lost = append(lost, finding)
+			}
+		}
+	}
+	return lost, nil
+}
+
+func (v *VeleroBackups) newest(ctx context.Context, cluster hypershift.Cluster) (*velerov1.Backup, report.Findings, error) {
+	v.Say("looking for the newest restorable backup")
 	survey := check.Survey{Options: check.Options{Now: time.Now()}, Client: v.Client, Velero: v.Velero, Names: []string{cluster.Key()}}
 	choices, unreadable, err := survey.Choose(ctx)
 	if err != nil {
@@ -152,7 +179,7 @@ func (v VeleroBackups) newest(ctx context.Context, cluster hypershift.Cluster) (
 }
 
 // examineSnapshot reads it all, so that a bad one is found while the cluster still runs.
-func (v VeleroBackups) examineSnapshot(ctx context.Context, s *Source, source *catalog.Source, c comparison, facts fill.Facts) (err error) {
+func (v *VeleroBackups) examineSnapshot(ctx context.Context, s *Source, source *catalog.Source, c comparison, facts fill.Facts) (err error) {
 	record := facts.Record
 	if record.SnapshotURL != "" {
 		err = source.AskStore(ctx, func(ctx context.Context, location *objectstore.Location) (err error) {
@@ -170,13 +197,15 @@ func (v VeleroBackups) examineSnapshot(ctx context.Context, s *Source, source *c
 		s.Findings.On(refusal.Code, c.id, refusal.Message, refusal.Remedy)
 		return nil
 	}
-	v.Progress("reading its etcd snapshot")
-	file, err := source.OpenSnapshot(ctx, record.SnapshotURL)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	contents, err := snapshot.Inspect(file, c.keys)
+	contents, err := v.inspected.Get(record.SnapshotURL+digestOf(bytes.Join(c.keys, nil)), func() (snapshot.Contents, error) {
+		v.Say("reading its etcd snapshot")
+		file, err := source.OpenSnapshot(ctx, record.SnapshotURL)
+		if err != nil {
+			return snapshot.Contents{}, err
+		}
+		defer file.Close()
+		return snapshot.Inspect(file, c.keys)
+	})
 	if errors.Is(err, snapshot.ErrDamaged) {
 		s.Findings.On(report.SnapshotDamaged, c.id, "its etcd snapshot is damaged: "+err.Error(), "use another backup")
 		return nil

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/autorepair"
@@ -30,7 +29,7 @@ func (r *Rollback) startWriters(ctx context.Context) error {
 	if err := r.fence().Start(ctx); err != nil {
 		return err
 	}
-	err := r.until(ctx, func() (string, error) {
+	err := r.Until(ctx, func(ctx context.Context) (string, error) {
 		pods, err := r.Client.All(ctx, hypershift.Pods, r.cluster.ControlPlane(), client.MatchingLabels{"app": "kube-apiserver"})
 		ready := slices.ContainsFunc(pods, func(pod *unstructured.Unstructured) bool { return hypershift.ConditionOf(pod, "Ready").True() })
 		// With no Pod to scale up, it is HyperShift that has to make one.
@@ -44,8 +43,7 @@ func (r *Rollback) startWriters(ctx context.Context) error {
 }
 
 func (r *Rollback) runsAPIServer(ctx context.Context) (bool, error) {
-	deployments := schema.GroupResource{Group: "apps", Resource: "deployments"}
-	deployment, err := r.Client.Find(ctx, ordering.NewID(deployments, r.cluster.ControlPlane(), "kube-apiserver"))
+	deployment, err := r.Client.Find(ctx, ordering.NewID(hypershift.Deployments, r.cluster.ControlPlane(), "kube-apiserver"))
 	return deployment != nil && hypershift.Int(deployment, "spec", "replicas") > 0, err
 }
 
@@ -53,7 +51,7 @@ func (r *Rollback) liftFence(ctx context.Context) error { return r.fence().Lift(
 
 func (r *Rollback) awaitNodes(ctx context.Context) error {
 	var nodes autorepair.Progress
-	err := r.until(ctx, func() (waitingFor string, err error) {
+	err := r.Until(ctx, func(ctx context.Context) (waitingFor string, err error) {
 		nodes, err = autorepair.LiftReady(ctx, r.Client, r.cluster.ControlPlane(), r.repairOwner(), r.record.Serving, time.Now())
 		if nodes.Done() {
 			return "", err

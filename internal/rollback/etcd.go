@@ -72,7 +72,7 @@ func (r *Rollback) chooseBump(ctx context.Context) error {
 	for i := range job.Members {
 		live, err := r.Etcd.Revision(ctx, r.cluster.ControlPlane(), fill.MemberName(i))
 		if err != nil {
-			r.tell("going on without a revision: " + err.Error())
+			r.Say("going on without a revision: " + err.Error())
 			continue
 		}
 		job.Bump, answered = max(job.Bump, live-r.record.Revision+fill.MinBump), true
@@ -97,7 +97,7 @@ func (r *Rollback) runJob(ctx context.Context, action fill.Action, watch func() 
 	if err := r.members().Start(ctx, job, nil); err != nil {
 		return err
 	}
-	return r.until(ctx, func() (string, error) {
+	return r.Until(ctx, func(ctx context.Context) (string, error) {
 		state, err := r.members().Poll(ctx)
 		switch {
 		case err != nil:
@@ -142,7 +142,7 @@ func (r *Rollback) putBackData(ctx context.Context) error {
 }
 
 func (r *Rollback) startEtcd(ctx context.Context) error {
-	err := r.until(ctx, func() (string, error) {
+	err := r.Until(ctx, func(ctx context.Context) (string, error) {
 		if done, err := r.members().Finish(ctx); done || err != nil {
 			return "", err
 		}
@@ -170,7 +170,7 @@ func (r *Rollback) startEtcd(ctx context.Context) error {
 func (r *Rollback) proveEtcd(ctx context.Context) error {
 	members, controlPlane := r.record.Job.Members, r.cluster.ControlPlane()
 	var quorumSince time.Time
-	return r.until(ctx, func() (string, error) {
+	return r.Until(ctx, func(ctx context.Context) (string, error) {
 		pods, err := r.Client.All(ctx, hypershift.Pods, controlPlane, client.MatchingLabels{"app": hypershift.EtcdName})
 		if err != nil {
 			return "", err

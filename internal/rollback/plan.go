@@ -6,10 +6,14 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/fill"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
@@ -28,6 +32,8 @@ type Request struct {
 	// Backup is "" for the newest that is restorable, or that of an unfinished rollback.
 	Backup string
 	Undo   bool
+	// FinishDeletions is as for a fence.
+	FinishDeletions bool
 }
 
 // Plan is what a run will do, and afterwards what it did. Its JSON is a promise.
@@ -53,7 +59,31 @@ type Plan struct {
 	Kept []string `json:"kept,omitempty"`
 
 	record *record
+	// after identifies the rollback that was the last when this one was planned.
+	after string
+	began bool
 }
+
+// Terms implements job.Plan.
+func (p *Plan) Terms() map[types.NamespacedName][]string {
+	if !p.OK {
+		return nil
+	}
+	terms := slices.Concat([]string{"backup " + p.Backup.Name}, p.Steps, job.TermsOf(p.Findings))
+	if p.after != "" {
+		terms = append(terms, "an earlier rollback, "+p.after)
+	}
+	return map[types.NamespacedName][]string{{Namespace: p.Namespace, Name: p.Name}: terms}
+}
+
+// Refuse implements job.Plan.
+func (p *Plan) Refuse(cluster types.NamespacedName, code report.Code, message, remedy string) {
+	p.Findings.On(code, hosted.ClusterID(cluster.Namespace, cluster.Name), message, remedy)
+	p.OK, p.Findings = false, p.Findings.Sorted()
+}
+
+// Succeeded reports whether the plan, or its outcome, has no error.
+func (p *Plan) Succeeded() bool { return p.OK }
 
 func (r *Rollback) id() ordering.ID {
 	return ordering.NewID(hypershift.HostedClusters, r.Cluster.Namespace, r.Cluster.Name)
@@ -61,7 +91,7 @@ func (r *Rollback) id() ordering.ID {
 
 // Plan reads, and writes nothing to the hosted cluster. A refusal is a finding,
 // which leaves the plan not OK.
-func (r *Rollback) Plan(ctx context.Context, request Request) (*Plan, error) {
+func (r *Rollback) Plan(ctx context.Context) (*Plan, error) {
 	var mark *fence.Mark
 	var err error
 	if r.cluster, mark, err = r.fence().Read(ctx); err != nil {
@@ -70,12 +100,15 @@ func (r *Rollback) Plan(ctx context.Context, request Request) (*Plan, error) {
 	if err := r.load(ctx); err != nil {
 		return nil, err
 	}
-	p := &Plan{Namespace: r.Cluster.Namespace, Name: r.Cluster.Name, Undo: request.Undo, Steps: []string{}}
+	p := &Plan{Namespace: r.Cluster.Namespace, Name: r.Cluster.Name, Undo: r.Undo, Steps: []string{}}
+	if r.record != nil {
+		p.after = r.record.Job.ID
+	}
 	if message, remedy, err := r.whyNot(ctx, mark); err != nil {
 		return nil, err
 	} else if message != "" {
 		p.Findings.On(report.RollbackRefused, r.id(), message, remedy)
-	} else if err := r.choose(ctx, p, request); err != nil {
+	} else if err := r.choose(ctx, p, r.Request); err != nil {
 		return nil, err
 	}
 	p.Findings = p.Findings.Sorted()
@@ -243,4 +276,9 @@ func (rec *record) kept() (places []string) {
 		}
 	}
 	return places
+}
+
+// Subjects returns the one that the plan is about.
+func (p *Plan) Subjects() []types.NamespacedName {
+	return []types.NamespacedName{{Namespace: p.Namespace, Name: p.Name}}
 }

@@ -103,7 +103,7 @@ func (r *Rollback) save(ctx context.Context) error {
 		err = r.Client.Update(ctx, r.stored)
 	}
 	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
-		return fmt.Errorf("someone else is rolling %s back too: %w", r.Cluster, err)
+		return fmt.Errorf("someone else has changed ConfigMap %s/%s", r.stored.Namespace, recordName)
 	} else if err != nil {
 		return fmt.Errorf("writing ConfigMap %s/%s: %w", r.stored.Namespace, recordName, err)
 	}

@@ -4,19 +4,17 @@
 package rollback
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 )
@@ -28,10 +26,8 @@ type Rollback struct {
 	Cluster types.NamespacedName
 	Backups Backups
 	Etcd    Etcd
-	// Progress, if set, is told of each step, and at each poll of what it waits for.
-	Progress func(string)
-	// Poll is the time between two looks. The default is a second.
-	Poll time.Duration
+	Request
+	job.Pace
 
 	cluster hypershift.Cluster
 	record  *record
@@ -103,28 +99,25 @@ func (rec *record) countsOnTheFence() bool {
 // Run carries out a plan that is OK, and writes the outcome into it. After an
 // error, another run goes on from the step that failed.
 func (r *Rollback) Run(ctx context.Context, plan *Plan) error {
-	if !plan.OK {
-		return errors.New("the rollback was refused")
-	}
-	r.record = plan.record
-	if err := r.save(ctx); err != nil {
+	r.record, plan.began = plan.record, true
+	if err := r.Do(ctx, r.save); err != nil {
 		return err
 	}
 	// Someone may have started the writers by hand since the last run.
 	if r.record.countsOnTheFence() {
-		if err := r.stopWriters(ctx); err != nil {
+		if err := r.Do(ctx, r.stopWriters); err != nil {
 			return r.unfinished(err)
 		}
 	}
 	steps := r.record.remaining()
 	for i, s := range steps {
-		r.tell(s.does)
-		if err := s.run(r, ctx); err != nil {
+		r.Say(s.does)
+		if err := r.Do(ctx, func(ctx context.Context) error { return s.run(r, ctx) }); err != nil {
 			return r.unfinished(err)
 		}
 		if i+1 < len(steps) {
 			r.record.Next = steps[i+1].name
-			if err := r.save(ctx); err != nil {
+			if err := r.Do(ctx, r.save); err != nil {
 				return r.unfinished(err)
 			}
 		}
@@ -143,14 +136,14 @@ func (r *Rollback) conclude(ctx context.Context, plan *Plan) error {
 	}
 	plan.Done, plan.OK = rec.CannotUndo == "", plan.Findings.Count(report.Error) == 0
 	if undone && rec.Previous == nil {
-		return r.Client.Delete(ctx, r.stored)
+		return r.Do(ctx, func(ctx context.Context) error { return client.IgnoreNotFound(r.Client.Delete(ctx, r.stored)) })
 	}
 	if undone {
 		r.record = rec.Previous
-		return r.save(ctx)
+		return r.Do(ctx, r.save)
 	}
 	rec.Next, rec.Undo, rec.CannotUndo, rec.Findings = "", false, "", nil
-	return r.save(ctx)
+	return r.Do(ctx, r.save)
 }
 
 // unfinished says what state the cluster is left in, and how to get out of it.
@@ -166,30 +159,6 @@ func (r *Rollback) unfinished(err error) error {
 	return fmt.Errorf("%w. %s %s; run `%s` to go on, or with --undo to go back to the old data", err, r.Cluster, state, command)
 }
 
-func (r *Rollback) tell(status string) {
-	if r.Progress != nil {
-		r.Progress(status)
-	}
-}
-
-// until calls look until it has nothing left to wait for.
-func (r *Rollback) until(ctx context.Context, look func() (waitingFor string, err error)) error {
-	last := ""
-	err := wait.PollUntilContextCancel(ctx, cmp.Or(r.Poll, time.Second), true, func(context.Context) (bool, error) {
-		waitingFor, err := look()
-		if err != nil || waitingFor == "" {
-			return true, err
-		}
-		last = waitingFor
-		r.tell("waiting for " + waitingFor)
-		return false, nil
-	})
-	if err != nil && ctx.Err() != nil && last != "" {
-		return fmt.Errorf("still waiting for %s: %w", last, context.Cause(ctx))
-	}
-	return err
-}
-
 func (r *Rollback) fence() *fence.Fence {
-	return &fence.Fence{Client: r.Client, Cluster: r.Cluster, For: fence.Rollback, Progress: r.tell, Poll: r.Poll}
+	return &fence.Fence{Client: r.Client, Cluster: r.Cluster, For: fence.Rollback, Pace: r.Pace, FinishDeletions: r.FinishDeletions}
 }

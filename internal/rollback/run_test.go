@@ -251,3 +251,12 @@ func TestWritersThatWereStartedByHandAreStoppedAgain(t *testing.T) {
 	w.finish(toNightly) // runScript fails beside an API server
 	w.wantRunning("backup")
 }
+
+func TestARefusedConnectionDoesNotEndARollback(t *testing.T) {
+	w := newWorld(t, Snapshot)
+	w.blip = true
+	w.finish(toNightly)
+	if w.wantRunning("backup"); w.blip {
+		t.Error("no connection was refused")
+	}
+}

@@ -63,7 +63,7 @@ func (r *Rollback) restoreVolumes(ctx context.Context) error {
 	}
 
 	// A Pod without its claim would be given an empty one.
-	err := r.until(ctx, func() (string, error) {
+	err := r.Until(ctx, func(ctx context.Context) (string, error) {
 		if err := watch(); err != nil {
 			return "", err
 		}
@@ -88,7 +88,7 @@ func (r *Rollback) restoreVolumes(ctx context.Context) error {
 	if err := r.runJob(ctx, fill.Inspect, watch); err != nil {
 		return err
 	}
-	err = r.until(ctx, func() (string, error) {
+	err = r.Until(ctx, func(ctx context.Context) (string, error) {
 		if err := watch(); err != nil || restore.Status.Phase == velerov1.RestorePhaseCompleted {
 			return "", err
 		}
@@ -106,7 +106,7 @@ var failedPhases = []velerov1.RestorePhase{
 // awaitRestoreItems keeps an undo from racing Velero for a claim's name. A
 // Restore that Velero has not begun is deleted instead.
 func (r *Rollback) awaitRestoreItems(ctx context.Context) error {
-	return r.until(ctx, func() (string, error) {
+	return r.Until(ctx, func(ctx context.Context) (string, error) {
 		restore := r.newRestore()
 		if err := r.Client.Get(ctx, client.ObjectKeyFromObject(restore), restore); err != nil {
 			return "", client.IgnoreNotFound(err)

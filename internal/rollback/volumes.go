@@ -97,7 +97,7 @@ func (r *Rollback) releaseVolumes(ctx context.Context) error {
 
 // release deletes a member's claim if it is unwanted, and keeps its volume.
 func (r *Rollback) release(ctx context.Context, member int, unwanted func(*corev1.PersistentVolumeClaim) bool) error {
-	return r.until(ctx, func() (string, error) {
+	return r.Until(ctx, func(ctx context.Context) (string, error) {
 		claim, err := r.claim(ctx, member)
 		if claim == nil || claim.DeletionTimestamp == nil && !unwanted(claim) {
 			return "", err
@@ -164,7 +164,7 @@ func (r *Rollback) rebind(ctx context.Context, member int, old oldClaim) error {
 		}
 	}
 	// Under the policy Delete, a volume that still reads Released would be destroyed.
-	err = r.until(ctx, func() (string, error) {
+	err = r.Until(ctx, func(ctx context.Context) (string, error) {
 		volume, err := r.volume(ctx, name)
 		if err != nil || volume != nil && volume.Status.Phase == corev1.VolumeBound && volume.Spec.ClaimRef != nil && volume.Spec.ClaimRef.UID == claim.UID {
 			return "", err

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -19,6 +20,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/fill"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/objectstore"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
@@ -41,8 +43,10 @@ type world struct {
 	silent error
 	// downloadFails makes the next Restore leave its claims unbound, and fail.
 	downloadFails bool
-	compared      etcd.Comparison
-	uids          int
+	// blip makes the API server refuse one poll.
+	blip     bool
+	compared etcd.Comparison
+	uids     int
 }
 
 func newWorld(t *testing.T, method Method) *world {
@@ -126,18 +130,23 @@ func (w *world) run(request Request, writes int) (*Plan, error) {
 	waits := 0
 	r := &Rollback{
 		Client:  &kube.Client{Client: &mortal{w.api.Client.Client, writes}, Discovery: w.api},
-		Cluster: types.NamespacedName{Namespace: w.hosted.Namespace, Name: w.hosted.Name}, Backups: w, Etcd: w, Poll: time.Microsecond,
+		Cluster: types.NamespacedName{Namespace: w.hosted.Namespace, Name: w.hosted.Name}, Backups: w, Etcd: w, Request: request, Pace: job.Pace{Poll: time.Microsecond},
 	}
 	r.Progress = func(status string) {
+		w.api.Fault = nil
 		if !strings.HasPrefix(status, "waiting") {
 			return
 		}
 		if waits++; waits > 100 {
 			cancel()
 		}
+		if w.blip && strings.HasPrefix(status, "waiting for the members") {
+			w.blip, w.api.Fault = false, syscall.ECONNREFUSED
+			return
+		}
 		w.act()
 	}
-	plan, err := r.Plan(ctx, request)
+	plan, err := r.Plan(ctx)
 	if err == nil && plan.OK {
 		err = r.Run(ctx, plan)
 	}

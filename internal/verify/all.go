@@ -20,14 +20,10 @@ type Fleet struct {
 
 // Once judges the clusters as they are now. One that cannot be read is
 // unhealthy, and hides no other.
-func (f *Fleet) Once(ctx context.Context) (*report.Report, error) { return f.judge(ctx, true) }
+func (f *Fleet) Once(ctx context.Context) (*report.Report, error) { return f.Judge(ctx, true) }
 
-// Wait is Verifier.Wait until every cluster is healthy.
-func (f *Fleet) Wait(ctx context.Context, timeout, interval time.Duration, progress func(string)) (*report.Report, error) {
-	return wait(ctx, timeout, interval, progress, f.judge)
-}
-
-func (f *Fleet) judge(ctx context.Context, thorough bool) (*report.Report, error) {
+// Judge implements Judge.
+func (f *Fleet) Judge(ctx context.Context, thorough bool) (*report.Report, error) {
 	ids, err := f.list(ctx)
 	if err != nil {
 		return nil, err
@@ -37,7 +33,7 @@ func (f *Fleet) judge(ctx context.Context, thorough bool) (*report.Report, error
 		result.Findings.Add(report.ClusterMissing, hypershift.HostedClusters.String(), "has no object in this management cluster", "check --context, or wait for the restore")
 	}
 	for _, id := range ids {
-		one, err := f.verifier(id).judge(ctx, thorough)
+		one, err := f.verifier(id).Judge(ctx, thorough)
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
@@ -75,7 +71,7 @@ func (f *Fleet) list(ctx context.Context) ([]ordering.ID, error) {
 
 func (f *Fleet) verifier(id ordering.ID) *Verifier {
 	if f.verifiers == nil {
-		f.verifiers, f.Each.backups = map[ordering.ID]*Verifier{}, &backups{}
+		f.verifiers = map[ordering.ID]*Verifier{}
 	}
 	if f.verifiers[id] == nil {
 		v := f.Each

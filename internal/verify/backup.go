@@ -1,7 +1,6 @@
 package verify
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,10 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/archived"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/archive"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/scope"
 )
@@ -25,18 +21,9 @@ type backup struct {
 	described *report.Backup
 }
 
-// backups keeps what was read, by the source's name. A fleet shares one, as its
-// clusters often share a backup.
-type backups struct {
-	kube.Memo[string, *archived.Inventory]
-}
-
 // load reads every namespace: an Agent cluster's hosts can be in any.
 func (v *Verifier) load(ctx context.Context, source *catalog.Source) (*backup, error) {
-	v.backups = cmp.Or(v.backups, &backups{})
-	inv, err := v.backups.Get(source.String(), func() (*archived.Inventory, error) {
-		return archived.Load(func(visit archive.Visitor) (archive.Summary, error) { return source.Read(ctx, visit) }, archived.Options{Contents: true})
-	})
+	inv, err := source.Open(ctx, true)
 	if err != nil {
 		return nil, err
 	}

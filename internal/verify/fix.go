@@ -2,22 +2,49 @@ package verify
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/autorepair"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/release"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
-// fix changes what it may, and returns the state after that. Each step is safe
-// to repeat.
+// fix changes what it may, and returns the state after that. It takes the cluster's
+// lock only if there is something to change, and then decides again.
 func (v *Verifier) fix(ctx context.Context, s *state) (*state, error) {
+	if v.DryRun {
+		return v.fixState(ctx, s)
+	}
+	preview := &Verifier{Client: v.Client, Cluster: v.Cluster, DryRun: true, AllowNewNodes: v.AllowNewNodes}
+	if _, err := preview.fixState(ctx, s); err != nil || len(preview.fixes) == 0 {
+		return s, err
+	}
+	locker := job.Locker{Client: v.Client, Command: "verify --fix", Pace: v.Pace}
+	err := locker.Locked(ctx, types.NamespacedName{Namespace: s.ID.Namespace, Name: s.ID.Name}, func(ctx context.Context) (err error) {
+		if s, err = read(ctx, v.Client, v.Cluster); err == nil {
+			s, err = v.fixState(ctx, s)
+		}
+		return err
+	})
+	if other, locked := errors.AsType[job.LockedError](err); locked {
+		if s, err = read(ctx, v.Client, v.Cluster); err == nil {
+			s.add(report.ClusterLocked, s.ID, other.Error()+", so nothing was fixed", job.WhileLocked)
+		}
+	}
+	return s, err
+}
+
+// fixState is safe to repeat.
+func (v *Verifier) fixState(ctx context.Context, s *state) (*state, error) {
 	if s.running != nil || s.Fenced {
 		return s, nil
 	}

@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -86,4 +87,21 @@ func TestFixLeavesOthersPauses(t *testing.T) {
 	pause(s.first("Machine"))
 	pause(s.first("MachineHealthCheck"))
 	s.finds(force, report.ObjectPaused, report.AutoRepairPaused)
+}
+
+func TestFixResumesNoAutoRepairOnAStatusFromBeforeTheControlPlaneStarted(t *testing.T) {
+	s := newScene(t, fixture.Options{})
+	for _, machine := range s.All("Machine") {
+		fixture.ReportNode(machine, "True", time.Now().Add(-24*time.Hour))
+	}
+	for _, pod := range s.All("Pod") {
+		pod.Object["status"] = map[string]any{"startTime": time.Now().Add(-5 * time.Second).UTC().Format(time.RFC3339)}
+	}
+	autorepair.Place(s.first("MachineHealthCheck"), autorepair.Owner{Kind: autorepair.ByRollback, Namespace: s.Namespace, Name: s.Name}, time.Now())
+	result, err := s.verifier(Verifier{Fix: true}).Once(t.Context())
+	s.must(err)
+	unconfirmed := slices.ContainsFunc(result.Clusters[0].Findings, func(f report.Finding) bool { return f.Code == report.NodeNotConfirmed })
+	if len(result.Fixes) > 0 || !unconfirmed {
+		t.Errorf("fixed %v, with %v", result.Fixes, result.Clusters[0].Findings)
+	}
 }

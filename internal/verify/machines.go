@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/autorepair"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/guest"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
@@ -39,8 +39,12 @@ func (s *state) readMachines(ctx context.Context, c *kube.Client) error {
 			s.infra[ordering.IDOf(obj)] = obj
 		}
 	}
+	state, err := guest.Ask(ctx, c, s.ControlPlane)
+	if err != nil {
+		return err
+	}
 	for _, obj := range s.All(hypershift.Machines) {
-		node := autorepair.NodeOf(obj, s.infra[autorepair.InfrastructureOf(obj)], time.Time{}, s.now)
+		node := autorepair.NodeOf(obj, s.infra[autorepair.InfrastructureOf(obj)], state, s.now)
 		s.machines = append(s.machines, autorepair.Machine{Unstructured: obj, Node: node})
 	}
 	return nil

@@ -6,10 +6,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
@@ -29,9 +29,12 @@ type Verifier struct {
 	// AllowNewNodes lets Fix release a cluster, and resume its auto-repair,
 	// although that replaces nodes.
 	AllowNewNodes bool
+	// HasLivedOn says that the Machines may by right differ from those of the backup.
+	HasLivedOn bool
+	// Pace is for the wait for the lock that Fix takes.
+	Pace job.Pace
 
-	backups *backups
-	before  *backup
+	before *backup
 	// noBackup says why there is no before, once a backup was looked for.
 	noBackup error
 	fixes    []report.Fix
@@ -51,12 +54,6 @@ func (v *Verifier) Once(ctx context.Context) (*report.Report, error) {
 	return v.judgeState(ctx, s, true)
 }
 
-// Wait judges the cluster at each interval until it is healthy or the time is
-// up, and returns the last report. It tells progress of each change.
-func (v *Verifier) Wait(ctx context.Context, timeout, interval time.Duration, progress func(string)) (*report.Report, error) {
-	return wait(ctx, timeout, interval, progress, v.judge)
-}
-
 func (v *Verifier) read(ctx context.Context) (*state, error) {
 	if err := v.loadGiven(ctx); err != nil {
 		return nil, err
@@ -64,8 +61,8 @@ func (v *Verifier) read(ctx context.Context) (*state, error) {
 	return read(ctx, v.Client, v.Cluster)
 }
 
-// judge leaves out the costly checks while others fail, unless it is thorough.
-func (v *Verifier) judge(ctx context.Context, thorough bool) (*report.Report, error) {
+// Judge implements Judge.
+func (v *Verifier) Judge(ctx context.Context, thorough bool) (*report.Report, error) {
 	s, err := v.read(ctx)
 	if err != nil {
 		return nil, err
@@ -111,6 +108,9 @@ func (v *Verifier) check(ctx context.Context, s *state, thorough bool) error {
 	s.noteNewerInstances()
 	if v.loadLabelled(ctx, s); v.before != nil {
 		nodes += "; " + s.compare(v.before.View)
+		if v.HasLivedOn {
+			s.result.Findings = slices.DeleteFunc(s.result.Findings, func(f report.Finding) bool { return slices.Contains(differences, f.Code) })
+		}
 	} else {
 		nodes += "; no backup to compare with"
 		s.add(report.NodesNotChecked, s.ID, "its keys, config hashes and Machines were not compared with a backup: "+v.noBackup.Error(), "name one with "+s.command("--backup NAME"))
@@ -120,4 +120,9 @@ func (v *Verifier) check(ctx context.Context, s *state, thorough bool) error {
 	findings, err := ManagedCluster(ctx, v.Client, s.Cluster)
 	s.addAll(findings)
 	return err
+}
+
+// differences are the findings on how nodes differ from those of a backup.
+var differences = []report.Code{
+	report.MachinesReplaced, report.MachinesAdded, report.AgentChanged, report.ConfigHashChanged, report.HashInputChanged, report.PoolNotRestored,
 }

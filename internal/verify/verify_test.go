@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/autorepair"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/archive/archivetest"
@@ -204,14 +206,14 @@ func TestWaitOutlastsAnOutageAndEndsOnceAllIsWell(t *testing.T) {
 	s := newScene(t, fixture.Options{})
 	s.reportNodes("Unknown")
 	var told []string
-	result, err := s.verifier(Verifier{}).Wait(t.Context(), time.Hour, 0, func(status string) {
+	result, err := Wait(t.Context(), s.verifier(Verifier{}), time.Hour, job.Pace{Poll: time.Microsecond, Progress: func(status string) {
 		if told = append(told, status); len(told) == 1 {
-			s.api.Fault = errors.New("connection refused")
+			s.api.Fault = syscall.ECONNREFUSED
 			return
 		}
 		s.api.Fault = nil
 		s.reportNodes("True")
-	})
+	}})
 	if err != nil || !result.OK || len(told) != 2 || !strings.HasPrefix(told[0], "waiting for nodes (0 of 2") || !strings.HasPrefix(told[1], "will try again") {
 		t.Errorf("told %q, then %v, %v", told, result, err)
 	}

@@ -7,41 +7,43 @@ import (
 	"strings"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 )
 
-// wait calls judge until its report is good or the time is up. The last call is thorough.
-func wait(ctx context.Context, timeout, interval time.Duration, progress func(string),
-	judge func(ctx context.Context, thorough bool) (*report.Report, error),
-) (*report.Report, error) {
-	deadline, told := time.Now().Add(timeout), ""
-	for first := true; ; first = false {
-		last := time.Until(deadline) <= 0
-		result, err := judge(ctx, last)
-		// A server that answered once is expected back; a refusal will not pass.
-		if err == nil && result.OK || err != nil && (first || apierrors.IsForbidden(err)) || last {
-			return result, err
-		}
-		if status := waitingFor(result, err); status != told {
-			told = status
-			progress(status)
-		}
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-time.After(min(interval, time.Until(deadline))):
-		}
-	}
+// Judge is a Verifier or a Fleet.
+type Judge interface {
+	// Once judges thoroughly.
+	Once(context.Context) (*report.Report, error)
+	// Judge leaves out the costly checks while others fail, unless it is thorough.
+	Judge(ctx context.Context, thorough bool) (*report.Report, error)
 }
 
-func waitingFor(result *report.Report, err error) string {
-	if err != nil {
-		return "will try again: " + err.Error()
+// Wait judges until all is healthy or the time is up, and returns the last report.
+func Wait(ctx context.Context, j Judge, timeout time.Duration, pace job.Pace) (*report.Report, error) {
+	limited, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	// Only a server that has answered once is expected back.
+	result, err := j.Judge(ctx, false)
+	if err != nil || result.OK {
+		return result, err
 	}
+	pace.Say("waiting for " + unhealthy(result))
+	err = pace.Until(limited, func(context.Context) (_ string, err error) {
+		if result, err = j.Judge(ctx, false); err != nil || result.OK {
+			return "", err
+		}
+		return unhealthy(result), nil
+	})
+	if err != nil && limited.Err() != nil && ctx.Err() == nil {
+		return j.Judge(ctx, true)
+	}
+	return result, err
+}
+
+func unhealthy(result *report.Report) string {
 	if len(result.Clusters) == 1 {
-		return "waiting for " + Failing(result.Clusters[0])
+		return Failing(result.Clusters[0])
 	}
 	var names []string
 	for _, cluster := range result.Clusters {
@@ -49,7 +51,7 @@ func waitingFor(result *report.Report, err error) string {
 			names = append(names, cluster.Namespace+"/"+cluster.Name)
 		}
 	}
-	return strings.TrimSuffix("waiting for "+ratio(len(names), len(result.Clusters), "cluster")+": "+report.Some(names), ": ")
+	return strings.TrimSuffix(ratio(len(names), len(result.Clusters), "cluster")+": "+report.Some(names), ": ")
 }
 
 // Failing names, on one line, what keeps a cluster from being healthy.

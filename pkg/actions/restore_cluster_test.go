@@ -336,3 +336,12 @@ func TestAppliesToNamesResourcesInFull(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAControlPlanesLeasesAreLeftOut(t *testing.T) {
+	w := emptyWorld(t, fixture.New(fixture.Options{}))
+	for namespace, want := range map[string]bool{"clusters-hosted": true, "shop": false} {
+		if got := w.mustRestore(object(t, `{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: leader, namespace: `+namespace+`}}`)).skipped; got != want {
+			t.Errorf("a Lease in %s is skipped: %v", namespace, got)
+		}
+	}
+}

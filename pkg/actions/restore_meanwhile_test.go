@@ -36,6 +36,13 @@ func TestAClusterThatGitOpsMadeAgainIsRefusedBeforeItHasKeys(t *testing.T) {
 		failures := targetFor(t, archived, fromGit(c)).restoreFully(archived)
 		wantOne(t, failures[min(1, len(failures)):], "was made again", "GitOps")
 
+		for _, noPause := range []string{"false", "1990-01-01T00:00:00Z"} {
+			unpaused := fromGit(c)
+			_ = unstructured.SetNestedField(unpaused.Object, noPause, "spec", "pausedUntil")
+			failures := targetFor(t, archived, unpaused).restoreFully(archived)
+			wantOne(t, failures[min(1, len(failures)):], "was made again", "GitOps")
+		}
+
 		paused := fromGit(c)
 		_ = unstructured.SetNestedField(paused.Object, "true", "spec", "pausedUntil")
 		for name, live := range map[string]*unstructured.Unstructured{"the original": c.HostedCluster(), "a paused one": paused} {

@@ -3,13 +3,9 @@
 package commands
 
 import (
-	"fmt"
 	"io"
-	"os"
 	"strings"
 	"testing"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/archive/archivetest"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
@@ -18,14 +14,7 @@ import (
 
 // onTerminal returns what a command prints to a pseudo-terminal.
 func (s shell) onTerminal(args ...string) string {
-	screen, err := os.OpenFile("/dev/ptmx", os.O_RDWR, 0)
-	cluster.Must(s.t, err)
-	defer screen.Close()
-	cluster.Must(s.t, unix.IoctlSetPointerInt(int(screen.Fd()), unix.TIOCSPTLCK, 0))
-	number, err := unix.IoctlGetInt(int(screen.Fd()), unix.TIOCGPTN)
-	cluster.Must(s.t, err)
-	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
-	cluster.Must(s.t, err)
+	screen, terminal := cluster.Terminal(s.t)
 	cmd := s.command(args...)
 	cmd.Stdout = terminal
 	cluster.Must(s.t, cmd.Start())

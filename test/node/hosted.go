@@ -5,6 +5,8 @@ package node
 import (
 	"cmp"
 	"fmt"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"slices"
 	"strings"
 	"time"
@@ -68,15 +70,26 @@ func fields[V corev1.PodSpec | corev1.Secret](t cluster.T, value *V) *unstructur
 	return &unstructured.Unstructured{Object: content}
 }
 
-// apiServerPod also adds the Secret that the Pod mounts.
+// apiServerPod also adds the Secret that the Pod mounts, and the kubeconfig for use inside it.
 func (h *Hosted) apiServerPod(t cluster.T) corev1.PodSpec {
 	certificate, key, err := cert.GenerateSelfSignedCertKey("localhost", nil, nil)
 	cluster.Must(t, err)
+	admin, adminKey := adminCertificate(t)
+	kubeconfig, err := clientcmd.Write(clientcmdapi.Config{
+		Clusters:  map[string]*clientcmdapi.Cluster{"guest": {Server: "https://localhost:6443", CertificateAuthorityData: certificate}},
+		AuthInfos: map[string]*clientcmdapi.AuthInfo{"admin": {ClientCertificateData: admin, ClientKeyData: adminKey}},
+		Contexts:  map[string]*clientcmdapi.Context{"admin": {Cluster: "guest", AuthInfo: "admin"}}, CurrentContext: "admin",
+	})
+	cluster.Must(t, err)
 	h.Objects = append(h.Objects, fields(t, &corev1.Secret{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"},
+		ObjectMeta: metav1.ObjectMeta{Namespace: h.ControlPlaneNamespace, Name: "localhost-kubeconfig"},
+		Data:       map[string][]byte{"kubeconfig": kubeconfig},
+	}), fields(t, &corev1.Secret{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"},
 		ObjectMeta: metav1.ObjectMeta{Namespace: h.ControlPlaneNamespace, Name: "kas-config"},
 		Data: map[string][]byte{
-			"tls.crt": certificate, "tls.key": key, "encryption.json": guest.EncryptionConfig(t, h.Cluster),
+			"tls.crt": certificate, "tls.key": key, "admin.crt": admin, "encryption.json": guest.EncryptionConfig(t, h.Cluster),
 			"tokens.csv": []byte(guestToken + ",admin,admin,system:masters\n"),
 		},
 	}))
@@ -90,7 +103,7 @@ func (h *Hosted) apiServerPod(t cluster.T) corev1.PodSpec {
 			Command: strings.Fields(`kube-apiserver --advertise-address=` + Address + ` --endpoint-reconciler-type=none --service-cluster-ip-range=172.31.0.0/16
 				--etcd-servers=https://etcd-client:2379 --etcd-cafile=ca.crt --etcd-certfile=etcd-client.crt --etcd-keyfile=etcd-client.key
 				--etcd-prefix=kubernetes.io --encryption-provider-config=encryption.json
-				--tls-cert-file=tls.crt --tls-private-key-file=tls.key --token-auth-file=tokens.csv --authorization-mode=RBAC
+				--tls-cert-file=tls.crt --tls-private-key-file=tls.key --client-ca-file=admin.crt --token-auth-file=tokens.csv --authorization-mode=RBAC
 				--service-account-issuer=https://guest --service-account-key-file=tls.key --service-account-signing-key-file=tls.key`),
 			VolumeMounts: []corev1.VolumeMount{{Name: "config", MountPath: "/config"}},
 			ReadinessProbe: &corev1.Probe{PeriodSeconds: 2, ProbeHandler: corev1.ProbeHandler{

@@ -3,11 +3,13 @@
 package node_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	velerov2alpha1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v2alpha1"
@@ -18,6 +20,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/guest"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/node"
 )
 
 // readmeCommands returns the lines of the README's first block of commands.
@@ -30,7 +33,10 @@ func readmeCommands(t *testing.T) []string {
 }
 
 // shell runs a line as a user would, and answers its question with yes.
-func (p plane) shell(line string) string {
+func (p plane) shell(line string) string { return p.startShell(line)() }
+
+// startShell is shell for a line that is awaited later.
+func (p plane) startShell(line string) (await func() string) {
 	p.t.Helper()
 	command, _, _ := strings.Cut(line, " #")
 	if strings.HasPrefix(command, "hcpdr restore") {
@@ -38,10 +44,15 @@ func (p plane) shell(line string) string {
 	}
 	cmd := p.n.Command(p.t, "/bin/sh", "-c", command)
 	cmd.Env = append(cmd.Env, "PATH="+p.n.PathWithPrograms(p.t))
-	out, err := cmd.CombinedOutput()
-	p.t.Logf("$ %s\n%s", command, out)
-	cluster.Must(p.t, err)
-	return string(out)
+	var out strings.Builder
+	cmd.Stdout, cmd.Stderr = &out, &out
+	cluster.Must(p.t, cmd.Start())
+	return func() string {
+		err := cmd.Wait()
+		p.t.Logf("$ %s\n%s", command, &out)
+		cluster.Must(p.t, err)
+		return out.String()
+	}
 }
 
 // uploadedBytes sums what the data mover has uploaded for a backup.
@@ -62,6 +73,7 @@ func TestShippedPath(t *testing.T) {
 	nodes := cloud.New(t, p.Cluster)
 	p.Start(t)
 	guest.Populate(t, p.Guest(t), p.Cluster)
+	cluster.Must(t, node.Heartbeat(t.Context(), p.Guest(t)))
 	p.write("backed up")
 	commands := readmeCommands(t)
 	if len(commands) != 3 {
@@ -80,7 +92,17 @@ func TestShippedPath(t *testing.T) {
 	seen := p.write("lost")
 	p.Lose(t)
 	manager := nodes.Manage(t, p.n.APIServer, p.OperatorOptions())
-	p.shell(commands[2])
+	restored := p.startShell(commands[2])
+	// Cluster API calls the nodes Ready, and so does the restored etcd. Their kubelets are yet to come.
+	cluster.Eventually(t, func() error {
+		time.Sleep(2 * time.Second)
+		if out, _ := p.n.Command(t, cluster.Plugin(t), "verify", p.name(), "-o", "json").Output(); !strings.Contains(string(out), "has not renewed its Lease") {
+			return fmt.Errorf("verify says %s", out)
+		}
+		return nil
+	})
+	p.StartKubelets(t)
+	restored()
 
 	var secret corev1.Secret
 	cluster.Must(t, p.Guest(t).Get(t.Context(), client.ObjectKey{Namespace: guest.Namespace, Name: guest.Secret}, &secret))

@@ -44,10 +44,11 @@ func TestUnfencePutsBackWhatWasThere(t *testing.T) {
 	old.outcomes(1, "verify "+key(hosted))["hosted"].expect(t, "unhealthy", "FenceInPlace")
 	old.run(0, "check --all --hosted-cluster "+key(hosted), "ClusterFenced")
 
-	// A fenced backup needs nobody's word, and comes back unfenced.
+	// No backup shows that its fence still stands. The cluster comes back unfenced.
 	nodes.CutOff(t)
 	manager, fresh := nodes.Manage(t, target.APIServer, model.Options{}), shell{t, target}
-	restored := fresh.outcomes(0, "restore "+key(hosted)+" --yes --no-wait")["hosted"]
+	fresh.outcomes(1, "restore "+key(hosted)+" --yes")["hosted"].expect(t, "refused", "SourceMayRun")
+	restored := fresh.outcomes(0, "restore "+key(hosted)+" --source-is-down --yes --no-wait")["hosted"]
 	restored.expect(t, "released")
 	nodes.Reconnect(t)
 	fresh.run(0, "restore "+key(hosted)+" --yes", backup.Name)
@@ -98,6 +99,7 @@ func TestDeletingAFencedClusterHangs(t *testing.T) {
 		}
 		return nil
 	})
+	sh.outcomes(1, "unfence "+key(hosted)+" --yes")["hosted"].expect(t, "refused", "DeletedUnderFence")
 	if terminated := nodes.Terminated(); len(terminated) != 1 || terminated[0] != control.GetName() || sh.Live(t, guarded) == nil {
 		t.Errorf("terminated %v, want only the control, %s", terminated, control.GetName())
 	}

@@ -11,6 +11,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	"os/exec"
 	"slices"
 	"strings"
@@ -78,11 +79,19 @@ func (s shell) killAt(line, text string) {
 		if said = append(said, lines.Text()); strings.Contains(lines.Text(), text) {
 			_ = cmd.Process.Kill()
 			_ = cmd.Wait()
+			s.dropLocks(line)
 			return
 		}
 	}
 	_ = cmd.Wait()
 	s.t.Fatalf("%s ended before it said %q:\n%s\n%s", line, text, strings.Join(said, "\n"), &out)
+}
+
+// dropLocks spares the next command its wait for the lock of one that was killed.
+func (s shell) dropLocks(line string) {
+	if namespace, _, named := strings.Cut(strings.Fields(line)[1], "/"); named {
+		cluster.Must(s.t, s.Client.DeleteAllOf(s.t.Context(), &coordinationv1.Lease{}, client.InNamespace(namespace)))
+	}
 }
 
 // outcome spells the JSON names out again, since they are a promise.

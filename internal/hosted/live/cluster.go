@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -54,6 +55,7 @@ func (l *Live) read(ctx context.Context, id ordering.ID) (*Cluster, error) {
 	}
 	read := &Cluster{View: r.set.View(id), Set: r.set}
 	read.Held, read.Fenced = cluster != nil && hold.IsHeld(cluster), cluster != nil && fence.IsFenced(cluster)
+	read.Paused = cluster != nil && hold.InEffect(cluster, time.Now())
 	read.Holds, err = hold.Among(slices.Collect(maps.Values(r.set.Objects)))
 	return read, err
 }
@@ -178,7 +180,7 @@ func (c *Cluster) Restored() *hosted.View {
 	v := c.Set.Map(func(_ ordering.ID, obj *unstructured.Unstructured) *unstructured.Unstructured {
 		return hold.Before(obj)
 	}).View(c.ID)
-	v.Held, v.Fenced = c.Held, c.Fenced
+	v.Held, v.Fenced, v.Paused = c.Held, c.Fenced, c.Paused
 	for _, o := range c.Holds {
 		if o.ID() == c.ID {
 			v.Record, v.Expected, v.Empty = o.Hold.Backup(), o.Hold.Digests.ByID(), o.Hold.Empty

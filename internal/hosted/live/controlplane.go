@@ -15,7 +15,7 @@ import (
 var transient = []schema.GroupResource{
 	{Resource: "events"},
 	{Group: "events.k8s.io", Resource: "events"},
-	{Group: "coordination.k8s.io", Resource: "leases"},
+	hypershift.Leases,
 	{Group: "discovery.k8s.io", Resource: "endpointslices"},
 	hypershift.VirtualMachineInstances,
 	// Velero adds the snapshots that it takes, and cannot restore any other.

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"sync/atomic"
 	"time"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
@@ -22,7 +23,7 @@ import (
 var (
 	// ErrGone is wrapped by the error for a file that the object store lacks.
 	ErrGone = errors.New("the object store does not have it")
-	// ErrNoAccess matches every other error from before a download starts. It
+	// ErrNoAccess matches every other error of a download. It
 	// says nothing about the backup itself.
 	ErrNoAccess = errors.New("no access to the backup")
 	// ErrNoAnswer is wrapped by the error for a DownloadRequest that Velero ignores.
@@ -65,7 +66,7 @@ func (v *Velero) download(ctx context.Context, backup *velerov1.Backup, kind vel
 	if response.StatusCode == http.StatusNotFound {
 		return nil, ErrGone
 	}
-	return nil, fmt.Errorf("%s answered %s; check the credential of storage location %s", request.URL.Host, response.Status, backup.Spec.StorageLocation)
+	return nil, storeError{fmt.Errorf("%s answered %s; check the credential of storage location %s", request.URL.Host, response.Status, backup.Spec.StorageLocation)}
 }
 
 func downloadError(host string, err error) error {
@@ -75,7 +76,7 @@ func downloadError(host string, err error) error {
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return fmt.Errorf("downloading from %s: %w; give the object store's CA with --cacert, or else --insecure-object-store", host, err)
 	}
-	return fmt.Errorf("downloading from %s: %w; this machine must reach the object store, at the storage location's publicUrl if it has one", host, err)
+	return storeError{fmt.Errorf("downloading from %s: %w; this machine must reach the object store, at the storage location's publicUrl if it has one", host, err)}
 }
 
 // signedURL leaves its request behind, as the velero CLI does. Velero deletes
@@ -147,6 +148,15 @@ type watchedBody struct {
 	timer        *time.Timer
 	stallTimeout time.Duration
 	cancel       context.CancelCauseFunc
+	broke        atomic.Bool
+}
+
+// blame keeps a download that broke off from passing for a damaged file.
+func blame(file io.Reader, err error) error {
+	if body, downloaded := file.(*watchedBody); downloaded && err != nil && body.broke.Load() {
+		return accessError{storeError{err}}
+	}
+	return err
 }
 
 // watch returns the context to make the request with.
@@ -159,7 +169,11 @@ func watch(ctx context.Context, stallTimeout time.Duration) (context.Context, *w
 func (w *watchedBody) Read(p []byte) (int, error) {
 	w.timer.Reset(w.stallTimeout)
 	defer w.timer.Stop()
-	return w.body.Read(p)
+	n, err := w.body.Read(p)
+	if err != nil && err != io.EOF { //nolint:errorlint // a wrapped EOF is a broken download, not an end
+		w.broke.Store(true)
+	}
+	return n, err
 }
 
 func (w *watchedBody) Close() error {

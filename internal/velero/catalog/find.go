@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
@@ -20,6 +21,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/archived"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 )
 
@@ -40,6 +43,12 @@ type Velero struct {
 	InsecureTLS bool
 	// StallTimeout bounds the wait for Velero's answer, and each pause in a download.
 	StallTimeout time.Duration
+	// KeepOpened makes Open read each backup once, and keep it in memory.
+	KeepOpened bool
+
+	opened kube.Memo[backupKey, *kube.Once[*archived.Inventory]]
+	// failures counts the downloads in a row that the object store has failed.
+	failures atomic.Int32
 
 	mu     sync.Mutex
 	stores map[client.ObjectKey]locationOrError

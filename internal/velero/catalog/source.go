@@ -21,6 +21,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/archive"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/scope"
 )
 
 // Stdin is the path that stands for standard input.
@@ -121,6 +122,7 @@ func (s *Source) Read(ctx context.Context, visit archive.Visitor) (summary archi
 		if tarball, err = s.open(ctx, velerov1.DownloadTargetKindBackupContents, ".tar.gz"); err == nil {
 			defer tarball.Close()
 			summary, err = archive.Read(tarball, limits, visit)
+			err = blame(tarball, err)
 		}
 	}
 	if err != nil {
@@ -145,11 +147,17 @@ func (s *Source) open(ctx context.Context, kind velerov1.DownloadTargetKind, suf
 
 // Volumes returns Velero's record of the backup's volumes.
 func (s *Source) Volumes(ctx context.Context) ([]Volume, error) {
-	file, err := s.open(ctx, velerov1.DownloadTargetKindBackupVolumeInfos, "-volumeinfo.json.gz")
-	if err != nil {
-		return nil, err
-	}
-	return decodeSideFile[[]Volume](file)
+	return readSideFile[[]Volume](ctx, s, velerov1.DownloadTargetKindBackupVolumeInfos, "-volumeinfo.json.gz")
+}
+
+func readSideFile[Content any](ctx context.Context, s *Source, kind velerov1.DownloadTargetKind, suffix string) (Content, error) {
+	return retrying(ctx, s, func() (content Content, err error) {
+		file, err := s.open(ctx, kind, suffix)
+		if err == nil {
+			content, err = decodeSideFile[Content](file)
+		}
+		return content, blame(file, err)
+	})
 }
 
 // ListedCluster is a HostedCluster in Velero's list of a backup's objects.
@@ -157,16 +165,14 @@ type ListedCluster struct {
 	types.NamespacedName
 	// HasControlPlane says that the list has objects of its control-plane namespace.
 	HasControlPlane bool
+	// Wanted says that the backup is for it, and does not have it only as a neighbour.
+	Wanted bool
 }
 
 // HostedClusters reads Velero's list of the backup's objects, which is far
 // smaller than the tarball.
 func (s *Source) HostedClusters(ctx context.Context) ([]ListedCluster, error) {
-	file, err := s.open(ctx, velerov1.DownloadTargetKindBackupResourceList, "-resource-list.json.gz")
-	if err != nil {
-		return nil, err
-	}
-	byKind, err := decodeSideFile[map[string][]string](file)
+	byKind, err := readSideFile[map[string][]string](ctx, s, velerov1.DownloadTargetKindBackupResourceList, "-resource-list.json.gz")
 	var clusters []ListedCluster
 	namespaces := map[string]bool{}
 	for kind, names := range byKind {
@@ -184,7 +190,9 @@ func (s *Source) HostedClusters(ctx context.Context) ([]ListedCluster, error) {
 		}
 	}
 	for i, cluster := range clusters {
-		clusters[i].HasControlPlane = namespaces[hypershift.ControlPlaneNamespace(cluster.Namespace, cluster.Name)]
+		controlPlane := hypershift.ControlPlaneNamespace(cluster.Namespace, cluster.Name)
+		clusters[i].HasControlPlane = namespaces[controlPlane]
+		clusters[i].Wanted = !scope.NewRestore(&velerov1.Restore{}, s.Backup).IsNeighbour(cluster.Namespace, controlPlane, namespaces[controlPlane])
 	}
 	return clusters, err
 }

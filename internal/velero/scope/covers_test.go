@@ -22,18 +22,20 @@ func TestCovers(t *testing.T) {
 		spec velerov1.BackupSpec
 		want bool
 	}{
-		"everything":           {velerov1.BackupSpec{}, true},
-		"both namespaces":      {velerov1.BackupSpec{IncludedNamespaces: []string{"clusters", "clusters-prod"}}, true},
-		"a neighbour's":        {velerov1.BackupSpec{IncludedNamespaces: []string{"clusters", "clusters-prod-eu"}}, false},
-		"an application":       {velerov1.BackupSpec{IncludedNamespaces: []string{"shop"}}, false},
-		"its plane excluded":   {velerov1.BackupSpec{ExcludedNamespaces: []string{"clusters-prod"}}, false},
-		"its label":            {velerov1.BackupSpec{LabelSelector: tier("gold")}, true},
-		"another label":        {velerov1.BackupSpec{LabelSelector: tier("tin")}, false},
-		"a list of resources":  {velerov1.BackupSpec{IncludedResources: []string{"secrets", "hostedcluster"}}, true},
-		"only Secrets":         {velerov1.BackupSpec{IncludedResources: []string{"secrets"}}, false},
-		"HyperShift's skipped": {velerov1.BackupSpec{ExcludedResources: []string{"*.hypershift.openshift.io"}}, false},
+		"everything":            {velerov1.BackupSpec{}, true},
+		"both namespaces":       {velerov1.BackupSpec{IncludedNamespaces: []string{"clusters", "clusters-prod"}}, true},
+		"a neighbour's":         {velerov1.BackupSpec{IncludedNamespaces: []string{"clusters", "clusters-prod-eu"}}, false},
+		"the hosts' namespace":  {velerov1.BackupSpec{IncludedNamespaces: []string{"clusters", "clusters-hosts"}}, true},
+		"a deleted neighbour's": {velerov1.BackupSpec{IncludedNamespaces: []string{"clusters", "clusters-gone"}}, false},
+		"an application":        {velerov1.BackupSpec{IncludedNamespaces: []string{"shop"}}, false},
+		"its plane excluded":    {velerov1.BackupSpec{ExcludedNamespaces: []string{"clusters-prod"}}, false},
+		"its label":             {velerov1.BackupSpec{LabelSelector: tier("gold")}, true},
+		"another label":         {velerov1.BackupSpec{LabelSelector: tier("tin")}, false},
+		"a list of resources":   {velerov1.BackupSpec{IncludedResources: []string{"secrets", "hostedcluster"}}, true},
+		"only Secrets":          {velerov1.BackupSpec{IncludedResources: []string{"secrets"}}, false},
+		"HyperShift's skipped":  {velerov1.BackupSpec{ExcludedResources: []string{"*.hypershift.openshift.io"}}, false},
 	} {
-		if got := Covers(tc.spec, prod); got != tc.want {
+		if got := Covers(tc.spec, prod, Existing{Namespaces: []string{"clusters-hosts", "clusters-prod-eu"}, ControlPlanes: []string{"clusters-prod-eu"}}); got != tc.want {
 			t.Errorf("%s: got %v", name, got)
 		}
 	}

@@ -62,6 +62,8 @@ type Server struct {
 	Down bool
 	// Unavailable names a file for which the store answers 503.
 	Unavailable string
+	// RecoversAfter, unless zero, is how many times it does.
+	RecoversAfter int
 
 	t         testing.TB
 	url       string
@@ -80,6 +82,9 @@ func Start(t testing.TB, c client.Client) *Server {
 		s.downloads = append(s.downloads, name)
 		if content, ok := s.files[name]; name == s.Unavailable {
 			w.WriteHeader(http.StatusServiceUnavailable)
+			if s.RecoversAfter--; s.RecoversAfter == 0 {
+				s.Unavailable = ""
+			}
 		} else if ok {
 			_, _ = w.Write(content)
 		} else {
