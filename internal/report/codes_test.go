@@ -2,7 +2,6 @@ package report
 
 import (
 	"os"
-	"path/filepath"
 	"regexp"
 	"testing"
 
@@ -15,15 +14,12 @@ func TestTheDocsHaveEveryCodeWithItsSeverity(t *testing.T) {
 		declared[code] = class.severity
 	}
 	row := regexp.MustCompile("(?m)^\\| `([A-Z]\\w+)` \\| (error|warning|notChecked|info) \\|")
-	pages, _ := filepath.Glob("../../docs/*.md")
-	for _, page := range pages {
-		text, err := os.ReadFile(page)
-		if err != nil {
-			t.Fatal(err)
-		}
-		for _, match := range row.FindAllStringSubmatch(string(text), -1) {
-			documented[Code(match[1])] = Severity(match[2])
-		}
+	text, err := os.ReadFile("../../docs/findings.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, match := range row.FindAllStringSubmatch(string(text), -1) {
+		documented[Code(match[1])] = Severity(match[2])
 	}
 	if diff := cmp.Diff(declared, documented); diff != "" || len(declared) == 0 {
 		t.Errorf("%d codes (-declared +documented):\n%s", len(declared), diff)
