@@ -3,7 +3,6 @@ package autorepair
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -12,6 +11,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/config"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/phase"
 )
 
 // Wanted reports whether a Restore is to wait for nodes. It takes an annotation
@@ -38,9 +38,7 @@ func (o Owner) AskedToWait(ctx context.Context, c *kube.Client) (bool, error) {
 // and that will therefore lift its own holds.
 func (o Owner) Waiting(ctx context.Context, c *kube.Client) (bool, error) {
 	restore, err := o.restore(ctx, c)
-	return restore != nil && slices.Contains([]velerov1.RestorePhase{
-		velerov1.RestorePhaseInProgress, velerov1.RestorePhaseWaitingForPluginOperations, velerov1.RestorePhaseWaitingForPluginOperationsPartiallyFailed,
-	}, restore.Status.Phase), err
+	return restore != nil && phase.IsRunning(restore.Status.Phase), err
 }
 
 // restore returns nil if the owner is no Restore, or one that is gone.

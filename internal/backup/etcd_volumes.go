@@ -37,7 +37,7 @@ type capture struct {
 
 // Poll implements Operation.
 func (op VolumesOp) Poll(ctx context.Context, r *Run) (operation.Progress, error) {
-	obj, err := r.client.Find(ctx, hosted.ClusterID(op.Namespace, op.Name))
+	obj, err := r.client.Find(ctx, hosted.Key(op.Namespace, op.Name))
 	if obj == nil {
 		return operation.Finished("Failed", fmt.Sprintf("HostedCluster %s/%s was deleted during the backup", op.Namespace, op.Name)), err
 	}

@@ -128,7 +128,7 @@ func (s *subject) checkWhereabouts(captured []catalog.Volume) string {
 		}
 	}
 	if len(local) > 0 {
-		s.add(report.EtcdDataNotInBucket, s.id, "has the data of "+report.Some(local)+" not in the bucket, but only as snapshots in the old cluster's storage, and would lose it with that",
+		s.add(report.EtcdDataNotInBucket, s.id, "its etcd's data is not in the bucket. The data of "+report.Some(local)+" is only in snapshots, which are lost if the old cluster's storage is lost",
 			"unless those snapshots outlive that cluster and the target can read them, back up with the method directSnapshot, or with --snapshot-move-data")
 	}
 	slices.Sort(ways)

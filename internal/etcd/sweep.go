@@ -9,6 +9,7 @@ import (
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/phase"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
@@ -31,7 +32,7 @@ func Sweep(ctx context.Context, c *kube.Client, operatorNamespace string) error 
 			continue
 		}
 		labels := secret.GetLabels()
-		if string(backup.UID) == labels[velerov1.BackupUIDLabel] && willPoll(backup.Status.Phase) {
+		if string(backup.UID) == labels[velerov1.BackupUIDLabel] && phase.IsRunning(backup.Status.Phase) {
 			continue
 		}
 		// The credential goes last: it is the only pointer to the request.
@@ -42,9 +43,4 @@ func Sweep(ctx context.Context, c *kube.Client, operatorNamespace string) error 
 		errs = append(errs, err)
 	}
 	return errors.Join(errs...)
-}
-
-func willPoll(phase velerov1.BackupPhase) bool {
-	return phase == velerov1.BackupPhaseInProgress || phase == velerov1.BackupPhaseWaitingForPluginOperations ||
-		phase == velerov1.BackupPhaseWaitingForPluginOperationsPartiallyFailed
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/operation"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/phase"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
@@ -92,17 +93,16 @@ func (held Held) Since() time.Time {
 // Running returns a Restore, other than except, that holds part of the cluster
 // and whose release Velero will still poll, or nil.
 func (held Held) Running(ctx context.Context, c *kube.Client, except Owner) (*Owner, error) {
-	return held.ownerIn(ctx, c, except, velerov1.RestorePhaseInProgress,
-		velerov1.RestorePhaseWaitingForPluginOperations, velerov1.RestorePhaseWaitingForPluginOperationsPartiallyFailed)
+	return held.ownerIn(ctx, c, except, phase.IsRunning)
 }
 
 // Creating is Running for a Restore that is still creating objects. One restore
 // waits for another only that long, or two would wait for each other.
 func (held Held) Creating(ctx context.Context, c *kube.Client, except Owner) (*Owner, error) {
-	return held.ownerIn(ctx, c, except, velerov1.RestorePhaseInProgress)
+	return held.ownerIn(ctx, c, except, func(p velerov1.RestorePhase) bool { return p == velerov1.RestorePhaseInProgress })
 }
 
-func (held Held) ownerIn(ctx context.Context, c *kube.Client, except Owner, phases ...velerov1.RestorePhase) (*Owner, error) {
+func (held Held) ownerIn(ctx context.Context, c *kube.Client, except Owner, counts func(velerov1.RestorePhase) bool) (*Owner, error) {
 	asked := map[Owner]bool{except: true, {}: true}
 	for _, o := range held {
 		owner := o.Hold.Restore
@@ -115,7 +115,7 @@ func (held Held) ownerIn(ctx context.Context, c *kube.Client, except Owner, phas
 		if client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
 			return nil, fmt.Errorf("reading Restore %s/%s, which holds %s: %w", owner.Namespace, owner.Name, o.ID(), err)
 		}
-		if err == nil && restore.UID == owner.UID && slices.Contains(phases, restore.Status.Phase) {
+		if err == nil && restore.UID == owner.UID && counts(restore.Status.Phase) {
 			return &owner, nil
 		}
 	}

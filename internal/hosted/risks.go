@@ -76,7 +76,7 @@ func QuorumFindings(cluster hypershift.Cluster, ready, claims int) report.Findin
 		return nil
 	}
 	var f report.Findings
-	f.On(report.TakenWithoutQuorum, ClusterID(cluster.GetNamespace(), cluster.GetName()), fmt.Sprintf("was saved while etcd had no quorum (%d ready, %d needed), so its data may be stale or damaged", ready, cluster.EtcdQuorum()),
+	f.On(report.TakenWithoutQuorum, Key(cluster.GetNamespace(), cluster.GetName()), fmt.Sprintf("was saved while etcd had no quorum (%d ready, %d needed), so its data may be stale or damaged", ready, cluster.EtcdQuorum()),
 		"prefer an earlier backup; repair etcd and take another")
 	return f
 }

@@ -162,8 +162,8 @@ func (v *View) AdminKubeconfig() ordering.ID {
 	return ordering.NewID(hypershift.Secrets, v.ID.Namespace, name)
 }
 
-// ClusterID names a HostedCluster.
-func ClusterID(namespace, name string) ordering.ID {
+// Key names a HostedCluster.
+func Key(namespace, name string) ordering.ID {
 	return ordering.NewID(hypershift.HostedClusters, namespace, name)
 }
 

@@ -80,7 +80,7 @@ func (v *View) madeEmpty(claim *unstructured.Unstructured) bool {
 // data. problems say why the others have not.
 func JudgeVolumes(cluster hypershift.Cluster, withData int, problems []string) report.Findings {
 	var f report.Findings
-	id := ClusterID(cluster.GetNamespace(), cluster.GetName())
+	id := Key(cluster.GetNamespace(), cluster.GetName())
 	switch why := " (" + report.Some(problems) + ")"; {
 	case withData == 0:
 		f.On(report.EtcdDataMissing, id, "has no etcd data"+why, CaptureVolumes)

@@ -62,9 +62,9 @@ func (o Owners) AnyBut(id ordering.ID, ours func(cluster ordering.ID) bool) (ord
 	return ordering.ID{}, false
 }
 
-// OnlyBut is AnyBut for an object that none of these owns. A restore must not
+// OwnedOnlyByOthers is AnyBut for an object that none of these owns. A restore must not
 // create it: the neighbour's own restore would keep that stale copy.
-func (o Owners) OnlyBut(id ordering.ID, ours func(cluster ordering.ID) bool) (ordering.ID, bool) {
+func (o Owners) OwnedOnlyByOthers(id ordering.ID, ours func(cluster ordering.ID) bool) (ordering.ID, bool) {
 	if slices.ContainsFunc(o[id], ours) {
 		return ordering.ID{}, false
 	}

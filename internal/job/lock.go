@@ -181,7 +181,7 @@ func (l *locks) confirm(ctx context.Context) error {
 func (l *locks) confirmOne(ctx context.Context, h *lock) error {
 	err := h.confirm(ctx)
 	if errors.Is(err, ErrLockLost) {
-		l.stop(ErrLockLost)
+		l.stop(err)
 	}
 	return err
 }

@@ -40,9 +40,19 @@ func readStates(ctx context.Context, c *kube.Client, veleroNamespace string) (ma
 		s := &state{Cluster: hypershift.Cluster{Unstructured: obj}, held: heldSince(obj), fenced: fencedSince(obj)}
 		states[s.Key()] = s
 	}
+	// Without the namespaces, a Schedule's entries count as they are spelled.
+	namespaces, unlisted := c.AllMetadata(ctx, hypershift.Namespaces, "")
+	var existing scope.Existing
+	for _, namespace := range namespaces {
+		existing.Namespaces = append(existing.Namespaces, namespace.GetName())
+	}
+	for _, s := range states {
+		existing.ControlPlanes = append(existing.ControlPlanes, s.ControlPlane())
+	}
 	var findings report.Findings
 	for resource, err := range map[string]error{
-		"schedules.velero.io":                   noteSchedules(ctx, c, veleroNamespace, states),
+		"schedules.velero.io":                   noteSchedules(ctx, c, veleroNamespace, existing, states),
+		hypershift.Namespaces.String():          unlisted,
 		hypershift.NodePools.String():           notePools(ctx, c, states),
 		hypershift.MachineHealthChecks.String(): noteAutoRepair(ctx, c, states),
 	} {
@@ -55,22 +65,10 @@ func readStates(ctx context.Context, c *kube.Client, veleroNamespace string) (ma
 	return states, findings, nil
 }
 
-func noteSchedules(ctx context.Context, c *kube.Client, namespace string, states map[string]*state) error {
+func noteSchedules(ctx context.Context, c *kube.Client, namespace string, existing scope.Existing, states map[string]*state) error {
 	var schedules velerov1.ScheduleList
 	if err := c.List(ctx, &schedules, client.InNamespace(namespace)); err != nil {
 		return err
-	}
-	// Whoever may not list namespaces goes by the spelling of a Schedule's entries.
-	namespaces, err := c.AllMetadata(ctx, hypershift.Namespaces, "")
-	if err != nil && !apierrors.IsForbidden(err) {
-		return err
-	}
-	var existing scope.Existing
-	for _, namespace := range namespaces {
-		existing.Namespaces = append(existing.Namespaces, namespace.GetName())
-	}
-	for _, s := range states {
-		existing.ControlPlanes = append(existing.ControlPlanes, s.ControlPlane())
 	}
 	for _, s := range states {
 		s.scheduled = new(slices.ContainsFunc(schedules.Items, func(schedule velerov1.Schedule) bool {

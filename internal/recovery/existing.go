@@ -14,21 +14,22 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/phase"
 )
 
-// lookAtWhatIsHere deals with what the management cluster has of a cluster
-// already. settled says that no new Restore is called for: one is taken up, or
+// inspectExisting deals with what the management cluster has of a cluster
+// already. settled says that no new Restore is called for: one is resumed, or
 // the cluster is refused or skipped. Otherwise begunFrom is the backup that a
 // failed restore began with, if any. Velero keeps the objects that exist, so
 // going on with another backup would mix the two.
-func (p *planner) lookAtWhatIsHere(ctx context.Context, c *Cluster) (begunFrom *velerov1.Backup, settled bool, err error) {
+func (p *planner) inspectExisting(ctx context.Context, c *Cluster) (begunFrom *velerov1.Backup, settled bool, err error) {
 	cluster, last := p.live[c.id()], p.lastRestore(c, "")
 	if cluster != nil && fence.IsFenced(cluster) {
 		p.refuseExisting(c, "is here already, fenced", "start this copy again with "+c.command("unfence", "")+", or remove it as docs/recovery.md describes; a plain delete can destroy its machines")
 		return nil, true, nil
 	}
-	if last != nil && !hasEnded(last) {
-		p.takeUp(c, last)
+	if last != nil && !phase.HasEnded(last.Status.Phase) {
+		p.resume(c, last)
 		return nil, true, nil
 	}
 	var held hold.Held
@@ -40,7 +41,7 @@ func (p *planner) lookAtWhatIsHere(ctx context.Context, c *Cluster) (begunFrom *
 	if len(held) == 0 && cluster != nil {
 		switch {
 		case last != nil && p.asksFor(last) && !isDeleting(cluster) && cluster.GetLabels()[velerov1.BackupNameLabel] == label.GetValidName(last.Spec.BackupName):
-			p.takeUp(c, last)
+			p.resume(c, last)
 		case isDeleting(cluster):
 			p.refuseExisting(c, "is here, and is being deleted", "wait until it is gone; its machines go with it unless it was fenced")
 		default:
@@ -102,20 +103,20 @@ func (p *planner) refuseExisting(c *Cluster, message, remedy string) {
 	c.Conclude(Skipped, Skipped)
 }
 
-func (p *planner) takeUp(c *Cluster, restore *velerov1.Restore) {
+func (p *planner) resume(c *Cluster, restore *velerov1.Restore) {
 	if !p.asksFor(restore) {
 		c.add(report.OtherWorkUnderWay, fmt.Sprintf("is being restored from another backup, %s, by Restore %s", restore.Spec.BackupName, restore.Name),
 			"follow that one by running this without --backup and --before")
 		return
 	}
-	c.restore, c.takenUp, c.Restore = restore, true, restore.Name
+	c.restore, c.resumed, c.Restore = restore, true, restore.Name
 	c.Backup = &report.Backup{Name: restore.Spec.BackupName, Namespace: restore.Namespace}
 	if backup := p.backupLabelled(label.GetValidName(restore.Spec.BackupName)); backup != nil {
 		c.Backup = p.Velero.Source(backup).Describe(0)
 	}
-	phase := cmp.Or(restore.Status.Phase, velerov1.RestorePhaseNew)
-	step := fmt.Sprintf("Take up Restore %s/%s, which is %s. Nothing is restored again.", restore.Namespace, restore.Name, phase)
-	if hasEnded(restore) && p.Pool == "" {
+	state := cmp.Or(restore.Status.Phase, velerov1.RestorePhaseNew)
+	step := fmt.Sprintf("Resume Restore %s/%s, which is %s. Nothing is restored again.", restore.Namespace, restore.Name, state)
+	if phase.HasEnded(restore.Status.Phase) && p.Pool == "" {
 		step = strings.TrimSuffix(step, ".") + "; to take etcd back, use " + c.command("rollback", "") + "."
 	}
 	c.Plan = append([]string{step}, p.planFollowing()...)

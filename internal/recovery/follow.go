@@ -16,6 +16,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/phase"
 )
 
 var errRestoreDeleted = errors.New("it was deleted")
@@ -25,7 +26,7 @@ func (r *Restorer) Run(ctx context.Context, plan *Result) error {
 	for _, c := range plan.Pending() {
 		// The plan's findings have been shown, and were about the backup.
 		c.Checks, c.Findings = nil, nil
-		if c.takenUp {
+		if c.resumed {
 			continue
 		}
 		// With no namespace to hold a lock, another run may just have created it, under the same name.
@@ -116,7 +117,7 @@ func (f *follower) follow(ctx context.Context) {
 }
 
 func hasErrors(restore *velerov1.Restore) bool {
-	return restore.Status.Errors > 0 || hasEnded(restore) && restore.Status.Phase != velerov1.RestorePhaseCompleted
+	return restore.Status.Errors > 0 || phase.HasEnded(restore.Status.Phase) && restore.Status.Phase != velerov1.RestorePhaseCompleted
 }
 
 // look is one poll.
@@ -133,7 +134,7 @@ func (f *follower) look(ctx context.Context) (waitingFor string, err error) {
 		return "Velero to restore the objects", nil
 	}
 	live, err := f.Client.Find(ctx, f.id())
-	if live == nil && hasEnded(restore) || err != nil {
+	if live == nil && phase.HasEnded(restore.Status.Phase) || err != nil {
 		return "", err
 	} else if live == nil {
 		return "the Restore to end", nil
@@ -153,7 +154,7 @@ func (f *follower) look(ctx context.Context) (waitingFor string, err error) {
 	_, filling := live.GetAnnotations()[hypershift.FillAnnotation]
 	switch {
 	// Velero counts a release's errors only after the release.
-	case hasEnded(restore), f.released && f.NoWait:
+	case phase.HasEnded(restore.Status.Phase), f.released && f.NoWait:
 		return "", nil
 	case filling:
 		return "etcd's members to get their data", nil
@@ -186,7 +187,7 @@ func (f *follower) lookAtAddresses(ctx context.Context, cluster hypershift.Clust
 }
 
 func (f *follower) explainFailure(ctx context.Context) {
-	ctx, cancel := lastWords(ctx)
+	ctx, cancel := reportingContext(ctx)
 	defer cancel()
 	// Whatever cannot be downloaded, the remedy's command may still show.
 	messages, _ := f.Velero.RestoreErrors(ctx, f.restore)
@@ -204,7 +205,7 @@ func (f *follower) explainFailure(ctx context.Context) {
 	}
 }
 
-// lastWords returns a context for saying what happened, even after the time is up.
-func lastWords(ctx context.Context) (context.Context, context.CancelFunc) {
+// reportingContext returns a context for saying what happened, even after the time is up.
+func reportingContext(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.WithoutCancel(ctx), 2*time.Minute)
 }

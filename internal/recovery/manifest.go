@@ -65,16 +65,10 @@ func (p *planner) lastRestore(c *Cluster, pool string) *velerov1.Restore {
 	return last
 }
 
-func hasEnded(restore *velerov1.Restore) bool {
-	return slices.Contains([]velerov1.RestorePhase{
-		velerov1.RestorePhaseCompleted, velerov1.RestorePhasePartiallyFailed, velerov1.RestorePhaseFailed, velerov1.RestorePhaseFailedValidation,
-	}, restore.Status.Phase)
-}
-
 // WriteRestores writes, as YAML documents, the Restores that Run would create.
 func (r *Result) WriteRestores(out io.Writer) error {
 	for _, c := range r.Pending() {
-		if c.takenUp {
+		if c.resumed {
 			continue
 		}
 		// The Restore's own type would print an empty status, over which GitOps and Velero would fight.

@@ -216,7 +216,7 @@ func (r *moveRun) handOver(ctx context.Context) error {
 // mayBeHandedOver asks the source, as a write whose answer was lost may have
 // taken effect. A source that does not answer leaves what was last seen.
 func (r *moveRun) mayBeHandedOver(ctx context.Context) bool {
-	ctx, cancel := lastWords(ctx)
+	ctx, cancel := reportingContext(ctx)
 	defer cancel()
 	if _, mark, err := r.fence.Read(ctx); err == nil {
 		return mark != nil && mark.Move.HandedOver
@@ -237,7 +237,7 @@ func (m *Mover) standing(c *Cluster, handedOver bool) *Moved {
 
 // downtime returns 0 if the target's control plane is not available.
 func (r *moveRun) downtime(ctx context.Context) int64 {
-	ctx, cancel := lastWords(ctx)
+	ctx, cancel := reportingContext(ctx)
 	defer cancel()
 	cluster, _ := r.Target.Client.Find(ctx, r.Cluster) // the verdict stands without this figure
 	if cluster == nil {

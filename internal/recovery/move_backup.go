@@ -15,6 +15,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/phase"
 )
 
 // backUp ends with a final backup that check passes, named in the mark. The name
@@ -38,8 +39,8 @@ func (r *moveRun) backUp(ctx context.Context) error {
 		if key.Name == r.mark.Move.Backup {
 			return nil
 		}
-		// An earlier run's is taken up, unless it has turned out to be of no use.
-		if !backupHasEnded(backup) {
+		// An earlier run's is resumed, unless it has turned out to be of no use.
+		if !phase.HasEnded(backup.Status.Phase) {
 			return r.awaitBackup(ctx, backup)
 		}
 		if findings, err := r.checkBackup(ctx, backup); err != nil {
@@ -48,11 +49,6 @@ func (r *moveRun) backUp(ctx context.Context) error {
 			return r.accept(ctx, backup)
 		}
 	}
-}
-
-func backupHasEnded(backup *velerov1.Backup) bool {
-	return slices.Contains([]velerov1.BackupPhase{velerov1.BackupPhaseCompleted, velerov1.BackupPhasePartiallyFailed,
-		velerov1.BackupPhaseFailed, velerov1.BackupPhaseFailedValidation, velerov1.BackupPhaseDeleting}, backup.Status.Phase)
 }
 
 func (r *moveRun) takeBackup(ctx context.Context, key client.ObjectKey) error {
@@ -100,7 +96,7 @@ func (r *moveRun) awaitEtcd(ctx context.Context) error {
 
 func (r *moveRun) awaitBackup(ctx context.Context, backup *velerov1.Backup) error {
 	err := r.Until(ctx, func(ctx context.Context) (string, error) {
-		if err := r.Source.Client.Get(ctx, client.ObjectKeyFromObject(backup), backup); err != nil || backupHasEnded(backup) {
+		if err := r.Source.Client.Get(ctx, client.ObjectKeyFromObject(backup), backup); err != nil || phase.HasEnded(backup.Status.Phase) {
 			return "", err
 		}
 		return "Backup " + backup.Name, nil

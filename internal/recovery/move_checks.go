@@ -70,7 +70,7 @@ func (m *Mover) checkLaterCopies(ctx context.Context, c *Cluster, mark *fence.Ma
 	if err != nil {
 		return err
 	}
-	last, err := p.newestSighting(ctx, m.Cluster, sighting{}, mark.Stopped, func(*velerov1.Backup, *hosted.View) bool { return true })
+	last, err := p.newestBackupOf(ctx, m.Cluster, backupOfCluster{}, mark.Stopped, func(*velerov1.Backup, *hosted.View) bool { return true })
 	if errors.Is(err, catalog.ErrNoAccess) {
 		return err
 	} else if err != nil { // no refusal: the cluster is down, and a damaged backup will never be read

@@ -125,11 +125,11 @@ func (p *planner) choose(ctx context.Context, names []string, backup string, bef
 }
 
 func (p *planner) planCluster(ctx context.Context, c *Cluster, choice check.Choice) error {
-	begunFrom, settled, err := p.lookAtWhatIsHere(ctx, c)
+	begunFrom, settled, err := p.inspectExisting(ctx, c)
 	if settled || err != nil {
 		return err
 	}
-	if begunFrom != nil && (choice.Backup == nil || choice.Backup.Name != begunFrom.Name) {
+	if begunFrom != nil {
 		choices, _, err := p.choose(ctx, []string{c.key().String()}, begunFrom.Name, time.Time{})
 		if err != nil {
 			return err
@@ -139,7 +139,7 @@ func (p *planner) planCluster(ctx context.Context, c *Cluster, choice check.Choi
 	if !c.adopt(choice) {
 		return nil
 	}
-	last, err := p.lastSighting(ctx, c.id(), sighting{choice.Backup, choice.Archived})
+	last, err := p.lastBackupOf(ctx, c.id(), backupOfCluster{choice.Backup, choice.Archived})
 	why := last.mayRun(p.here)
 	if err != nil {
 		why = "may have moved since this backup, and a newer one that would tell cannot be read (" + err.Error() + ")"
@@ -150,7 +150,7 @@ func (p *planner) planCluster(ctx context.Context, c *Cluster, choice check.Choi
 	}
 
 	cluster := hypershift.Cluster{Unstructured: choice.Archived}
-	elsewhere := sighting{choice.Backup, choice.Archived}.source() != p.here
+	elsewhere := backupOfCluster{choice.Backup, choice.Archived}.source() != p.here
 	c.restore = p.newRestore(c, choice.Backup, c.namespacesOf(choice.Objects))
 	c.restore.Annotations[hypershift.WaitForNodesAnnotation] = "true"
 	if elsewhere && usesPrivateLink(cluster) {

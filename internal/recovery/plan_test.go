@@ -157,7 +157,7 @@ func begun(t *testing.T, phase velerov1.RestorePhase, held bool) (*site, *fixtur
 func TestRunAgain(t *testing.T) {
 	for name, test := range map[string]struct {
 		phase         velerov1.RestorePhase
-		held, takenUp bool
+		held, resumed bool
 		withNewer     report.Code
 	}{
 		"running":   {velerov1.RestorePhaseInProgress, true, true, report.OtherWorkUnderWay},
@@ -169,7 +169,7 @@ func TestRunAgain(t *testing.T) {
 			r := s.restorer("hosted")
 			c := s.plan(r)
 			expect(t, c, Planned)
-			if c.takenUp != test.takenUp || (c.Restore == first.Name) != test.takenUp || c.Backup.Name != "first" || c.restore.Spec.BackupName != "first" {
+			if c.resumed != test.resumed || (c.Restore == first.Name) != test.resumed || c.Backup.Name != "first" || c.restore.Spec.BackupName != "first" {
 				t.Errorf("goes on with Restore %s of %s", c.Restore, c.Backup.Name)
 			}
 			r.Backup = "newer"

@@ -14,6 +14,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/phase"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
@@ -53,8 +54,8 @@ func (p *planner) planReturn(ctx context.Context, c *Cluster) error {
 	case live != nil && isDeleting(live):
 		refuse("is still being deleted", "wait until it is gone")
 		return nil
-	case last != nil && (!hasEnded(last) || live != nil && !hold.IsHeld(live) && p.asksFor(last)):
-		p.takeUp(c, last)
+	case last != nil && (!phase.HasEnded(last.Status.Phase) || live != nil && !hold.IsHeld(live) && p.asksFor(last)):
+		p.resume(c, last)
 		return nil
 	case live != nil && !hold.IsHeld(live):
 		refuse("exists", "--pool is for a pool that was deleted")

@@ -34,7 +34,7 @@ func (p *planner) backupOfPool(ctx context.Context, c *Cluster) (*velerov1.Backu
 		return nil, nil, err
 	}
 	views := map[*velerov1.Backup]*hosted.View{}
-	newest, err := p.newestSighting(ctx, c.id(), sighting{}, time.Time{}, func(backup *velerov1.Backup, was *hosted.View) bool {
+	newest, err := p.newestBackupOf(ctx, c.id(), backupOfCluster{}, time.Time{}, func(backup *velerov1.Backup, was *hosted.View) bool {
 		if _, has := was.Pool(p.Pool); !has || len(hosted.OtherCluster(was, is.View)) > 0 {
 			return false
 		}

@@ -82,8 +82,8 @@ func (r *Result) drawTable(page *report.Page) {
 			verdict = report.Bad
 		case c.Verdict == Skipped:
 			verdict, result = report.Plain, "skipped: here already"
-		case c.Verdict == Planned && c.takenUp:
-			result = "to be taken up"
+		case c.Verdict == Planned && c.resumed:
+			result = "to be resumed"
 		}
 		restore := cmp.Or(c.Restore, "-")
 		if c.Verdict == Refused {

@@ -66,8 +66,8 @@ type Cluster struct {
 	restore *velerov1.Restore
 	// terms are as for job.Plan, besides the backup, the Restore and the warnings.
 	terms []string
-	// takenUp says that restore exists already.
-	takenUp bool
+	// resumed says that restore exists already.
+	resumed bool
 }
 
 func newCluster(id ordering.ID) *Cluster {
@@ -101,7 +101,7 @@ func (c *Cluster) command(verb, flags string) string {
 // fail records why a stage did not end.
 func (c *Cluster) fail(ctx context.Context, stage string, err error) {
 	if errors.Is(context.Cause(ctx), job.ErrLockLost) {
-		c.add(report.ClusterLocked, "was taken over while "+stage+": "+job.ErrLockLost.Error(), "find out who else is working on it")
+		c.add(report.ClusterLocked, "was taken over while "+stage+": "+context.Cause(ctx).Error(), "find out who else is working on it")
 		return
 	}
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {

@@ -13,21 +13,24 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/phase"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/scope"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
-// sighting is a HostedCluster as one backup saw it.
-type sighting struct {
+// backupOfCluster is a HostedCluster as one backup saw it.
+type backupOfCluster struct {
 	backup  *velerov1.Backup
 	cluster *unstructured.Unstructured
 }
 
-func (s sighting) time() time.Time { return fence.DataTime(s.cluster, catalog.Started(s.backup)) }
+func (s backupOfCluster) time() time.Time {
+	return fence.DataTime(s.cluster, catalog.Started(s.backup))
+}
 
 // source returns the identity of the management cluster that took the backup,
 // or "" if the backup does not say.
-func (s sighting) source() string {
+func (s backupOfCluster) source() string {
 	if record, _ := hypershift.RecordOf(s.cluster, s.backup.Name); record != nil {
 		return record.Source
 	}
@@ -36,7 +39,7 @@ func (s sighting) source() string {
 
 // mayRun returns why another copy of the cluster may run, or "". here is the
 // identity of the management cluster that would get this one.
-func (s sighting) mayRun(here string) string {
+func (s backupOfCluster) mayRun(here string) string {
 	mark, _ := fence.Of(s.cluster)
 	// A rollback's fence ends with the rollback.
 	stopped := mark != nil && !mark.Stopped.IsZero() && mark.For != fence.Rollback
@@ -53,11 +56,11 @@ func (s sighting) mayRun(here string) string {
 	return fmt.Sprintf("was not fenced when it was last backed up (%s), on another management cluster", s.backup.Name)
 }
 
-// lastSighting returns the cluster's newest sighting, which tells where it last
+// lastBackupOf returns the cluster's newest backup, which tells where it last
 // ran. That need not be the backup to restore: a newer one may be of no use, or
 // have been passed over on request.
-func (p *planner) lastSighting(ctx context.Context, id ordering.ID, chosen sighting) (sighting, error) {
-	return p.newestSighting(ctx, id, chosen, time.Time{}, func(*velerov1.Backup, *hosted.View) bool { return true })
+func (p *planner) lastBackupOf(ctx context.Context, id ordering.ID, chosen backupOfCluster) (backupOfCluster, error) {
+	return p.newestBackupOf(ctx, id, chosen, time.Time{}, func(*velerov1.Backup, *hosted.View) bool { return true })
 }
 
 // viewIn returns a cluster as a backup has it, or nil if the backup is not for it.
@@ -84,17 +87,16 @@ func (p *planner) viewIn(ctx context.Context, backup *velerov1.Backup, id orderi
 	return nil, nil
 }
 
-// newestSighting looks for a newer sighting than known, which may be zero, among the
+// newestBackupOf looks for a newer backup than known, which may be zero, among the
 // backups that started after a time and that are usable.
-func (p *planner) newestSighting(ctx context.Context, id ordering.ID, known sighting, after time.Time, usable func(*velerov1.Backup, *hosted.View) bool) (sighting, error) {
+func (p *planner) newestBackupOf(ctx context.Context, id ordering.ID, known backupOfCluster, after time.Time, usable func(*velerov1.Backup, *hosted.View) bool) (backupOfCluster, error) {
 	newest := known
 	for i := range p.backups {
 		backup := &p.backups[i]
 		if started := catalog.Started(backup); !started.After(after) || newest.backup != nil && !started.After(newest.time()) {
 			break
 		}
-		finished := backup.Status.Phase == velerov1.BackupPhaseCompleted || backup.Status.Phase == velerov1.BackupPhasePartiallyFailed
-		if !finished || known.backup != nil && backup.Name == known.backup.Name || p.Pool != "" && !p.allows(backup.Name, catalog.Started(backup)) {
+		if !phase.CanBeRestored(backup.Status.Phase) || known.backup != nil && backup.Name == known.backup.Name || p.Pool != "" && !p.allows(backup.Name, catalog.Started(backup)) {
 			continue
 		}
 		view, err := p.viewIn(ctx, backup, id)
@@ -104,7 +106,7 @@ func (p *planner) newestSighting(ctx context.Context, id ordering.ID, known sigh
 		if view == nil || !usable(backup, view) {
 			continue
 		}
-		if seen := (sighting{backup, view.Cluster.Unstructured}); newest.backup == nil || seen.time().After(newest.time()) {
+		if seen := (backupOfCluster{backup, view.Cluster.Unstructured}); newest.backup == nil || seen.time().After(newest.time()) {
 			newest = seen
 		}
 	}

@@ -38,7 +38,7 @@ func (f *follower) verify(ctx context.Context) {
 		}
 	}
 	if f.hasErrors() && !errors.Is(ctx.Err(), context.Canceled) {
-		ctx, cancel := lastWords(ctx)
+		ctx, cancel := reportingContext(ctx)
 		defer cancel()
 		_, _ = judge(ctx, true) // the findings so far say why the cluster is not healthy
 	}

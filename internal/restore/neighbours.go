@@ -45,7 +45,7 @@ func (r *Run) guardOutside(ctx context.Context, it *Item) error {
 	if err != nil {
 		return err
 	}
-	if neighbour, only := r.contents.owners.OnlyBut(it.ID, func(cluster ordering.ID) bool { return written[cluster] }); only {
+	if neighbour, only := r.contents.owners.OwnedOnlyByOthers(it.ID, func(cluster ordering.ID) bool { return written[cluster] }); only {
 		it.skip("only HostedCluster " + neighbour.Namespace + "/" + neighbour.Name + " has it, which this restore leaves alone")
 	}
 	return nil

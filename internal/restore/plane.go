@@ -182,7 +182,7 @@ func (r *Run) planeOf(ctx context.Context, controlPlane string) (*plane, error) 
 // back. With a mistyped name it would skip everything, and be Completed.
 func (c *contents) lacks(named []types.NamespacedName) error {
 	for _, name := range named {
-		if len(c.clusters) > 0 && !c.chosen[hosted.ClusterID(name.Namespace, name.Name)] {
+		if len(c.clusters) > 0 && !c.chosen[hosted.Key(name.Namespace, name.Name)] {
 			return fmt.Errorf("the Restore's annotation %s names %s, which the backup is not for, or the Restore's filters leave out; "+
 				"run `check` on the backup to see which hosted clusters it holds", hypershift.ClustersAnnotation, name)
 		}

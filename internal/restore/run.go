@@ -40,8 +40,8 @@ type Run struct {
 	location kube.Once[*objectstore.Location]
 	served   kube.Once[bool]
 	listed   kube.Once[[]catalog.ListedCluster]
-	occupied sparingOnce[map[string]bool]
-	users    sparingOnce[hosted.Owners]
+	occupied onceWithBackoff[map[string]bool]
+	users    onceWithBackoff[hosted.Owners]
 	etcd     etcdState
 	copied   kube.Once[map[podVolume]bool]
 	// pools have had their status seen to.
@@ -68,9 +68,9 @@ type Run struct {
 	hosts map[ordering.ID]string
 }
 
-// sparingOnce is a kube.Once that keeps a failure for a while too, or every item
+// onceWithBackoff is a kube.Once that keeps a failure for a while too, or every item
 // would wait for the same one.
-type sparingOnce[V any] struct {
+type onceWithBackoff[V any] struct {
 	once   kube.Once[V]
 	failed time.Time
 	err    error
@@ -78,7 +78,7 @@ type sparingOnce[V any] struct {
 
 const failureKept = 30 * time.Second
 
-func (o *sparingOnce[V]) Get(read func() (V, error)) (value V, err error) {
+func (o *onceWithBackoff[V]) Get(read func() (V, error)) (value V, err error) {
 	if time.Since(o.failed) < failureKept {
 		return value, o.err
 	}

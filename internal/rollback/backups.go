@@ -22,6 +22,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/objectstore"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/phase"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/scope"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
@@ -86,7 +87,7 @@ func (v *VeleroBackups) Examine(ctx context.Context, name string, cluster hypers
 	}
 	source := v.Velero.Source(backup)
 	s.Backup = source.Describe(0)
-	if phase := backup.Status.Phase; phase != velerov1.BackupPhaseCompleted && phase != velerov1.BackupPhasePartiallyFailed {
+	if !phase.CanBeRestored(backup.Status.Phase) {
 		s.Findings.Add(report.BackupUnusable, source.String(), "is "+s.Backup.Phase, "use another backup")
 		return s, nil
 	}

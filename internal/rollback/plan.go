@@ -78,7 +78,7 @@ func (p *Plan) Terms() map[types.NamespacedName][]string {
 
 // Refuse implements job.Plan.
 func (p *Plan) Refuse(cluster types.NamespacedName, code report.Code, message, remedy string) {
-	p.Findings.On(code, hosted.ClusterID(cluster.Namespace, cluster.Name), message, remedy)
+	p.Findings.On(code, hosted.Key(cluster.Namespace, cluster.Name), message, remedy)
 	p.OK, p.Findings = false, p.Findings.Sorted()
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"github.com/vmware-tanzu/velero/pkg/label"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/fill"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/phase"
 )
 
 // newRestore returns the Restore of etcd's claims, and of nothing else.
@@ -56,7 +56,7 @@ func (r *Rollback) restoreVolumes(ctx context.Context) error {
 		if err := r.Client.Get(ctx, client.ObjectKeyFromObject(restore), restore); err != nil {
 			return fmt.Errorf("reading %s: %w", name, err)
 		}
-		if slices.Contains(failedPhases, restore.Status.Phase) {
+		if phase.CannotComplete(restore.Status.Phase) {
 			return giveUp("ended " + string(restore.Status.Phase))
 		}
 		return nil
@@ -96,11 +96,6 @@ func (r *Rollback) restoreVolumes(ctx context.Context) error {
 	})
 	r.record.Replaced = err == nil
 	return err
-}
-
-var failedPhases = []velerov1.RestorePhase{
-	velerov1.RestorePhaseFailedValidation, velerov1.RestorePhaseFailed, velerov1.RestorePhasePartiallyFailed,
-	velerov1.RestorePhaseWaitingForPluginOperationsPartiallyFailed,
 }
 
 // awaitRestoreItems keeps an undo from racing Velero for a claim's name. A
