@@ -26,7 +26,6 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	apitypes "k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/cert"
@@ -160,10 +159,7 @@ func StartAPIServer(t T, opts APIOptions) *APIServer {
 	}
 	a.installCRDs(t, crds)
 	a.installVeleroCRDs(t, VeleroVersion())
-	priority := &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: fixture.EtcdPriorityClass}, Value: 100002000}
-	a.Create(t, priority)
-	// The time in them would make Velero warn that the target's copy differs.
-	Must(t, a.Client.Patch(t.Context(), priority, client.RawPatch(apitypes.MergePatchType, []byte(`{"metadata":{"managedFields":[{}]}}`))))
+	a.Create(t, &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: fixture.EtcdPriorityClass}, Value: 100002000})
 	if !opts.NoHyperShift && !opts.Unprepared {
 		a.CreateNamespace(t, "hypershift")
 		a.Create(t, idleDeployment("hypershift", "operator", fixture.Registry+"stand-ins:1", map[string]string{"app": "operator"}),

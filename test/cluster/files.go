@@ -27,13 +27,13 @@ func (f files) Log(t T) string {
 	return string(gunzip(t, f.store.Get(t, f.stem+"-logs.gz")))
 }
 
-var crdExists = regexp.MustCompile(`could not restore, CustomResourceDefinition.* already exists`)
+var installed = regexp.MustCompile(`could not restore, (CustomResourceDefinition|PriorityClass).* already exists`)
 
 // Warnings returns the warnings that "velero describe" shows, less the one
-// that Velero gives for each CRD that the destination already has.
+// that Velero gives for each CRD or PriorityClass that the destination already has.
 func (f files) Warnings(t T) []string {
 	t.Helper()
-	return slices.DeleteFunc(f.results(t, "warnings"), crdExists.MatchString)
+	return slices.DeleteFunc(f.results(t, "warnings"), installed.MatchString)
 }
 
 // Errors returns the errors that "velero describe" shows. The error of an

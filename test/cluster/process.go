@@ -1,6 +1,9 @@
 package cluster
 
 import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -9,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 )
 
@@ -103,15 +107,24 @@ func environment(extra ...string) []string {
 	return slices.Concat(env, []string{"AWS_EC2_METADATA_DISABLED=true"}, extra)
 }
 
-// freeAddresses returns n distinct loopback addresses that nothing listens on.
+// lastPort starts anywhere, so that two test programs seldom try the same ports.
+var lastPort atomic.Uint32
+
+func init() { lastPort.Store(rand.Uint32N(18000)) }
+
+// freeAddresses returns n distinct loopback addresses that nothing listens on. The
+// ports are below those that the kernel hands out, one of which could go to
+// another socket before the server has bound it.
 func freeAddresses(t T, n int) []string {
 	t.Helper()
 	var addresses []string
-	for range n {
-		l, err := net.Listen("tcp", "127.0.0.1:0")
-		Must(t, err)
-		defer l.Close()
-		addresses = append(addresses, l.Addr().String())
+	for len(addresses) < n {
+		l, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", 11000+lastPort.Add(1)%18000))
+		if !errors.Is(err, syscall.EADDRINUSE) {
+			Must(t, err)
+			addresses = append(addresses, l.Addr().String())
+			Must(t, l.Close())
+		}
 	}
 	return addresses
 }

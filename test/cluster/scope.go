@@ -127,7 +127,7 @@ func Eventually(t T, check func() error) {
 			return
 		}
 		select {
-		case <-time.After(50 * time.Millisecond):
+		case <-time.After(150 * time.Millisecond):
 		case <-deadline:
 			t.Fatalf("after %s: %v", Timeout, err)
 		case <-t.Context().Done():

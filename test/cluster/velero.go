@@ -96,7 +96,7 @@ func (a *APIServer) StartVelero(t T, opts VeleroOptions) *Velero {
 	v.args = append([]string{
 		"server", "--plugin-dir=" + v.linkPlugins(t, opts), "--features=" + strings.Join(opts.Features, ","),
 		"--metrics-address=127.0.0.1:0", "--profiler-address=",
-		"--item-operation-sync-frequency=500ms", "--backup-sync-period=1s", "--store-validation-frequency=1h",
+		"--item-operation-sync-frequency=500ms", "--backup-sync-period=3s", "--store-validation-frequency=1h",
 		"--client-qps=2000", "--client-burst=4000",
 	}, opts.Flags...)
 
@@ -257,7 +257,7 @@ func (v *Velero) finish(t T) {
 		return
 	}
 	lines := strings.Split(logSource.ReplaceAllString(strings.TrimSpace(v.Log()), ""), "\n")
-	problems := slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return routine.MatchString(line) || crdExists.MatchString(line) })
+	problems := slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return routine.MatchString(line) || installed.MatchString(line) })
 	t.Logf("Velero in %s, last warnings and errors:\n%s\nlast line:\n%s", v.Namespace, tail(problems, 20), tail(lines, 1))
 }
 

@@ -124,8 +124,9 @@ func TestABadVolumeDoesNotCostTheBackupItsHostedCluster(t *testing.T) {
 	velero.Apply(t, c)
 	backup := velero.Backup(t, objectsOnly(velerov1.BackupSpec{IncludedNamespaces: []string{c.Namespace}})).Expect(t, velerov1.BackupPhasePartiallyFailed)
 	expect.Message(t, backup.Errors(t), "data-etcd-0", "olumeSnapshotClass")
+	// What HyperShift makes again is added after the volumes, and is lost with them.
 	c.Objects = slices.DeleteFunc(c.Objects, func(obj *unstructured.Unstructured) bool {
-		return obj.GetKind() == "Pod" || strings.HasPrefix(obj.GetKind(), "PersistentVolume")
+		return slices.Contains([]string{"Pod", "PersistentVolume", "PersistentVolumeClaim", "Deployment", "ReplicaSet", "ServiceAccount"}, obj.GetKind())
 	})
 	archive := backup.Archive(t)
 	wantArchived(t, archive, c)

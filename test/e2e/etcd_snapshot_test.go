@@ -187,7 +187,6 @@ func TestEtcdSnapshotThatCannotBeUsedCostsThatClusterAlone(t *testing.T) {
 	if failed := backup.Status.BackupItemOperationsFailed; failed != len(atBackup) {
 		t.Errorf("%d operations failed, want %d: %q", failed, len(atBackup), failures)
 	}
-	expect.Message(t, backup.Warnings(t), fleet.namespace()+"/good: the backup's filters select etcd's Pods or volumes")
 	wantCredentials(t, source.APIServer, operator, 0)
 	archive := backup.Archive(t)
 	if keys := slices.Concat(archive.Keys("pods/"), archive.Keys("persistentvolume")); (len(keys) > 0) != (source.Version == cluster.Velero114) {

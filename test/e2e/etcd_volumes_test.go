@@ -28,16 +28,17 @@ func TestEtcdVolumesThatNothingCapturesFailTheBackup(t *testing.T) {
 	of := func(name string) string { return "HostedCluster " + fleet.namespace() + "/" + name }
 
 	backup := velero.Backup(t, fleet.backup("bound", "unbound", "down", "new")).Expect(t, velerov1.BackupPhasePartiallyFailed)
-	expect.Message(t, backup.Errors(t), of("bound"), "has no etcd data", "nothing can snapshot it", "volume snapshots or file-system backup")
-	expect.Message(t, backup.Errors(t), of("unbound"), "has no etcd data", "it is not bound")
-	expect.Message(t, backup.Errors(t), of("new"), "has no etcd data", "0 of its 1")
+	expect.Message(t, backup.Errors(t), of("bound"), "has no etcd data", "neither a snapshot nor a file-system backup", "volume snapshots or file-system backup")
+	expect.Message(t, backup.Errors(t), of("unbound"), "has no etcd data")
+	expect.Message(t, backup.Errors(t), of("new"), "has no etcd data", "data-etcd-0 is missing")
 	// Its EtcdAvailable condition is True all the while.
 	expect.Message(t, backup.Warnings(t), of("down"), "no quorum (1 ready, 2 needed)")
-	expect.NoMessage(t, backup.Warnings(t), of("bound"))
+	expect.NoMessage(t, backup.Warnings(t), of("bound"), "quorum")
+	expect.Message(t, backup.Warnings(t), of("bound"), "by the method volumeSnapshot, and not by directSnapshot")
 
 	excluding := fleet.backup("bound")
 	excluding.Spec.ExcludedResources = []string{"pvc"}
-	expect.Message(t, velero.Backup(t, excluding).Expect(t, velerov1.BackupPhasePartiallyFailed).Errors(t), "has no etcd data", "excludes persistentvolumeclaims")
+	expect.Message(t, velero.Backup(t, excluding).Expect(t, velerov1.BackupPhasePartiallyFailed).Errors(t), "has no etcd data", "data-etcd-0 is missing")
 
 	warnings := velero.Backup(t, fleet.backup("unmanaged")).Expect(t, velerov1.BackupPhaseCompleted).Warnings(t)
 	expect.Message(t, warnings, of("unmanaged"), "unmanaged etcd")

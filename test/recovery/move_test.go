@@ -84,7 +84,8 @@ func TestMoveKeepsNodes(t *testing.T) {
 	}
 	east.outcomes(1, "unfence "+key(hosted)+" --yes")["hosted"].expect(t, "refused", "TargetMayRun")
 
-	// The control plane comes up, and DNS follows.
+	// etcd and the control plane come up, and DNS follows.
+	target.Apply(t, &fixture.Cluster{Objects: []*unstructured.Unstructured{hosted.Get("PersistentVolumeClaim", "data-etcd-0"), hosted.Get("Pod", "etcd-0")}})
 	available := fmt.Sprintf(`"conditions":[{"type":"Available","status":"True","reason":"AsExpected","message":"","lastTransitionTime":%q}]`, time.Now().UTC().Format(time.RFC3339))
 	target.Patch(t, hosted.Get("HostedControlPlane", hosted.Name), `{"status":{"ready":true,"initialized":true,"externalManagedControlPlane":true,`+available+`}}`)
 	target.Patch(t, hosted.HostedCluster(), `{"status":{`+available+`}}`)

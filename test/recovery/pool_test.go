@@ -53,7 +53,7 @@ func TestRestoreBringsOnePoolBack(t *testing.T) {
 	sh.outcomes(1, "restore "+key(hosted)+" --yes")["hosted"].expect(t, "refused", "ClusterExists")
 	sh.outcomes(1, restore+"mistyped")["hosted"].expect(t, "refused", "PoolCannotReturn")
 	sh.killAt(restore+"orphaned", key(hosted)+": ")
-	sh.outcomes(0, restore+"orphaned", "Take up")["hosted"].expect(t, "healthy")
+	sh.outcomes(0, restore+"orphaned", "Resume Restore")["hosted"].expect(t, "healthy")
 	manager.AwaitNodes(t)
 	nodes.ExpectUntouched(t)
 

@@ -110,7 +110,7 @@ func TestRehearsalOfASnapshot(t *testing.T) {
 		defer setAlarm(pb.AlarmRequest_DEACTIVATE)
 		full := take().Name
 		byName(t).says(0, words("check --deep "+full), "EtcdAlarm", "NOSPACE")
-		byName(t).says(0, rehearse(full), "EtcdAlarm", "NOSPACE", "2 Nodes")
+		byName(t).says(0, rehearse(full, getting(t, "/version")...), "EtcdAlarm", "NOSPACE", "2 Nodes")
 	})
 
 	t.Run("a wrong key", func(t *testing.T) {
