@@ -11,11 +11,12 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	coordinationv1 "k8s.io/api/coordination/v1"
 	"os/exec"
 	"slices"
 	"strings"
 	"testing"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
 
 	"github.com/google/go-cmp/cmp"
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"

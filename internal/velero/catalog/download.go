@@ -170,7 +170,7 @@ func (w *watchedBody) Read(p []byte) (int, error) {
 	w.timer.Reset(w.stallTimeout)
 	defer w.timer.Stop()
 	n, err := w.body.Read(p)
-	if err != nil && err != io.EOF { //nolint:errorlint // a wrapped EOF is a broken download, not an end
+	if err != nil && err != io.EOF {
 		w.broke.Store(true)
 	}
 	return n, err
