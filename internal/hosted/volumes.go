@@ -56,7 +56,7 @@ func (v *View) MissingVolumes() report.Findings {
 	}
 	var problems []string
 	for member := range v.Cluster.EtcdMembers() {
-		id := v.InPlane(hypershift.PersistentVolumeClaims, fmt.Sprintf("%s-%s-%d", hypershift.EtcdVolume, hypershift.EtcdName, member))
+		id := v.InPlane(hypershift.PersistentVolumeClaims, hypershift.EtcdClaimOf(fmt.Sprintf("%s-%d", hypershift.EtcdName, member)))
 		switch {
 		case !v.Has(id):
 			problems = append(problems, id.String()+" is missing")

@@ -31,6 +31,9 @@ func IsEtcdClaim(name string) bool {
 // EtcdPodOf returns the name of the Pod that mounts one of etcd's claims.
 func EtcdPodOf(claim string) string { return strings.TrimPrefix(claim, EtcdVolume+"-") }
 
+// EtcdClaimOf names the claim of the etcd member that runs in a Pod.
+func EtcdClaimOf(pod string) string { return EtcdVolume + "-" + pod }
+
 // ReadyEtcdPods counts the main etcd's ready members among a control plane's
 // Pods. The EtcdAvailable condition has been seen True with all of them gone.
 func ReadyEtcdPods(pods []*unstructured.Unstructured) int {

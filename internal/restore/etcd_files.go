@@ -34,7 +34,7 @@ func (r *Run) etcdPod(ctx context.Context, it *Item) error {
 	if err := r.etcdWorkload(ctx, it, "spec"); err != nil || it.Skipped || !r.seedsFromVolumes(it.ID.Namespace) {
 		return err
 	}
-	claim, err := r.client.Find(ctx, ordering.NewID(hypershift.PersistentVolumeClaims, it.ID.Namespace, hypershift.EtcdVolume+"-"+it.ID.Name))
+	claim, err := r.client.Find(ctx, ordering.NewID(hypershift.PersistentVolumeClaims, it.ID.Namespace, hypershift.EtcdClaimOf(it.ID.Name)))
 	if claim != nil && awaitsFiles(claim) {
 		_, _, err = r.pollFiles(ctx, claim)
 	}

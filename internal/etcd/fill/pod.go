@@ -37,7 +37,7 @@ const (
 func MemberName(ordinal int) string { return hypershift.EtcdName + "-" + strconv.Itoa(ordinal) }
 
 // ClaimName returns the name of a member's PersistentVolumeClaim.
-func ClaimName(ordinal int) string { return hypershift.EtcdVolume + "-" + MemberName(ordinal) }
+func ClaimName(ordinal int) string { return hypershift.EtcdClaimOf(MemberName(ordinal)) }
 
 func memberHost(member, namespace string) string {
 	return fmt.Sprintf("%s.%s.%s.svc", member, discoveryService, namespace)
