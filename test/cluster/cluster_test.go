@@ -18,6 +18,8 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -84,6 +86,17 @@ func TestVeleroAloneRestoresARewrittenArchive(t *testing.T) {
 	if out := target.CLI(t, "backup", "logs", backup.Name); !strings.Contains(out, hosted.Name) {
 		t.Errorf("velero backup logs printed:\n%s", out)
 	}
+}
+
+// Velero empties its copy of a location's credential each time that it writes it. An
+// empty Secret makes that moment last.
+func TestVeleroReachesItsStoreWhileItsCredentialFileIsEmpty(t *testing.T) {
+	t.Parallel()
+	v := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{NoPlugin: true})
+	cluster.Must(t, v.Client.Update(t.Context(), &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Namespace: v.Namespace, Name: "cloud-credentials"}, Data: map[string][]byte{"cloud": {}},
+	}))
+	v.Backup(t, &velerov1.Backup{Spec: velerov1.BackupSpec{IncludedNamespaces: []string{"kube-public"}}}).Expect(t, velerov1.BackupPhaseCompleted)
 }
 
 func TestVeleroListensOnLoopbackOnly(t *testing.T) {

@@ -151,7 +151,9 @@ func (v *Velero) linkPlugins(t T, opts VeleroOptions) string {
 	Must(t, os.Mkdir(dir, 0o700))
 	// Velero empties and rewrites its copy of the location's Secret for each of its
 	// controllers, so its AWS plugin may read none. That one alone gets the keys too.
-	script := fmt.Sprintf("#!/bin/sh\nAWS_ACCESS_KEY_ID=%s AWS_SECRET_ACCESS_KEY=%s exec %q \"$@\"\n", v.Store.AccessKey, v.Store.SecretKey, awsPlugin.path(t))
+	// Velero starts a plugin by the name that it gives itself, so that must be the script's.
+	script := fmt.Sprintf("#!/usr/bin/env bash\nAWS_ACCESS_KEY_ID=%s AWS_SECRET_ACCESS_KEY=%s exec -a \"$0\" %q \"$@\"\n",
+		v.Store.AccessKey, v.Store.SecretKey, awsPlugin.path(t))
 	Must(t, os.WriteFile(filepath.Join(dir, awsPlugin.name), []byte(script), 0o700))
 	for _, binary := range binaries {
 		link := filepath.Join(dir, filepath.Base(binary))
