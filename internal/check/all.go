@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
@@ -32,8 +33,10 @@ type Survey struct {
 	// Backup, unless empty, names the only backup to consider. If it is not
 	// restorable, a Choice's Result has its errors.
 	Backup string
-	// Before, unless zero, leaves out the backups that started after it.
-	Before time.Time
+	// After and Before, unless zero, leave out the backups that did not start between them.
+	After, Before time.Time
+	// Need is what a backup must hold of a cluster. Nil asks for all that a restore needs.
+	Need Need
 	// MaxAge, unless zero, is the age at which a live cluster's backup is an error.
 	MaxAge time.Duration
 	// Cache, unless nil, spares the downloads that an earlier survey made.
@@ -48,32 +51,41 @@ type Survey struct {
 	known map[types.NamespacedName]bool
 	// unusable has the backups that Velero would not restore, newest first.
 	unusable []*backup
-	// outOfReach has those that could not be read, for a reason that says nothing of them.
-	outOfReach []*reading
-	// keepObjects is for Choose: a report has no use for them.
-	keepObjects bool
+	// unread has those that could not be read.
+	unread []unread
+	// choosing keeps each cluster's view, for which a report has no use.
+	choosing bool
 }
+
+// Need returns what a backup lacks for some purpose. A backup that is not relevant
+// to that purpose is passed over in silence.
+type Need func(archived *hosted.View) (lacks report.Findings, relevant bool)
+
+// AnyBackup is the Need that every backup of a cluster meets.
+func AnyBackup(*hosted.View) (report.Findings, bool) { return nil, true }
 
 // Choice is the answer for one hosted cluster.
 type Choice struct {
 	ID   ordering.ID
 	Live bool
-	// Backup is nil if none is restorable. Archived is its HostedCluster,
-	// Objects all that it has of the cluster, and Result what check says of it.
+	// Backup is nil if none will do. View is the cluster in it, and Result what check says of that.
 	// What Options.Target finds is in Result too, and never leads to an older backup.
-	Backup   *velerov1.Backup
-	Archived *unstructured.Unstructured
-	Objects  []ordering.ID
-	Result   report.Cluster
+	Backup *velerov1.Backup
+	View   *hosted.View
+	Result report.Cluster
 	// PassedOver says why newer backups would not do. An error among them forbids the use of Backup.
 	PassedOver report.Findings
+	// Newest has the cluster's newest data, whether or not it will do, and so tells where
+	// the cluster last ran. Unsure is the error of a backup that may be newer still.
+	Newest Taken
+	Unsure error
 }
 
 // Choose returns a sorted Choice for each of Names or, without any, for each
 // cluster that is live or that a backup is for. The findings are about backups
 // that could not be read, any of which may be newer than a chosen one.
 func (s *Survey) Choose(ctx context.Context) ([]Choice, report.Findings, error) {
-	s.keepObjects = true
+	s.choosing = true
 	unreadable, err := s.rank(ctx)
 	if err != nil {
 		return nil, nil, err
@@ -94,7 +106,8 @@ func (s *Survey) Choose(ctx context.Context) ([]Choice, report.Findings, error) 
 		if s.Backup != "" && choice.Backup == nil && len(r.seen) > 0 {
 			choice.Result.Findings = r.seen[0].errors
 		}
-		choice.PassedOver = append(choice.PassedOver, slices.Concat(s.unusableFor(choice, r.live), s.outOfReachFor(name, r))...)
+		choice.PassedOver = append(choice.PassedOver, s.unusableFor(choice, r.live)...)
+		s.noteUnread(&choice, name, r)
 		choices = append(choices, choice)
 	}
 	slices.SortFunc(choices, func(a, b Choice) int { return a.ID.Compare(b.ID) })

@@ -9,9 +9,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
 // contents is what is known of the inside of one backup.
@@ -35,10 +36,10 @@ type verdict struct {
 	errors   report.Findings
 	result   report.Cluster
 	archived *unstructured.Unstructured // nil if it cannot be read
-	members  []ordering.ID
-	// snapshotURL, or else inBucket, is where etcd's data was found.
-	snapshotURL string
-	inBucket    []catalog.Volume
+	view     *hosted.View
+	// The snapshot in record, or else inBucket, is where etcd's data was found.
+	record   *hypershift.Record
+	inBucket []catalog.Volume
 }
 
 // reading is one backup in one survey.
@@ -88,11 +89,10 @@ func (r *reading) list(ctx context.Context) error {
 func (s *Survey) load(ctx context.Context, r *reading, chosen func(types.NamespacedName) bool) error {
 	r.verdicts = nil
 	b := &backup{Options: s.Options, source: r.backup.source}
-	err := b.load(ctx)
-	var preview *target
-	if err == nil && b.Target != nil {
-		preview, err = newTarget(ctx, b)
+	if err := b.load(ctx, s.choosing); err != nil {
+		return err
 	}
+	preview, err := newTarget(ctx, b)
 	if err != nil {
 		return err
 	}
@@ -103,23 +103,26 @@ func (s *Survey) load(ctx context.Context, r *reading, chosen func(types.Namespa
 			continue
 		}
 		v := verdict{archived: b.inv.Object(m.id)}
+		if s.choosing {
+			v.view = b.inv.View(m.id, b.source.Name())
+		}
+		if s.Need != nil {
+			lacks, relevant := s.Need(v.view)
+			if v.errors = lacks.Errors(); relevant && v.archived != nil {
+				verdicts[name] = v
+			}
+			continue
+		}
 		if v.result, err = b.judge(ctx, m, nil); err != nil {
 			return err
 		}
-		v.errors = v.result.Findings.Errors()
-		if preview != nil && len(v.errors) == 0 {
-			if v.result, err = b.judge(ctx, m, preview); err != nil {
-				return err
+		if v.errors = v.result.Findings.Errors(); len(v.errors) == 0 {
+			v.record, v.inBucket = m.record, b.volumesInBucket(m.controlPlane)
+			if preview != nil {
+				if v.result, err = b.judge(ctx, m, preview); err != nil {
+					return err
+				}
 			}
-		}
-		if m.record != nil && len(v.errors) == 0 {
-			v.snapshotURL = m.record.SnapshotURL
-		}
-		if len(v.errors) == 0 {
-			v.inBucket = b.volumesInBucket(m.controlPlane)
-		}
-		if s.keepObjects {
-			v.members = b.inv.View(m.id, b.source.Name()).Members
 		}
 		verdicts[name] = v
 	}
@@ -138,8 +141,8 @@ func (r *reading) lostData(ctx context.Context, open func(types.NamespacedName) 
 		if len(v.inBucket) > 0 && open(name) && errors.Is(r.backup.source.FindRepository(ctx, v.inBucket[0]), catalog.ErrNoRepository) {
 			return true
 		}
-		if v.snapshotURL != "" && open(name) {
-			if size, err := r.backup.source.SnapshotSize(ctx, v.snapshotURL); errors.Is(err, catalog.ErrGone) || err == nil && size == 0 {
+		if v.record != nil && v.record.SnapshotURL != "" && open(name) {
+			if stored, _ := lookUpSnapshot(ctx, r.backup.source, v.record); stored != nil && stored.Size == 0 {
 				return true
 			}
 		}
@@ -154,7 +157,7 @@ func (s *Survey) addCandidates(r *reading) {
 		if s.known[name] = true; s.open(name, catalog.Started(source.Backup)) {
 			v.result.Backup = source.Describe(r.objects)
 			v.result.Findings = slices.Concat(v.result.Findings, r.findings, r.backup.findings)
-			s.rankingOf(name).add(&candidate{backup: source.Backup, verdict: v})
+			s.rankingOf(name).add(&candidate{Taken{source.Backup, v.archived}, v})
 		}
 	}
 }

@@ -177,7 +177,7 @@ func TestChoose(t *testing.T) {
 		return choices[0]
 	}
 	s.Names = []string{"a"}
-	if choice := choose("good", "broken", "failed"); choice.Live || choice.Archived.GetName() != "a" || len(choice.Objects) == 0 {
+	if choice := choose("good", "broken", "failed"); choice.Live || choice.View.Cluster.GetName() != "a" || len(choice.View.Members) == 0 {
 		t.Errorf("%+v", choice)
 	}
 	// This target lacks HyperShift, which an older backup would not change.

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
@@ -20,8 +21,7 @@ import (
 
 // rank fills s.rankings, and returns the backups that could not be read.
 func (s *Survey) rank(ctx context.Context) (unreadable report.Findings, err error) {
-	s.outOfReach = nil
-	s.rankings, s.known, s.unusable = map[types.NamespacedName]*ranking{}, map[types.NamespacedName]bool{}, nil
+	s.rankings, s.known, s.unusable, s.unread = map[types.NamespacedName]*ranking{}, map[types.NamespacedName]bool{}, nil, nil
 	live, err := s.Client.All(ctx, hypershift.HostedClusters, "")
 	if err != nil {
 		return nil, err
@@ -53,8 +53,7 @@ func (s *Survey) rank(ctx context.Context) (unreadable report.Findings, err erro
 			continue
 		}
 		if w.silent[locationOf(object)] && !known.listed {
-			w.missed(object, known)
-			s.outOfReach = append(s.outOfReach, &reading{backup: b, contents: known})
+			w.missed(&reading{backup: b, contents: known}, w.noAccess)
 			continue
 		}
 		if s.Progress != nil {
@@ -109,27 +108,34 @@ func (w *walk) readBatch(ctx context.Context) {
 			w.addCandidates(r)
 			continue
 		}
-		w.missed(object, r.contents)
-		w.unreadable.Add(report.BackupUnreadable, r.backup.source.String(), "does not count, as it could not be read: "+err.Error(), "run `check "+object.Name+"` once that is fixed")
+		w.missed(r, err)
+		w.unreadable.Add(report.BackupUnreadable, r.backup.source.String(), "does not count, as it could not be read: "+err.Error(),
+			"run `"+report.Program()+" check "+object.Name+"` once that is fixed")
 		if errors.Is(err, catalog.ErrNoAnswer) {
 			w.silent[locationOf(object)] = true
 		}
 		if errors.Is(err, catalog.ErrNoAccess) {
-			w.noAccess, w.outOfReach = err, append(w.outOfReach, r)
+			w.noAccess = err
 		}
 	}
 	w.batch = nil
 }
 
+// unread is a backup that could not be read.
+type unread struct {
+	*reading
+	why error
+}
+
 // missed gives each cluster of a backup that was not read a Choice, so that none
 // drops out of a fleet unseen. Without the list of its objects, its filters tell.
-func (w *walk) missed(object *velerov1.Backup, known *contents) {
-	if !w.keepObjects || len(w.Names) > 0 {
+func (w *walk) missed(r *reading, why error) {
+	if w.unread = append(w.unread, unread{r, why}); !w.choosing || len(w.Names) > 0 {
 		return
 	}
-	names := known.intended
-	if !known.listed || known.listUnreadable {
-		names = scope.OfBackup(object).SpelledClusters()
+	names := r.intended
+	if !r.listed || r.listUnreadable {
+		names = scope.OfBackup(r.backup.source.Backup).SpelledClusters()
 	}
 	for _, name := range names {
 		w.rankingOf(name)
@@ -146,7 +152,10 @@ func (s *Survey) backups(ctx context.Context) ([]velerov1.Backup, error) {
 		return []velerov1.Backup{*one}, nil
 	}
 	all, err := s.Velero.List(ctx)
-	return slices.DeleteFunc(all, func(b velerov1.Backup) bool { return !s.Before.IsZero() && catalog.Started(&b).After(s.Before) }), err
+	return slices.DeleteFunc(all, func(b velerov1.Backup) bool {
+		started := catalog.Started(&b)
+		return !s.Before.IsZero() && started.After(s.Before) || !s.After.IsZero() && !started.After(s.After)
+	}), err
 }
 
 func (s *Survey) rankingOf(name types.NamespacedName) *ranking {
@@ -157,7 +166,7 @@ func (s *Survey) rankingOf(name types.NamespacedName) *ranking {
 }
 
 func (s *Survey) wants(name types.NamespacedName) bool {
-	return s.selects(clusterID(name)) &&
+	return s.selects(hosted.Key(name.Namespace, name.Name)) &&
 		(len(s.Names) == 0 || slices.ContainsFunc(s.Names, func(typed string) bool { return hypershift.IsCalled(name, typed) }))
 }
 
@@ -192,7 +201,7 @@ func (s *Survey) filtersRuleOut(backup *velerov1.Backup) bool {
 // unusableFor returns the backups, newer than the chosen one, that were meant
 // for a cluster and have failed or not ended.
 func (s *Survey) unusableFor(choice Choice, live *unstructured.Unstructured) (findings report.Findings) {
-	cluster := cmp.Or(live, choice.Archived)
+	cluster := cmp.Or(live, choice.Newest.Cluster)
 	if cluster == nil {
 		cluster = &unstructured.Unstructured{}
 		cluster.SetNamespace(choice.ID.Namespace)
@@ -210,16 +219,20 @@ func (s *Survey) unusableFor(choice Choice, live *unstructured.Unstructured) (fi
 	return findings
 }
 
-// outOfReachFor returns an error for each backup that may be a cluster's newest, and
-// could not be read. A fault that may pass is no reason to use older data.
-func (s *Survey) outOfReachFor(name types.NamespacedName, ranked *ranking) (findings report.Findings) {
-	for _, r := range s.outOfReach {
-		if source := r.backup.source; ranked.best != nil && !ranked.settled(catalog.Started(source.Backup)) && s.mayBeFor(r, name) {
-			findings.Add(report.NewerBackupUnreadable, source.String(), "may be the newest of "+name.String()+", and could not be read",
-				"try again; or give --backup "+ranked.best.backup.Name+" to accept that older one")
+// noteUnread tells of the backups that may be a cluster's newest, and could not be read.
+// A fault that may pass is an error, and no reason to use older data.
+func (s *Survey) noteUnread(choice *Choice, name types.NamespacedName, ranked *ranking) {
+	for _, r := range s.unread {
+		source := r.backup.source
+		if ranked.settled(catalog.Started(source.Backup)) || !s.mayBeFor(r.reading, name) {
+			continue
+		}
+		choice.Unsure = cmp.Or(choice.Unsure, r.why)
+		if ranked.best != nil && errors.Is(r.why, catalog.ErrNoAccess) {
+			choice.PassedOver.Add(report.NewerBackupUnreadable, source.String(), "may be the newest of "+name.String()+", and could not be read",
+				"try again; or give --backup "+ranked.best.Backup.Name+" to accept that older one")
 		}
 	}
-	return findings
 }
 
 // mayBeFor goes by a backup's list of objects, or else by its filters.

@@ -13,6 +13,7 @@ import (
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/fill"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/archived"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
@@ -39,10 +40,14 @@ type Options struct {
 	Target *kube.Client
 	// TargetVelero is Velero's namespace there, if not the Backup's.
 	TargetVelero string
+	// Into, unless nil, is the running cluster that is to get etcd's data, and Keys are its
+	// AES-CBC keys. Only that data is judged then, and against that cluster.
+	Into *hosted.View
+	Keys [][]byte
 }
 
 func (o Options) selects(id ordering.ID) bool {
-	return o.Only == "" || o.Only == id.Name || o.Only == id.Namespace+"/"+id.Name
+	return o.Only == "" || hypershift.IsCalled(types.NamespacedName{Namespace: id.Namespace, Name: id.Name}, o.Only)
 }
 
 // backup is one backup under examination.
@@ -72,11 +77,15 @@ type subject struct {
 	result report.Cluster
 	// snapshotURL is set unless the snapshot is known to be of no use.
 	snapshotURL string
+	stored      *fill.Stored
 }
 
 func (s *subject) add(code report.Code, id ordering.ID, message, remedy string) {
 	s.result.Findings.On(code, id, message, remedy)
 }
+
+// reader returns the cluster whose API server is to read etcd's data.
+func (s *subject) reader() *hosted.View { return cmp.Or(s.backup.Into, s.View) }
 
 // Facts returns what was seen in an object that is not kept whole.
 func (s *subject) Facts(id ordering.ID) archived.Facts { return s.backup.inv.Facts(id) }
@@ -110,7 +119,7 @@ func examine(ctx context.Context, source *catalog.Source, options Options) (*rep
 	b := &backup{Options: options, source: source}
 	result := &report.Report{}
 	if b.checkStatus() {
-		if err := b.load(ctx); err != nil {
+		if err := b.load(ctx, false); err != nil {
 			return nil, err
 		}
 		var err error
@@ -130,9 +139,9 @@ func (b *backup) describe() *report.Backup {
 	return b.source.Describe(b.inv.Objects)
 }
 
-func (b *backup) load(ctx context.Context) (err error) {
-	b.inv, err = b.source.Open(ctx, b.Target != nil)
-	if err != nil {
+// load reads the objects. contents is as for catalog's Open.
+func (b *backup) load(ctx context.Context, contents bool) (err error) {
+	if b.inv, err = b.source.Open(ctx, contents || b.Target != nil); err != nil {
 		return err
 	}
 	listed := b.inv.Listed(b.source.Name())
@@ -169,12 +178,9 @@ func (b *backup) judgeSelected(ctx context.Context) ([]report.Cluster, error) {
 	if b.Keep != nil && len(own) > 1 {
 		return nil, errors.New("the backup holds several hosted clusters; choose one with --hosted-cluster: " + report.Some(own))
 	}
-	var preview *target
-	if b.Target != nil {
-		var err error
-		if preview, err = newTarget(ctx, b); err != nil {
-			return nil, err
-		}
+	preview, err := newTarget(ctx, b)
+	if err != nil {
+		return nil, err
 	}
 	var results []report.Cluster
 	for _, m := range selected {
@@ -221,11 +227,15 @@ func (b *backup) judge(ctx context.Context, m *member, preview *target) (report.
 		s.result.Conclude(report.Restorable, report.NotRestorable)
 		return s.result, nil
 	}
-	s.checkObjects()
-	s.checkNodeDisks(ctx)
-	s.checkEtcd(ctx)
-	s.checkContent()
-	s.checkRisks()
+	if b.Into == nil {
+		s.checkObjects()
+		s.checkNodeDisks(ctx)
+		s.checkEtcd(ctx)
+		s.checkContent()
+		s.checkRisks()
+	} else {
+		s.checkEtcd(ctx)
+	}
 	if b.Deep {
 		if err := s.checkSnapshot(ctx); err != nil {
 			return s.result, fmt.Errorf("reading the etcd snapshot of %s: %w", s.Cluster.Key(), err)

@@ -216,7 +216,9 @@ func TestGraphShowsReasonsAndGaps(t *testing.T) {
 	s := newSaved(t, fixture.Options{})
 	s.Remove("Secret", "hosted-ssh-key")
 	var out bytes.Buffer
-	s.must(s.check(Options{Graph: true}).WriteTable(&out, report.Style{}))
+	page := report.NewPage(report.Style{})
+	page.Report(s.check(Options{Graph: true}))
+	s.must(page.Print(&out))
 	for _, want := range []string{
 		"├── Secret clusters/hosted-ssh-key  (needs: spec.sshKey)  MISSING",
 		"│   ├── ConfigMap clusters/hosted-pool-0-config  (includes: spec.config[0])",

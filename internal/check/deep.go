@@ -4,15 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
+	"slices"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/fill"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/snapshot"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
 )
 
 const giveSnapshot = "give a copy of the snapshot with --snapshot FILE"
@@ -23,6 +23,8 @@ type Data struct {
 	Cluster hypershift.Cluster
 	// EncryptionKeys are those that the restored API server will have.
 	EncryptionKeys [][]byte
+	// Stored is nil unless the data is a snapshot in the store.
+	Stored *fill.Stored
 
 	// source is report.Guest's, and proof says how the data was found sound.
 	source, proof string
@@ -31,7 +33,10 @@ type Data struct {
 // checkSnapshot returns an error only for a file that the user gave and that
 // cannot be read.
 func (s *subject) checkSnapshot(ctx context.Context) (err error) {
-	keys, keySecret := s.encryptionKeys()
+	keys := s.backup.Keys
+	if s.backup.Into == nil {
+		keys = slices.DeleteFunc(s.AESKeys(), func(key []byte) bool { return len(key) == 0 })
+	}
 	var data *Data
 	switch {
 	case s.backup.Snapshot != nil:
@@ -49,14 +54,14 @@ func (s *subject) checkSnapshot(ctx context.Context) (err error) {
 	}
 	s.result.Looked(report.AreaSnapshot, fmt.Sprintf("%s, %s, %d of %s decrypted", data.proof, report.Plural(data.Keys, "key"),
 		data.Decrypted, report.Plural(data.Secrets()-data.Plain, "encrypted Secret")))
-	s.judgeSecrets(data.Contents, keySecret)
+	s.judgeSecrets(data.Contents)
 	s.checkGuest(data)
 	s.checkServes(data.Contents)
 	if s.backup.Keep == nil {
 		data.Close()
 		return nil
 	}
-	data.Cluster, data.EncryptionKeys = s.Cluster, keys
+	data.Cluster, data.EncryptionKeys, data.Stored = s.Cluster, keys, s.stored
 	s.backup.Keep(data)
 	return nil
 }
@@ -106,7 +111,7 @@ func (s *subject) openGiven(keys [][]byte) (*Data, error) {
 
 func (s *subject) openStored(ctx context.Context, keys [][]byte) *Data {
 	var database *snapshot.Database
-	file, err := s.fetchSnapshot(ctx)
+	file, err := s.backup.source.OpenSnapshot(ctx, s.snapshotURL)
 	if err == nil {
 		database, err = notEmpty(snapshot.Open(file, keys))
 		// A file is read in place, and the database closes it.
@@ -126,18 +131,6 @@ func (s *subject) openStored(ctx context.Context, keys [][]byte) *Data {
 		return nil
 	}
 	return &Data{Database: database, source: "snapshot", proof: "hash matches"}
-}
-
-func (s *subject) fetchSnapshot(ctx context.Context) (io.ReadCloser, error) {
-	stored, err := s.backup.source.OpenSnapshot(ctx, s.snapshotURL)
-	if !errors.Is(err, catalog.ErrTarballOnly) {
-		return stored, err
-	}
-	copied, err := s.backup.source.OpenCopiedSnapshot(s.snapshotURL)
-	if errors.Is(err, catalog.ErrTarballOnly) {
-		return nil, errors.New("it is not in the tarball")
-	}
-	return copied, err
 }
 
 // isRecorded is true where the backup recorded no hash.

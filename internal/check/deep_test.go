@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/fill"
@@ -221,4 +222,23 @@ func TestVolumesNeedEtcdsStatefulSetOrAPod(t *testing.T) {
 	if found := c.check(Options{}).Clusters[0].Findings.Errors(); len(found) != 1 || found[0].Message != fill.NoTemplate.Message {
 		t.Errorf("with neither: %+v", found)
 	}
+}
+
+func TestDataForARunningClusterIsJudgedByThatCluster(t *testing.T) {
+	s := newSaved(t, fixture.Options{})
+	running, data := hosted.NewSet(), s.guest()
+	running.Objects[ordering.IDOf(s.HostedCluster())] = s.HostedCluster().DeepCopy()
+	into := func(data []byte, keys ...[]byte) *report.Report {
+		return s.check(Options{Deep: true, Snapshot: bytes.NewReader(data), Into: running.View(ordering.IDOf(s.HostedCluster())), Keys: keys})
+	}
+	key := hypershift.AESKeyIn(s.Get("Secret", s.Name+"-etcd-encryption-key"))
+	sealed := s.guest(etcd.Record{Key: etcd.Prefix + "secrets/shop/sealed", Value: []byte("k8s:enc:kms:v2:key:sealed")})
+	// The running cluster has these itself. It has no Machines here, and the file stands for the volumes.
+	s.Objects = slices.DeleteFunc(s.Objects, func(obj *unstructured.Unstructured) bool {
+		return obj.GetName() == hosted.RootCA || obj.GetKind() == "StatefulSet" || obj.GetKind() == "Pod"
+	})
+	const ghosts, file = "NodeWithoutMachine hosted", "SnapshotNotChecked hosted"
+	expect(t, into(data, key), ghosts, file)
+	expect(t, into(data, make([]byte, 32)), ghosts, file, "EncryptionKeyWrong hosted-etcd-encryption-key")
+	expect(t, into(sealed, key), ghosts, file, "EncryptionKeyWrong hosted")
 }

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/fill"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/objectstore"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
@@ -46,12 +47,13 @@ func (s *subject) checkEtcd(ctx context.Context) {
 func (s *subject) checkEtcdSnapshot(ctx context.Context) (detail string) {
 	facts := fill.Facts{Cluster: s.Cluster, Record: s.record}
 	facts.ReadArchive(s.backup.inv)
+	facts.HasTemplate = facts.HasTemplate || s.backup.Into != nil // the running cluster's StatefulSet is one
 	if backup := s.backup.source.Backup; backup != nil {
 		facts.Owner = scope.OfBackup(backup).FirstControlPlane()
 	}
 	var unasked error
 	if s.record.SnapshotURL != "" {
-		facts.Stored, unasked = s.lookUpSnapshot(ctx)
+		facts.Stored, unasked = lookUpSnapshot(ctx, s.backup.source, s.record)
 	}
 	decision := fill.Decide(facts)
 	for _, problem := range []*fill.Problem{decision.Refusal, decision.Repair} {
@@ -62,7 +64,7 @@ func (s *subject) checkEtcdSnapshot(ctx context.Context) (detail string) {
 	if decision.Refusal != nil {
 		return "no snapshot that a restore would use"
 	}
-	s.snapshotURL = s.record.SnapshotURL
+	s.snapshotURL, s.stored = s.record.SnapshotURL, facts.Stored
 	switch {
 	case errors.Is(unasked, catalog.ErrTarballOnly):
 		s.add(report.EtcdNotChecked, s.id, "a file does not say whether its etcd snapshot "+s.snapshotURL+" still exists", byName)
@@ -74,10 +76,10 @@ func (s *subject) checkEtcdSnapshot(ctx context.Context) (detail string) {
 	return "snapshot recorded"
 }
 
-func (s *subject) lookUpSnapshot(ctx context.Context) (stored *fill.Stored, err error) {
-	err = s.backup.source.AskStore(ctx, func(ctx context.Context, location *objectstore.Location) (err error) {
+func lookUpSnapshot(ctx context.Context, source *catalog.Source, record *hypershift.Record) (stored *fill.Stored, err error) {
+	err = source.AskStore(ctx, func(ctx context.Context, location *objectstore.Location) (err error) {
 		// How long a URL lasts changes its length by a digit or two at most.
-		stored, err = fill.Look(ctx, location, s.record, time.Hour)
+		stored, err = fill.Look(ctx, location, record, time.Hour)
 		return err
 	})
 	return stored, err

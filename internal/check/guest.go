@@ -25,5 +25,5 @@ func (s *subject) checkGuest(data *Data) {
 	for _, node := range guest.Nodes {
 		nodes[node.Name] = node.ProviderID
 	}
-	s.result.Findings = append(s.result.Findings, s.FitsGuest(hosted.Guest{ClusterID: guest.ClusterID, Nodes: nodes})...)
+	s.result.Findings = append(s.result.Findings, s.reader().FitsGuest(hosted.Guest{ClusterID: guest.ClusterID, Nodes: nodes})...)
 }

@@ -37,7 +37,11 @@ type target struct {
 	lists   kube.Memo[schema.GroupResource, []*unstructured.Unstructured]
 }
 
+// newTarget returns nil if no preview was asked for.
 func newTarget(ctx context.Context, b *backup) (*target, error) {
+	if b.Target == nil {
+		return nil, nil
+	}
 	t := &target{client: b.Target, restored: map[ordering.ID]bool{}}
 	if b.source.Backup != nil {
 		t.veleroNamespace = b.source.Backup.Namespace

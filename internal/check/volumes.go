@@ -87,7 +87,7 @@ func (s *subject) checkEtcdVolumes(ctx context.Context) (detail string) {
 		problems = []string{"the backup was of objects only, with the etcd method none"}
 	}
 	s.result.Findings = append(s.result.Findings, hosted.JudgeVolumes(s.Cluster, possible, problems)...)
-	if problem := fill.NoTemplate; possible > 0 && !objectsOnly && fill.TemplateIn(s.backup.inv, s.Cluster) == nil {
+	if problem := fill.NoTemplate; possible > 0 && !objectsOnly && s.backup.Into == nil && fill.TemplateIn(s.backup.inv, s.Cluster) == nil {
 		s.add(problem.Code, s.id, problem.Message, problem.Remedy)
 	}
 	switch {

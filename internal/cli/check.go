@@ -145,7 +145,7 @@ func (c *checkCommand) asCluster(cmd *cobra.Command, arg string, cause error) er
 
 func (c *checkCommand) one(cmd *cobra.Command, arg string) (*report.Report, error) {
 	if c.target {
-		c.options.Target = c.client
+		c.options.Target, c.options.TargetVelero = c.client, c.velero.Namespace
 	}
 	var err error
 	if c.options.Snapshot, err = openSnapshot(cmd, c.snapshot); err != nil {

@@ -39,7 +39,7 @@ func describe(cluster *unstructured.Unstructured) (message, remedy string) {
 		return message, "finish the rollback by running " + command("rollback") + " again, or add --undo"
 	case m.Move.HandedOver:
 		return message + "; it was handed over to " + m.Move.TargetName,
-			"once it is healthy there, remove this copy as docs/recovery.md describes; a plain delete can destroy its machines"
+			"once it is healthy there, remove this copy " + report.HowToRemove() + "; a plain delete can destroy its machines"
 	case m.For == Move:
 		return message, "run the move again to finish it, or start this copy again with " + command("unfence")
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
@@ -119,7 +120,7 @@ func (f *Fence) beginLifting(ctx context.Context, change func(*Mark)) (hypershif
 		return cluster, err
 	case cluster.GetDeletionTimestamp() != nil:
 		return cluster, fmt.Errorf("HostedCluster %s is being deleted, and only the fence keeps that from destroying its machines; "+
-			"restore it on another management cluster, and remove this copy as docs/recovery.md describes", f.Cluster)
+			"restore it on another management cluster, and remove this copy "+report.HowToRemove(), f.Cluster)
 	case m == nil:
 		return cluster, nil
 	}

@@ -56,13 +56,13 @@ func (v *View) missingExpected(f *report.Findings) {
 		switch {
 		case v.Has(id) || isFound(*f, id):
 		case id.GroupResource == hypershift.ConfigMaps:
-			f.On(report.HashInputMissing, id, missingHashInput, Retake)
+			f.On(report.HashInputMissing, id, missingHashInput, v.ifMissing())
 		case id.GroupResource == hypershift.Services:
-			f.On(report.ServiceMissing, id, missingService, Retake)
+			f.On(report.ServiceMissing, id, missingService, v.ifMissing())
 		case id.GroupResource == hypershift.Roles:
-			f.On(report.ReferenceMissing, id, "is missing, and without it the provider can bind no host", Retake)
+			f.On(report.ReferenceMissing, id, "is missing, and without it the provider can bind no host", v.ifMissing())
 		case id.GroupResource == hypershift.Secrets && v.Expected[id] == "":
-			f.On(report.TokenMissing, id, "is missing, but the backup has it for a paused pool", Retake)
+			f.On(report.TokenMissing, id, "is missing, but the backup has it for a paused pool", v.ifMissing())
 		}
 	}
 }

@@ -3,7 +3,6 @@ package hosted
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -22,7 +21,7 @@ func (v *View) Risks() report.Findings {
 	}
 	budget := v.InPlane(hypershift.PodDisruptionBudgets, hypershift.EtcdName)
 	if v.Cluster.EtcdManaged() && v.Cluster.EtcdMembers() > 1 && v.Has(v.InPlane(hypershift.StatefulSets, hypershift.EtcdName)) && !v.Has(budget) {
-		f.On(report.EtcdBudgetMissing, budget, "is missing; until HyperShift makes it again, draining management nodes can cost etcd its quorum", Retake)
+		f.On(report.EtcdBudgetMissing, budget, "is missing; until HyperShift makes it again, draining management nodes can cost etcd its quorum", v.ifMissing())
 	}
 	return f
 }
@@ -31,7 +30,7 @@ func (v *View) Risks() report.Findings {
 // management cluster.
 func (v *View) Addresses() report.Findings {
 	var f report.Findings
-	private := strings.Contains(hypershift.String(v.Cluster.Unstructured, "spec", "platform", "aws", "endpointAccess"), "Private")
+	private := v.Cluster.UsesPrivateLink()
 	for _, published := range v.Cluster.Published() {
 		api := published.Service == "APIServer"
 		// A private cluster's nodes reach its routes under names of its own.

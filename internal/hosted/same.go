@@ -52,6 +52,14 @@ func (v *View) EncryptionKeys() []ordering.ID {
 	return keys
 }
 
+// AESKeys returns the EncryptionKeys' values, of an archived cluster. A missing one is empty.
+func (v *View) AESKeys() (keys [][]byte) {
+	for _, id := range v.EncryptionKeys() {
+		keys = append(keys, hypershift.AESKeyIn(v.Object(id)))
+	}
+	return keys
+}
+
 // Keys names the Signers and the EncryptionKeys.
 func (v *View) Keys() []ordering.ID {
 	keys := v.EncryptionKeys()
@@ -129,7 +137,7 @@ func Refusals(was, is *View) report.Findings {
 	case is.Exists() && is.Cluster.GetDeletionTimestamp() != nil:
 		f.On(report.ImmutableConflict, is.ID, "is still being deleted", "wait until it is gone, and restore again")
 	case is.Fenced:
-		f.On(report.TargetFenced, is.ID, "is fenced, and a restore would start it beside the copy that runs elsewhere", "run `unfence`, or remove this copy as docs/recovery.md describes")
+		f.On(report.TargetFenced, is.ID, "is fenced, and a restore would start it beside the copy that runs elsewhere", "run `unfence`, or remove this copy "+report.HowToRemove())
 	default:
 		f = append(f, OtherCluster(was, is)...)
 	}

@@ -50,6 +50,8 @@ type View struct {
 	Held, Fenced bool
 	// Paused says that a live HostedCluster's pausedUntil is in effect.
 	Paused bool
+	// IfMissing replaces the remedy for a missing object, which by default is that for a backup.
+	IfMissing string
 
 	objects  Objects
 	decoded  map[ordering.ID]*unstructured.Unstructured
@@ -143,9 +145,13 @@ func (v *View) Started() bool {
 }
 
 // Namespaces returns those that a restore of the cluster must include.
-func (v *View) Namespaces() []string {
+func (v *View) Namespaces() []string { return v.NamespacesOf(v.Members) }
+
+// NamespacesOf returns the cluster's two namespaces, and those of some of its objects.
+// Naming the control plane's is what makes the others in the first neighbours.
+func (v *View) NamespacesOf(objects []ordering.ID) []string {
 	namespaces := []string{v.ID.Namespace, v.ControlPlane}
-	for _, id := range v.Members {
+	for _, id := range objects {
 		if id.Namespace != "" && !slices.Contains(namespaces, id.Namespace) {
 			namespaces = append(namespaces, id.Namespace)
 		}

@@ -1,6 +1,7 @@
 package hosted
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,8 +14,10 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
-// Retake is the remedy for an object that a backup lacks.
-const Retake = "use another backup, or take a new one with this plugin and no filter that excludes it"
+// ifMissing is the remedy for a missing object.
+func (v *View) ifMissing() string {
+	return cmp.Or(v.IfMissing, "use another backup, or take a new one with this plugin and no filter that excludes it")
+}
 
 const (
 	overwrite        = "restore with --existing-resource-policy update, which overwrites it unless a live neighbour uses it"
@@ -33,7 +36,7 @@ func (v *View) Whole() report.Findings {
 func (v *View) MissingObjects() report.Findings {
 	var f report.Findings
 	if !v.Exists() {
-		f.On(report.ClusterMissing, v.ID, "is missing", Retake)
+		f.On(report.ClusterMissing, v.ID, "is missing", v.ifMissing())
 		return f
 	}
 	// One finding says it all for a control plane that is absent as a whole.
@@ -44,7 +47,7 @@ func (v *View) MissingObjects() report.Findings {
 		}
 	}
 	if absent {
-		f.On(report.ControlPlaneMissing, NamespaceID(v.ControlPlane), "has nothing in it: no control plane, certificates, tokens or Machines", Retake)
+		f.On(report.ControlPlaneMissing, NamespaceID(v.ControlPlane), "has nothing in it: no control plane, certificates, tokens or Machines", v.ifMissing())
 		return f
 	}
 	if v.Started() {
@@ -68,7 +71,7 @@ func (v *View) missingReference(f *report.Findings, edge ordering.Edge) {
 	byUser := edge.From.Group == hypershift.Group && strings.HasPrefix(edge.Reason, "spec.")
 	switch {
 	case edge.Optional && byUser && edge.To.GroupResource != hypershift.Roles:
-		f.On(report.OptionalReferenceMissing, edge.To, wanted, "if it exists in the management cluster, "+Retake)
+		f.On(report.OptionalReferenceMissing, edge.To, wanted, "if it exists in the management cluster, "+v.ifMissing())
 	case edge.Optional:
 	// Velero creates a namespace for its objects. The others have rules of their own.
 	case edge.To.GroupResource == hypershift.Namespaces, edge.To.GroupResource == hypershift.HostedControlPlanes,
@@ -77,11 +80,11 @@ func (v *View) missingReference(f *report.Findings, edge ordering.Edge) {
 		f.On(report.AgentMissing, edge.To, "is missing, but "+edge.From.String()+" is bound to it, and would take any spare host",
 			"include namespace "+edge.To.Namespace+" in the backup and in the restore")
 	case edge.From.Group == hypershift.ClusterAPIGroup:
-		f.On(report.InfrastructureMissing, edge.To, wanted, Retake)
+		f.On(report.InfrastructureMissing, edge.To, wanted, v.ifMissing())
 	case edge.FeedsHash && !byUser:
-		f.On(report.HashInputMissing, edge.To, wanted+", and the pools' config hash depends on it", Retake)
+		f.On(report.HashInputMissing, edge.To, wanted+", and the pools' config hash depends on it", v.ifMissing())
 	default:
-		f.On(report.ReferenceMissing, edge.To, wanted, "create it by hand, as it was, before the restore; else "+Retake)
+		f.On(report.ReferenceMissing, edge.To, wanted, "create it by hand, as it was, before the restore; else "+v.ifMissing())
 	}
 }
 
@@ -119,16 +122,16 @@ var Signers = []Signer{
 
 func (v *View) missingControlPlane(f *report.Findings) {
 	if plane := v.InPlane(hypershift.HostedControlPlanes, v.ID.Name); !v.Has(plane) {
-		f.On(report.ControlPlaneMissing, plane, "is missing", Retake)
+		f.On(report.ControlPlaneMissing, plane, "is missing", v.ifMissing())
 	}
 	for _, signer := range Signers {
 		if id := v.InPlane(hypershift.Secrets, signer.Name); !v.Has(id) {
-			f.On(report.SigningKeyMissing, id, "is missing; "+signer.Loss, Retake)
+			f.On(report.SigningKeyMissing, id, "is missing; "+signer.Loss, v.ifMissing())
 		}
 	}
 	for _, names := range v.dialledServices() {
 		if !slices.ContainsFunc(names, func(name string) bool { return v.Has(v.InPlane(hypershift.Services, name)) }) {
-			f.On(report.ServiceMissing, v.InPlane(hypershift.Services, names[0]), missingService, Retake)
+			f.On(report.ServiceMissing, v.InPlane(hypershift.Services, names[0]), missingService, v.ifMissing())
 		}
 	}
 }
@@ -192,7 +195,7 @@ func (v *View) missingHashInputs(f *report.Findings) {
 		// the config of a pool that came too late for the archive.
 		byPool := id.GroupResource == hypershift.ConfigMaps && id.Namespace != v.ControlPlane
 		if !v.Has(id) && !byPool && !isFound(*f, id) {
-			f.On(report.HashInputMissing, id, missingHashInput, Retake)
+			f.On(report.HashInputMissing, id, missingHashInput, v.ifMissing())
 		}
 	}
 }

@@ -87,7 +87,7 @@ func (v *View) PoolWhole(name string) report.Findings {
 	case v.WasDeleted(name):
 		return nil
 	default:
-		f.On(report.NodePoolMissing, v.PoolID(name), "is missing, though the cluster had it", Retake)
+		f.On(report.NodePoolMissing, v.PoolID(name), "is missing, though the cluster had it", v.ifMissing())
 	}
 	for _, edge := range v.Dangling {
 		if !v.isNeedless(edge) && v.poolOfEdge(edge) == name {
@@ -130,7 +130,7 @@ func (v *View) missingOfPool(f *report.Findings, pool hypershift.Pool) {
 	}
 	resource, scaled := pool.Scaler()
 	if scaler := v.InPlane(resource, name); scaled && !v.Has(scaler) {
-		f.On(report.MachinesMissing, scaler, "is missing, though "+v.PoolID(name).String()+" had nodes; they would be replaced", Retake)
+		f.On(report.MachinesMissing, scaler, "is missing, though "+v.PoolID(name).String()+" had nodes; they would be replaced", v.ifMissing())
 		return
 	}
 	if !scaled && v.Rollout(pool) != "" {
@@ -144,7 +144,7 @@ func (v *View) missingOfPool(f *report.Findings, pool hypershift.Pool) {
 	}
 	for _, secret := range []string{token, userData} {
 		if id := v.InPlane(hypershift.Secrets, secret); secret != "" && !v.Has(id) {
-			f.On(report.TokenMissing, id, "is missing, but is the current one of "+v.PoolID(name).String()+"; HyperShift would make a new one that no node has used", Retake)
+			f.On(report.TokenMissing, id, "is missing, but is the current one of "+v.PoolID(name).String()+"; HyperShift would make a new one that no node has used", v.ifMissing())
 		}
 	}
 }
@@ -171,7 +171,7 @@ func (v *View) missingMachines(f *report.Findings, pool string) {
 		}
 		if have < want {
 			f.On(report.MachinesMissing, v.PoolID(pool), fmt.Sprintf("has %d of the %s that its MachineSet %s had%s; Cluster API would make new ones",
-				have, report.Plural(want, "Machine"), set.GetName(), without), Retake)
+				have, report.Plural(want, "Machine"), set.GetName(), without), v.ifMissing())
 		}
 		wanted, present = wanted+replicas, present+have
 	}
@@ -184,14 +184,14 @@ func (v *View) missingMachines(f *report.Findings, pool string) {
 		if machine.Set != "" && !machine.Deleting && !slices.ContainsFunc(sets, func(set *unstructured.Unstructured) bool { return machine.isOf(set.GetName()) }) {
 			orphaned = true
 			if machine.Set != pool { // the scaler has its own finding
-				f.On(report.MachinesMissing, v.InPlane(hypershift.MachineSets, machine.Set), missingSet, Retake)
+				f.On(report.MachinesMissing, v.InPlane(hypershift.MachineSets, machine.Set), missingSet, v.ifMissing())
 			}
 		}
 	}
 	deployment := v.Object(v.InPlane(hypershift.MachineDeployments, pool))
 	if !orphaned && v.had() == nil && deployment != nil && wanted == 0 && hypershift.MachinesHad(deployment) > 0 {
 		f.On(report.MachinesMissing, v.PoolID(pool), fmt.Sprintf("had %s, but has no MachineSet for them; Cluster API would make new ones",
-			report.Plural(hypershift.MachinesHad(deployment), "Machine")), Retake)
+			report.Plural(hypershift.MachinesHad(deployment), "Machine")), v.ifMissing())
 	}
 }
 
@@ -213,7 +213,7 @@ func (v *View) missingSets(f *report.Findings) {
 	for name, machines := range v.had().Machines {
 		id := v.InPlane(hypershift.MachineSets, name)
 		if len(machines) > 0 && !v.Has(id) && !isFound(*f, id) {
-			f.On(report.MachinesMissing, id, missingSet, Retake)
+			f.On(report.MachinesMissing, id, missingSet, v.ifMissing())
 		}
 	}
 }

@@ -16,6 +16,10 @@ func ControlPlaneNamespace(namespace, name string) string {
 // HostedCluster and in a HostedControlPlane.
 var SnapshotURLPath = []string{"spec", "etcd", "managed", "storage", "restoreSnapshotURL"}
 
+// EtcdClassPath leads to the storage class of etcd's volumes, in a HostedCluster
+// and in a HostedControlPlane.
+var EtcdClassPath = []string{"spec", "etcd", "managed", "storage", "persistentVolume", "storageClassName"}
+
 // Cluster is a view of a HostedCluster. Its etcd methods also read a
 // HostedControlPlane, which has the same fields.
 type Cluster struct{ *unstructured.Unstructured }

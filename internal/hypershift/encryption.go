@@ -1,6 +1,7 @@
 package hypershift
 
 import (
+	"encoding/base64"
 	"reflect"
 	"strings"
 
@@ -19,4 +20,26 @@ func KeepOldKey(obj, archived *unstructured.Unstructured) {
 			_ = unstructured.SetNestedMap(obj.Object, old, strings.Split(keys+".backupKey", ".")...) // its parent was just read
 		}
 	}
+}
+
+// Encryption returns how the API server encrypts Secrets: "aescbc", "kms" or "".
+func (c Cluster) Encryption() string {
+	return String(c.Unstructured, "spec", "secretEncryption", "type")
+}
+
+// AESKeyField is where HyperShift looks for an AES-CBC key in a Secret.
+const AESKeyField = "key"
+
+// AESKeyIn returns the AES-CBC key in a Secret, which may be nil, or else nothing.
+func AESKeyIn(secret *unstructured.Unstructured) []byte {
+	if secret == nil {
+		return nil
+	}
+	key, _ := base64.StdEncoding.DecodeString(String(secret, "data", AESKeyField))
+	return key
+}
+
+// UsesPrivateLink reports whether an AWS cluster's nodes reach it through an endpoint service.
+func (c Cluster) UsesPrivateLink() bool {
+	return strings.Contains(String(c.Unstructured, "spec", "platform", "aws", "endpointAccess"), "Private")
 }

@@ -1,5 +1,9 @@
 package hypershift
 
+import (
+	"strings"
+)
+
 // Annotations and labels of HyperShift and its providers.
 const (
 	RestoredAnnotation        = Group + "/restored-from-backup"
@@ -56,3 +60,49 @@ const (
 	// one etcd snapshot in a backup by upstream's plugin was taken of.
 	SnapshotOwnerAnnotation = Prefix + "etcd-snapshot-of"
 )
+
+// Keys of this plugin that concern nodes. None may change its name or meaning.
+const (
+	// WaitForNodesAnnotation, on a Restore, overrides the setting waitForNodes.
+	WaitForNodesAnnotation = Prefix + "wait-for-nodes"
+	// AutoRepairAnnotation says who paused a MachineHealthCheck, and when.
+	AutoRepairAnnotation = Prefix + "auto-repair-hold"
+	// KeptAnnotation, in the archive only, marks a part of a KubeVirt node that
+	// is to be restored.
+	KeptAnnotation = Prefix + "kubevirt-node-kept"
+)
+
+// The values of KeptAnnotation.
+const (
+	// KeptWithDisk is for a node whose root disk is in the backup.
+	KeptWithDisk = "with-disk"
+	// KeptWithoutVM is for a node whose VM runs on external infrastructure.
+	KeptWithoutVM = "external"
+)
+
+// Keys that last only while etcd's volumes are being filled.
+const (
+	// FillAnnotation, on a HostedCluster, says that its members are still to be
+	// filled. It holds the backup's name.
+	FillAnnotation = Prefix + "etcd-fill"
+	// FillLabel is on the Pods that fill, on their Secret, and on a StatefulSet
+	// or PersistentVolumeClaim that was made for them.
+	FillLabel = Prefix + "etcd-fill"
+
+	// FillName names the Secret that has a fill's state.
+	FillName = "etcd-fill"
+	// AwaitsFilesAnnotation, on one of etcd's claims, says that Velero has yet to
+	// finish copying a file-system backup into it.
+	AwaitsFilesAnnotation = Prefix + "etcd-awaits-files"
+)
+
+// OnlyObjectsAnnotation lists, on a Restore, the only objects to restore, one a
+// line, each as "<resource> <namespace>/<name>". Velero's own filters cannot
+// pick objects by name.
+const OnlyObjectsAnnotation = Prefix + "only-objects"
+
+// ListObjects returns the value of OnlyObjectsAnnotation.
+func ListObjects(objects []string) string { return strings.Join(objects, "\n") }
+
+// ListedObjects is the reverse of ListObjects.
+func ListedObjects(value string) []string { return strings.Split(value, "\n") }

@@ -85,3 +85,11 @@ func FeedsConfigHash(configMap metav1.Object) bool {
 	labels := configMap.GetLabels()
 	return labels[CoreIgnitionLabel] == "true" || labels[TunedConfigLabel] == "true"
 }
+
+// AutoRepairs reports whether HyperShift gives the pool a MachineHealthCheck,
+// named as the pool, once it has ignited.
+func (p Pool) AutoRepairs() bool {
+	asked, _, _ := unstructured.NestedBool(p.Object, "spec", "management", "autoRepair")
+	_, scaled := p.Scaler()
+	return asked && scaled
+}

@@ -84,3 +84,11 @@ func NodePorts(service *unstructured.Unstructured) map[int64]int64 {
 	}
 	return ports
 }
+
+// BalancerAddress returns the hostname or IP address of a Service's load balancer, or "".
+func BalancerAddress(service *unstructured.Unstructured) string {
+	for _, ingress := range Objects(service, "status", "loadBalancer", "ingress") {
+		return cmp.Or(String(ingress, "hostname"), String(ingress, "ip"))
+	}
+	return ""
+}

@@ -1,6 +1,6 @@
 // Package job runs a command that writes to hosted clusters. Once a person has
 // agreed to a plan, it locks the clusters, plans again, and goes ahead only where
-// the plan is still the one that was agreed. It also has the one way to wait.
+// the plan is still the one that was agreed. It also has the one way to run steps, and to wait.
 package job
 
 import (

@@ -4,9 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
+	"reflect"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 )
@@ -16,8 +20,9 @@ type Pace struct {
 	// Progress, if set, is told of each step, and at each poll of what is awaited.
 	// It must be safe for concurrent use.
 	Progress func(string)
-	// Poll is the time between two looks. The default is a second.
-	Poll time.Duration
+	// Poll is the time between two looks. The default is a second. FirstPoll, if set, is a
+	// shorter time to begin with, for an answer that usually comes at once.
+	Poll, FirstPoll time.Duration
 }
 
 // Interval returns the time between two looks.
@@ -46,7 +51,8 @@ func (p Pace) About(subject string) Pace {
 // that may pass, since an API server may well restart during a recovery.
 func (p Pace) Until(ctx context.Context, look func(context.Context) (waitingFor string, err error)) error {
 	last := ""
-	err := wait.PollUntilContextCancel(ctx, p.Interval(), true, func(ctx context.Context) (bool, error) {
+	pauses := wait.Backoff{Duration: cmp.Or(p.FirstPoll, p.Interval()), Factor: 1.5, Steps: math.MaxInt, Cap: p.Interval()}
+	err := pauses.DelayFunc().Until(ctx, true, false, func(ctx context.Context) (bool, error) {
 		waitingFor, err := look(ctx)
 		switch {
 		case err != nil && ctx.Err() == nil && kube.MayPass(err):
@@ -70,3 +76,42 @@ func (p Pace) Until(ctx context.Context, look func(context.Context) (waitingFor 
 func (p Pace) Do(ctx context.Context, step func(context.Context) error) error {
 	return p.Until(ctx, func(ctx context.Context) (string, error) { return "", step(ctx) })
 }
+
+// Step is one part of a command. It must be safe to repeat.
+type Step struct {
+	Name string
+	Run  func(context.Context) error
+}
+
+// Steps announces and does each step in turn. It returns the name of one that fails.
+func (p Pace) Steps(ctx context.Context, steps ...Step) (failed string, err error) {
+	for _, step := range steps {
+		p.Say(step.Name)
+		if err := p.Do(ctx, step.Run); err != nil {
+			return step.Name, err
+		}
+	}
+	return "", nil
+}
+
+// Await creates an object for Velero to work on, unless it exists, and then keeps it
+// up to date until look has nothing left to wait for.
+func (p Pace) Await(ctx context.Context, c client.Client, obj client.Object, look func(context.Context) (string, error)) error {
+	key := client.ObjectKeyFromObject(obj)
+	return p.Until(ctx, func(ctx context.Context) (_ string, err error) {
+		known := obj.GetResourceVersion() != ""
+		if !known {
+			err = c.Create(ctx, obj)
+		}
+		if known || apierrors.IsAlreadyExists(err) {
+			err = c.Get(ctx, key, obj)
+		}
+		if err != nil {
+			return "", fmt.Errorf("%s %s: %w", reflect.TypeOf(obj).Elem().Name(), key, err)
+		}
+		return look(ctx)
+	})
+}
+
+// Exists is the look for an Await that only creates, or reads once.
+func Exists(context.Context) (waitingFor string, err error) { return "", nil }

@@ -57,7 +57,7 @@ func readStates(ctx context.Context, c *kube.Client, veleroNamespace string) (ma
 		hypershift.MachineHealthChecks.String(): noteAutoRepair(ctx, c, states),
 	} {
 		if apierrors.IsForbidden(err) {
-			findings.Add(report.MetricNotChecked, resource, "may not be listed", "grant the rights in deploy/monitor.yaml")
+			findings.Add(report.MetricNotChecked, resource, "may not be listed", "let the monitor's service account list them")
 		} else if err != nil {
 			return nil, nil, err
 		}

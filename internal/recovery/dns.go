@@ -1,7 +1,6 @@
 package recovery
 
 import (
-	"cmp"
 	"context"
 	"net/netip"
 	"slices"
@@ -78,8 +77,8 @@ func records(cluster hypershift.Cluster, services, published []*unstructured.Uns
 
 func balancerOf(services []*unstructured.Unstructured, is func(*unstructured.Unstructured) bool) string {
 	for _, service := range services {
-		if ingress := hypershift.Objects(service, "status", "loadBalancer", "ingress"); is(service) && len(ingress) > 0 {
-			return cmp.Or(hypershift.String(ingress[0], "hostname"), hypershift.String(ingress[0], "ip"))
+		if address := hypershift.BalancerAddress(service); address != "" && is(service) {
+			return address
 		}
 	}
 	return ""

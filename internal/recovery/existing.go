@@ -25,7 +25,7 @@ import (
 func (p *planner) inspectExisting(ctx context.Context, c *Cluster) (begunFrom *velerov1.Backup, settled bool, err error) {
 	cluster, last := p.live[c.id()], p.lastRestore(c, "")
 	if cluster != nil && fence.IsFenced(cluster) {
-		p.refuseExisting(c, "is here already, fenced", "start this copy again with "+c.command("unfence", "")+", or remove it as docs/recovery.md describes; a plain delete can destroy its machines")
+		p.refuseExisting(c, "is here already, fenced", "start this copy again with "+c.command("unfence", "")+", or remove it "+report.HowToRemove()+"; a plain delete can destroy its machines")
 		return nil, true, nil
 	}
 	if last != nil && !phase.HasEnded(last.Status.Phase) {
@@ -63,7 +63,7 @@ func (p *planner) inspectExisting(ctx context.Context, c *Cluster) (begunFrom *v
 	begunFrom = p.backupLabelled(held[0].GetLabels()[velerov1.BackupNameLabel])
 	if begunFrom != nil && p.Backup != "" && p.Backup != begunFrom.Name {
 		c.add(report.OtherWorkUnderWay, "is half restored from backup "+begunFrom.Name+", and would end as a mixture of that and "+p.Backup,
-			"finish it with --backup "+begunFrom.Name+", or fence and remove this copy as docs/recovery.md describes; a plain delete can destroy its machines")
+			"finish it with --backup "+begunFrom.Name+", or fence and remove this copy "+report.HowToRemove()+"; a plain delete can destroy its machines")
 		return nil, true, nil
 	}
 	return begunFrom, false, nil

@@ -139,7 +139,7 @@ func (u *Unfencer) Plan(ctx context.Context) (*Result, error) {
 	c.refuseInRollback(mark)
 	if cluster.GetDeletionTimestamp() != nil {
 		c.add(report.OtherWorkUnderWay, "is being deleted, and only the fence keeps that from destroying its machines",
-			"restore it on another management cluster, and remove this copy as docs/recovery.md describes")
+			"restore it on another management cluster, and remove this copy "+report.HowToRemove())
 	}
 	if mark != nil && mark.Move.HandedOver && !u.TargetIsDown {
 		c.add(report.TargetMayRun, "was handed over to "+mark.Move.TargetName+", and two control planes would fight over the nodes",

@@ -2,14 +2,12 @@ package recovery
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
 	"time"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/autorepair"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
@@ -19,19 +17,13 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/phase"
 )
 
-var errRestoreDeleted = errors.New("it was deleted")
-
 // Run creates the plan's Restores.
 func (r *Restorer) Run(ctx context.Context, plan *Result) error {
 	for _, c := range plan.Pending() {
 		// The plan's findings have been shown, and were about the backup.
 		c.Checks, c.Findings = nil, nil
-		if c.resumed {
-			continue
-		}
 		// With no namespace to hold a lock, another run may just have created it, under the same name.
-		create := func(ctx context.Context) error { return client.IgnoreAlreadyExists(r.Client.Create(ctx, c.restore)) }
-		if err := r.Do(ctx, create); err != nil {
+		if err := r.Await(ctx, r.Client, c.restore, job.Exists); err != nil {
 			c.fail(ctx, "creating its Restore", err)
 			c.Conclude(Failed, Failed)
 		}
@@ -43,58 +35,26 @@ func (r *Restorer) Run(ctx context.Context, plan *Result) error {
 // restores one cluster's objects at a time, but takes the next while the last waits
 // for its volumes or its nodes.
 func (r *Restorer) Follow(ctx context.Context, plan *Result) {
-	list := &restoreList{site: r.Site, maxAge: r.Interval()}
 	var following sync.WaitGroup
 	for _, c := range plan.Pending() {
-		f := &follower{Restorer: r, Cluster: c, list: list, pace: r.About(c.key().String()), created: time.Now()}
+		f := &follower{Restorer: r, Cluster: c, pace: r.About(c.key().String())}
 		following.Go(func() { f.follow(ctx) })
 	}
 	following.Wait()
 	plan.conclude()
 }
 
-// restoreList lets a fleet's followers share one request for each poll.
-type restoreList struct {
-	site   Site
-	maxAge time.Duration
-
-	mu    sync.Mutex
-	read  time.Time
-	items []velerov1.Restore
-}
-
-// get returns a Restore that existed at the given time.
-func (l *restoreList) get(ctx context.Context, key client.ObjectKey, existed time.Time) (*velerov1.Restore, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if asked := time.Now(); asked.Sub(l.read) >= l.maxAge/2 || l.read.Before(existed) {
-		items, err := l.site.listRestores(ctx)
-		if err != nil {
-			return nil, err
-		}
-		l.read, l.items = asked, items
-	}
-	for i := range l.items {
-		if client.ObjectKeyFromObject(&l.items[i]) == key {
-			return &l.items[i], nil
-		}
-	}
-	return nil, errRestoreDeleted
-}
-
 // follower follows one cluster's Restore.
 type follower struct {
 	*Restorer
 	*Cluster
-	list    *restoreList
-	pace    job.Pace
-	created time.Time
+	pace job.Pace
 	// released says that the cluster was seen with no hold on it.
 	released bool
 }
 
 func (f *follower) follow(ctx context.Context) {
-	err := f.pace.Until(ctx, f.look)
+	err := f.pace.Await(ctx, f.Client, f.restore, f.look)
 	if err != nil {
 		f.fail(ctx, "following Restore "+f.restore.Name, err)
 	}
@@ -122,11 +82,7 @@ func hasErrors(restore *velerov1.Restore) bool {
 
 // look is one poll.
 func (f *follower) look(ctx context.Context) (waitingFor string, err error) {
-	restore, err := f.list.get(ctx, client.ObjectKeyFromObject(f.restore), f.created)
-	if err != nil {
-		return "", err
-	}
-	f.restore = restore
+	restore := f.restore
 	switch restore.Status.Phase {
 	case "", velerov1.RestorePhaseNew:
 		return "Velero to begin", nil

@@ -89,7 +89,7 @@ func (m *Mover) Plan(ctx context.Context) (*Result, error) {
 	c.terms = slices.Concat(c.Plan, fenceTerms(mark))
 	c.ManualSteps = append(manualSteps(cluster, true),
 		"Give the cluster a Schedule on the target, and take it out of the source's.",
-		"Remove the fenced copy from the source as docs/recovery.md describes. A plain delete can destroy the machines that the target now uses.")
+		"Remove the fenced copy from the source "+report.HowToRemove()+". A plain delete can destroy the machines that the target now uses.")
 	return newResult(nil, c), nil
 }
 
@@ -131,28 +131,23 @@ type moveRun struct {
 
 func (r *moveRun) all(ctx context.Context) {
 	r.restorer = &Restorer{Site: r.Target, Pace: r.Pace, Names: []string{r.c.key().String()}, SourceIsDown: true}
-	for _, stage := range []struct {
-		name string
-		run  func(context.Context) error
-	}{
-		{"fencing the source", r.stopWriters},
-		{"taking the final backup", r.backUp},
-		{"stopping the source's etcd", r.fence.StopEtcd},
-		{"waiting for the target to find the final backup", r.awaitSync},
-		{"checking the final backup on the target", r.planRestore},
-		{"handing the cluster over", r.handOver},
-		{"creating the target's Restore", func(ctx context.Context) error { return r.restorer.Run(ctx, r.restore) }},
-	} {
-		r.Say(stage.name)
-		if err := r.Do(ctx, stage.run); err != nil {
-			if !errors.Is(err, errRefused) {
-				r.c.fail(ctx, stage.name, err)
-			}
-			r.c.Conclude(Failed, Failed)
-			r.c.Move = r.standing(r.c, r.mayBeHandedOver(ctx))
-			return
-		}
+	failed, err := r.Steps(ctx,
+		job.Step{Name: "fencing the source", Run: r.stopWriters},
+		job.Step{Name: "taking the final backup", Run: r.backUp},
+		job.Step{Name: "stopping the source's etcd", Run: r.fence.StopEtcd},
+		job.Step{Name: "waiting for the target to find the final backup", Run: r.awaitSync},
+		job.Step{Name: "checking the final backup on the target", Run: r.planRestore},
+		job.Step{Name: "handing the cluster over", Run: r.handOver},
+		job.Step{Name: "creating the target's Restore", Run: func(ctx context.Context) error { return r.restorer.Run(ctx, r.restore) }},
+	)
+	if err == nil {
+		return
 	}
+	if !errors.Is(err, errRefused) {
+		r.c.fail(ctx, failed, err)
+	}
+	r.c.Conclude(Failed, Failed)
+	r.c.Move = r.standing(r.c, r.mayBeHandedOver(ctx))
 }
 
 // note changes the source's mark, and reads it back.
@@ -230,7 +225,7 @@ func (m *Mover) standing(c *Cluster, handedOver bool) *Moved {
 	}
 	return &Moved{MayRun: Target, WayBack: []string{
 		"On the target, delete the cluster's Restore if Velero has not begun it, or else wait until it has left the phase InProgress.",
-		"If the target has the cluster, run " + c.command("fence", "") + " there, and remove that copy as docs/recovery.md describes.",
+		"If the target has the cluster, run " + c.command("fence", "") + " there, and remove that copy " + report.HowToRemove() + ".",
 		"On the source, run " + c.command("unfence", "--target-is-down") + ", and point DNS back. That loses every write that the target has served.",
 	}}
 }

@@ -2,7 +2,6 @@ package recovery
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -25,8 +24,8 @@ func (r *moveRun) backUp(ctx context.Context) error {
 	if r.mark.Move.HandedOver {
 		return nil
 	}
-	backup := &velerov1.Backup{}
 	for n := 1; ; n++ {
+		backup := &velerov1.Backup{}
 		key := client.ObjectKey{Namespace: r.location.Namespace,
 			Name: objectName(r.c.Name+"-move", n, string(r.cluster.GetUID()), r.mark.Stopped.Format(time.RFC3339), string(r.Method), r.location.Name)}
 		err := r.Source.Client.Get(ctx, key, backup)
@@ -71,9 +70,6 @@ func (r *moveRun) takeBackup(ctx context.Context, key client.ObjectKey) error {
 		// Velero would spend downtime on copies of etcd's volumes that nothing restores.
 		backup.Spec.SnapshotVolumes, backup.Spec.DefaultVolumesToFsBackup = new(false), new(false)
 	}
-	if err := r.Source.Client.Create(ctx, backup); client.IgnoreAlreadyExists(err) != nil {
-		return fmt.Errorf("creating Backup %s: %w", key, err)
-	}
 	return r.awaitBackup(ctx, backup)
 }
 
@@ -95,9 +91,9 @@ func (r *moveRun) awaitEtcd(ctx context.Context) error {
 }
 
 func (r *moveRun) awaitBackup(ctx context.Context, backup *velerov1.Backup) error {
-	err := r.Until(ctx, func(ctx context.Context) (string, error) {
-		if err := r.Source.Client.Get(ctx, client.ObjectKeyFromObject(backup), backup); err != nil || phase.HasEnded(backup.Status.Phase) {
-			return "", err
+	err := r.Await(ctx, r.Source.Client, backup, func(context.Context) (string, error) {
+		if phase.HasEnded(backup.Status.Phase) {
+			return "", nil
 		}
 		return "Backup " + backup.Name, nil
 	})

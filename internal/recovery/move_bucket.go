@@ -92,7 +92,7 @@ func whyNotShared(location *velerov1.BackupStorageLocation, source, target stora
 	if !isAvailable(location) || location.Spec.AccessMode == velerov1.BackupStorageLocationAccessModeReadOnly {
 		return "cannot take the final backup: it is not Available, or is read-only", "see `velero backup-location get` on the source"
 	}
-	problem, remedy = "is "+folderOf(location)+", which no storage location of the target is", "attach the bucket to the target, as docs/runbook.md describes"
+	problem, remedy = "is "+folderOf(location)+", which no storage location of the target is", "add it there with `velero backup-location create`"
 	for i := range target.locations {
 		other := &target.locations[i]
 		if folderOf(other) != folderOf(location) {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/check"
@@ -37,7 +36,7 @@ func (m *Mover) check(ctx context.Context, c *Cluster, mark *fence.Mark) error {
 		return nil
 	}
 	// After the handover, the restore's own plan judges what is left to do.
-	if err := m.checkLaterCopies(ctx, c, mark); err != nil || handedOver {
+	if err := m.checkLaterCopies(ctx, c, mark, sourceID); err != nil || handedOver {
 		return err
 	}
 	c.refuseInRollback(mark)
@@ -62,34 +61,36 @@ func (m *Mover) check(ctx context.Context, c *Cluster, mark *fence.Mark) error {
 }
 
 // checkLaterCopies refuses a stopped cluster that has been backed up elsewhere since.
-func (m *Mover) checkLaterCopies(ctx context.Context, c *Cluster, mark *fence.Mark) error {
+func (m *Mover) checkLaterCopies(ctx context.Context, c *Cluster, mark *fence.Mark, sourceID string) error {
 	if mark == nil || mark.Stopped.IsZero() {
 		return nil
 	}
-	p, err := (&Restorer{Site: m.Source}).newPlanner(ctx)
+	survey := m.Source.survey()
+	survey.Names, survey.After, survey.Need, survey.Target = []string{c.key().String()}, mark.Stopped, check.AnyBackup, nil
+	choices, _, err := survey.Choose(ctx)
 	if err != nil {
 		return err
 	}
-	last, err := p.newestBackupOf(ctx, m.Cluster, backupOfCluster{}, mark.Stopped, func(*velerov1.Backup, *hosted.View) bool { return true })
-	if errors.Is(err, catalog.ErrNoAccess) {
-		return err
-	} else if err != nil { // no refusal: the cluster is down, and a damaged backup will never be read
-		c.add(report.BackupUnreadable, fmt.Sprintf("may have run elsewhere since it was fenced here: a later backup cannot be read (%v)", err),
+	last, unsure := choices[0].Newest, choices[0].Unsure
+	if errors.Is(unsure, catalog.ErrNoAccess) {
+		return unsure
+	} else if unsure != nil { // no refusal: the cluster is down, and a damaged backup will never be read
+		c.add(report.BackupUnreadable, fmt.Sprintf("may have run elsewhere since it was fenced here: a later backup cannot be read (%v)", unsure),
 			"see that no other copy has run before you go on")
 	}
 	switch {
-	case last.backup == nil, !last.time().After(mark.Stopped), last.source() == p.here:
-	case mark.Move.HandedOver && last.source() == m.targetID && last.mayRun(m.targetID) == "":
+	case last.Backup == nil, !last.DataTime().After(mark.Stopped), sourceOf(last) == sourceID:
+	case mark.Move.HandedOver && sourceOf(last) == m.targetID && mayRun(last, m.targetID) == "":
 	default:
-		c.add(report.SourceMayRun, "has run on another management cluster since it was fenced here, as backup "+last.backup.Name+" shows, so this copy is out of date",
-			"move it from where it ran last, and remove this copy as docs/recovery.md describes")
+		c.add(report.SourceMayRun, "has run on another management cluster since it was fenced here, as backup "+last.Backup.Name+" shows, so this copy is out of date",
+			"move it from where it ran last, and remove this copy "+report.HowToRemove())
 	}
 	return nil
 }
 
 // checkTarget asks now what the restore's plan would ask only after the fence.
 func (m *Mover) checkTarget(ctx context.Context, c *Cluster, source *hosted.View) error {
-	const remove = "if that is left from an earlier move, remove it as docs/recovery.md describes; a plain delete can destroy the machines"
+	remove := "if that is left from an earlier move, remove it " + report.HowToRemove() + "; a plain delete can destroy the machines"
 	there, err := live.ReadPlane(ctx, m.Target.Client, c.controlPlane())
 	if err != nil {
 		return err

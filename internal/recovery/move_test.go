@@ -80,9 +80,6 @@ func (w writer) Patch(ctx context.Context, obj client.Object, patch client.Patch
 }
 
 func (w writer) Create(ctx context.Context, obj client.Object, opts ...client.CreateOption) error {
-	if _, asks := obj.(*velerov1.ServerStatusRequest); asks {
-		return w.Client.Create(ctx, obj, opts...)
-	}
 	if w.writesLeft == 0 {
 		return errKilled
 	}
@@ -103,7 +100,7 @@ func (w writer) Create(ctx context.Context, obj client.Object, opts ...client.Cr
 	for _, side := range []*site{w.source, w.target} {
 		side.backUp(w.hosted, saved{name: obj.GetName(), source: "east", fence: mark, without: w.lost})
 	}
-	return nil
+	return w.Get(ctx, client.ObjectKeyFromObject(obj), obj)
 }
 
 func (m *move) running() (etcd, others []string) {
@@ -198,7 +195,7 @@ func TestAMoveIsRefusedBeforeAnythingStops(t *testing.T) {
 				unstructured.RemoveNestedField(hypershift.Objects(cluster, "spec", "services")[0].Object, "servicePublishingStrategy", "route")
 			})
 		}, want: report.ClusterCannotMove},
-		"no plugin on the target":   {change: func(m *move) { m.target.noPlugin = true }, want: report.PluginMissing},
+		"no plugin on the target":   {change: func(m *move) { m.target.bucket.Plugins = nil }, want: report.PluginMissing},
 		"no operator on the target": {change: func(m *move) { m.target.api.Drop(installed()...) }, want: report.OperatorMissing},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -16,7 +16,6 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
@@ -46,16 +45,15 @@ type Restorer struct {
 type planner struct {
 	*Restorer
 	here     string
-	live     objects
+	live     map[ordering.ID]*unstructured.Unstructured
 	restores []velerov1.Restore
 	// backups are newest first.
 	backups []velerov1.Backup
-	listed  kube.Memo[*velerov1.Backup, []catalog.ListedCluster]
 	plugins kube.Memo[string, report.Findings]
 }
 
 func (r *Restorer) newPlanner(ctx context.Context) (p *planner, err error) {
-	p = &planner{Restorer: r, live: objects{}}
+	p = &planner{Restorer: r, live: map[ordering.ID]*unstructured.Unstructured{}}
 	if p.backups, err = r.Velero.List(ctx); err != nil {
 		return nil, err
 	}
@@ -69,16 +67,12 @@ func (r *Restorer) newPlanner(ctx context.Context) (p *planner, err error) {
 	for _, cluster := range clusters {
 		p.live[ordering.IDOf(cluster)] = cluster
 	}
-	p.restores, err = r.listRestores(ctx)
-	return p, err
-}
-
-func (s Site) listRestores(ctx context.Context) ([]velerov1.Restore, error) {
 	var list velerov1.RestoreList
-	if err := s.Client.List(ctx, &list, client.InNamespace(s.Velero.Namespace), client.HasLabels{restoreOfLabel}); err != nil {
+	if err := r.Client.List(ctx, &list, client.InNamespace(r.Velero.Namespace), client.HasLabels{restoreOfLabel}); err != nil {
 		return nil, fmt.Errorf("listing Restores: %w", err)
 	}
-	return list.Items, nil
+	p.restores = list.Items
+	return p, nil
 }
 
 // Plan chooses each cluster's backup, checks it against this management cluster,
@@ -91,9 +85,14 @@ func (r *Restorer) Plan(ctx context.Context) (*Result, error) {
 	if r.Pool != "" {
 		return p.planPool(ctx)
 	}
-	choices, general, err := p.choose(ctx, r.Names, r.Backup, r.Before)
+	survey := p.survey()
+	survey.Names, survey.Backup, survey.Before = r.Names, r.Backup, r.Before
+	choices, general, err := survey.Choose(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if r.Backup != "" || !r.Before.IsZero() {
+		p.findNewest(ctx, choices)
 	}
 	var clusters []*Cluster
 	for _, choice := range choices {
@@ -116,12 +115,9 @@ func (r *Restorer) Plan(ctx context.Context) (*Result, error) {
 	return newResult(general, clusters...), nil
 }
 
-func (p *planner) choose(ctx context.Context, names []string, backup string, before time.Time) ([]check.Choice, report.Findings, error) {
-	survey := check.Survey{
-		Options: check.Options{Now: time.Now(), Target: p.Client}, Client: p.Client, Velero: p.Velero,
-		Names: names, Backup: backup, Before: before, Parallel: readAtOnce,
-	}
-	return survey.Choose(ctx)
+// survey returns one of every backup, which previews a restore onto this management cluster.
+func (s Site) survey() *check.Survey {
+	return &check.Survey{Options: check.Options{Now: time.Now(), Target: s.Client}, Client: s.Client, Velero: s.Velero, Parallel: readAtOnce}
 }
 
 func (p *planner) planCluster(ctx context.Context, c *Cluster, choice check.Choice) error {
@@ -130,30 +126,32 @@ func (p *planner) planCluster(ctx context.Context, c *Cluster, choice check.Choi
 		return err
 	}
 	if begunFrom != nil {
-		choices, _, err := p.choose(ctx, []string{c.key().String()}, begunFrom.Name, time.Time{})
+		survey := p.survey()
+		survey.Names, survey.Backup = []string{c.key().String()}, begunFrom.Name
+		choices, _, err := survey.Choose(ctx)
 		if err != nil {
 			return err
 		}
+		p.findNewest(ctx, choices)
 		choice = choices[0]
 	}
 	if !c.adopt(choice) {
 		return nil
 	}
-	last, err := p.lastBackupOf(ctx, c.id(), backupOfCluster{choice.Backup, choice.Archived})
-	why := last.mayRun(p.here)
-	if err != nil {
-		why = "may have moved since this backup, and a newer one that would tell cannot be read (" + err.Error() + ")"
+	why := mayRun(choice.Newest, p.here)
+	if choice.Unsure != nil {
+		why = "may have moved since this backup, and a newer one that would tell cannot be read (" + choice.Unsure.Error() + ")"
 	}
 	if why != "" && !p.SourceIsDown {
 		c.add(report.SourceMayRun, why+"; if that copy runs, two control planes will fight over the nodes",
 			"run `"+report.Program()+" fence` there, or make sure that it is off and stays off; then give --source-is-down")
 	}
 
-	cluster := hypershift.Cluster{Unstructured: choice.Archived}
-	elsewhere := backupOfCluster{choice.Backup, choice.Archived}.source() != p.here
-	c.restore = p.newRestore(c, choice.Backup, c.namespacesOf(choice.Objects))
+	cluster := choice.View.Cluster
+	elsewhere := sourceOf(check.Taken{Backup: choice.Backup, Cluster: cluster.Unstructured}) != p.here
+	c.restore = p.newRestore(c, choice.Backup, choice.View.Namespaces())
 	c.restore.Annotations[hypershift.WaitForNodesAnnotation] = "true"
-	if elsewhere && usesPrivateLink(cluster) {
+	if elsewhere && cluster.UsesPrivateLink() {
 		// These name the old load balancer. HyperShift would adopt the old
 		// management cluster's endpoint service, and lose it at that one's teardown.
 		c.restore.Spec.ExcludedResources = []string{"awsendpointservices." + hypershift.Group}
@@ -187,23 +185,11 @@ func (c *Cluster) adopt(choice check.Choice) bool {
 	c.Findings = slices.DeleteFunc(c.Findings, func(f report.Finding) bool {
 		return f.Code == report.AutoRepairRisk || f.Code == report.NeighbourLeftAlone && f.ID.GroupResource == hypershift.HostedClusters
 	})
-	if choice.Backup == nil || choice.Archived == nil {
+	if choice.Backup == nil {
 		c.add(report.NoRestorableBackup, "has no restorable backup", "run `"+report.Program()+" check` on its backups to see why; Velero needs up to a minute to find those of a new storage location")
 		return false
 	}
 	return true
-}
-
-// namespacesOf returns the cluster's two namespaces, and those of the objects.
-// Naming the control plane's is what makes the others in the first neighbours.
-func (c *Cluster) namespacesOf(members []ordering.ID) []string {
-	namespaces := []string{c.Namespace, c.controlPlane()}
-	for _, id := range members {
-		if id.Namespace != "" && !slices.Contains(namespaces, id.Namespace) {
-			namespaces = append(namespaces, id.Namespace)
-		}
-	}
-	return namespaces
 }
 
 func isDeleting(obj *unstructured.Unstructured) bool { return obj.GetDeletionTimestamp() != nil }

@@ -2,42 +2,33 @@ package recovery
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
-	"time"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/uuid"
-	"k8s.io/apimachinery/pkg/util/wait"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
 )
 
-// checkPlugin asks a Velero server for its plugins, as `velero plugin get` does.
+// checkPlugin sees that a Velero server has this plugin.
 // On a management cluster that was set up in a hurry ours is easily forgotten,
 // and Velero alone would complete a restore that costs the nodes. which names
 // the side, for a move.
 func (s Site) checkPlugin(ctx context.Context, namespace, which string) (findings report.Findings) {
 	server := "Velero in " + namespace + which
-	request := &velerov1.ServerStatusRequest{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "hcp-dr-" + string(uuid.NewUUID())}}
-	err := client.IgnoreAlreadyExists(s.Client.Create(ctx, request)) // Velero deletes it after a minute
-	if err == nil {
-		err = wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, s.Velero.StallTimeout, true, func(ctx context.Context) (bool, error) {
-			err := s.Client.Get(ctx, client.ObjectKeyFromObject(request), request)
-			return request.Status.Phase == velerov1.ServerStatusRequestPhaseProcessed, err
-		})
-	}
+	plugins, err := s.Velero.Plugins(ctx, namespace)
 	ours := func(plugin velerov1.PluginInfo) bool { return strings.HasPrefix(plugin.Name, hypershift.Prefix) }
 	switch {
-	case wait.Interrupted(err):
+	case errors.Is(err, catalog.ErrNoAnswer):
 		findings.Add(report.PluginMissing, server, "did not answer within "+s.Velero.StallTimeout.String(), "see that it runs")
 	case err != nil:
 		findings.Add(report.TargetNotChecked, server, "may lack this plugin; it could not be asked: "+err.Error(), "look for "+hypershift.Prefix+" in `velero plugin get`")
-	case !slices.ContainsFunc(request.Status.Plugins, ours):
-		findings.Add(report.PluginMissing, server, "does not have this plugin, and without it a restore loses the nodes' tokens", "add it, as docs/install.md describes")
+	case !slices.ContainsFunc(plugins, ours):
+		findings.Add(report.PluginMissing, server, "does not have this plugin, and without it a restore loses the nodes' tokens",
+			"add its image with `velero plugin add`, or to customPlugins in OADP's DataProtectionApplication")
 	}
 	return findings
 }

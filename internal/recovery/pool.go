@@ -62,39 +62,34 @@ func (p *planner) planReturn(ctx context.Context, c *Cluster) error {
 		return nil
 	}
 
-	backup, was, err := p.backupOfPool(ctx, c)
+	choice, err := p.backupOfPool(ctx, c)
 	if err != nil {
 		return err
 	}
+	backup, was := choice.Backup, choice.View
 	if backup == nil {
 		refuse("cannot return: no matching backup of "+c.key().String()+" contains this NodePool and its config", "check the pool's name, --backup and --before")
 		return nil
 	}
-	c.Backup = p.Velero.Source(backup).Describe(0)
-	saved, err := p.readObjects(ctx, backup, func(member ordering.ID) bool {
-		return member.Namespace == c.Namespace || member.Namespace == c.controlPlane() || member.GroupResource == hypershift.NetworkAttachments
-	})
-	if err != nil {
-		return err
-	}
+	c.Backup = choice.Result.Backup
 	machines, err := p.Client.All(ctx, hypershift.Machines, c.controlPlane())
 	if err != nil {
 		return err
 	}
 	machines = slices.DeleteFunc(machines, func(m *unstructured.Unstructured) bool { return hosted.PoolOf(m) != p.Pool })
-	pool := hypershift.Pool{Unstructured: saved[id]}
+	pool, _ := was.Pool(p.Pool)
 	if slices.ContainsFunc(machines, isDeleting) {
 		refuse("has Machines that are still being deleted", "wait until they are gone")
 		return nil
 	}
-	parts := partsOfPool(pool, saved, machines)
+	parts := partsOfPool(was, id, machines)
 	sets, err := p.Client.All(ctx, hypershift.MachineSets, c.controlPlane())
 	if err != nil {
 		return err
 	}
 	for _, part := range parts {
 		if part.GroupResource == hypershift.MachineSets {
-			sets = append(sets, saved[part])
+			sets = append(sets, was.Object(part))
 		}
 	}
 	for _, machine := range machines {
@@ -105,7 +100,7 @@ func (p *planner) planReturn(ctx context.Context, c *Cluster) error {
 	changes := nodeChanges(pool, was, machines, p.AllowNewNodes)
 	c.Findings = append(c.Findings, changes...)
 
-	c.restore = p.newRestore(c, backup, c.namespacesOf(parts))
+	c.restore = p.newRestore(c, backup, was.NamespacesOf(parts))
 	c.restore.Annotations[poolAnnotation], c.restore.Annotations[hypershift.OnlyObjectsAnnotation] = p.Pool, hypershift.ListObjects(names(parts))
 	resources := map[string]bool{}
 	for _, part := range parts {

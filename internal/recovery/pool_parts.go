@@ -5,10 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
-	"time"
+	"sync"
 
-	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -17,62 +15,63 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/live"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
-// backupOfPool returns the newest backup of this very cluster in which the pool is
-// whole, or nil. It need not hold etcd's data, which stays as it is.
-func (p *planner) backupOfPool(ctx context.Context, c *Cluster) (*velerov1.Backup, *hosted.View, error) {
-	if p.Backup != "" {
-		if _, err := p.Velero.Find(ctx, p.Backup); err != nil {
-			return nil, nil, err
-		}
-	}
+// backupOfPool chooses the newest backup of this very cluster in which the pool is
+// whole. It need not hold etcd's data, which stays as it is.
+func (p *planner) backupOfPool(ctx context.Context, c *Cluster) (check.Choice, error) {
 	is, err := live.Read(ctx, p.Client, c.id())
 	if err != nil {
-		return nil, nil, err
+		return check.Choice{}, err
 	}
-	views := map[*velerov1.Backup]*hosted.View{}
-	newest, err := p.newestBackupOf(ctx, c.id(), backupOfCluster{}, time.Time{}, func(backup *velerov1.Backup, was *hosted.View) bool {
-		if _, has := was.Pool(p.Pool); !has || len(hosted.OtherCluster(was, is.View)) > 0 {
-			return false
-		}
-		if check.OfAnotherCopy(is.Cluster.Unstructured, was.Cluster.Unstructured, catalog.Started(backup)) {
-			c.Findings.Add(report.AnotherCopyRuns, "backup "+backup.Name, check.AnotherCopyMessage, check.AnotherCopyRemedy)
-			return false
-		}
-		if missing := was.PoolWhole(p.Pool).Errors(); len(missing) > 0 {
-			c.Findings.Add(report.BackupNotRestorable, "backup "+backup.Name, "cannot bring the pool back: "+missing[0].String(), "run `"+report.Program()+" check "+backup.Name+"`")
-			return false
-		}
-		views[backup] = was
-		return true
-	})
+	survey := p.survey()
+	survey.Names, survey.Backup, survey.Before, survey.Target = []string{c.key().String()}, p.Backup, p.Before, nil
+	var reading sync.Mutex // a view is not safe for concurrent use
+	survey.Need = func(was *hosted.View) (report.Findings, bool) {
+		reading.Lock()
+		defer reading.Unlock()
+		_, has := was.Pool(p.Pool)
+		return was.PoolWhole(p.Pool), has && len(hosted.OtherCluster(was, is.View)) == 0
+	}
+	choices, unreadable, err := survey.Choose(ctx)
 	if err != nil {
-		err = fmt.Errorf("%w; try again, or name an older backup with --backup", err)
+		return check.Choice{}, err
 	}
-	return newest.backup, views[newest.backup], err
+	c.Findings = slices.Concat(c.Findings, unreadable, choices[0].Result.Findings, choices[0].PassedOver)
+	return choices[0], nil
 }
 
-// partsOfPool lists what a pool needs from a backup, given its live Machines.
-// Without Machines that leaves out its MachineSets and MachineDeployment: HyperShift makes new ones.
-func partsOfPool(pool hypershift.Pool, saved objects, machines []*unstructured.Unstructured) []ordering.ID {
-	id := ordering.IDOf(pool.Unstructured)
-	parts := map[ordering.ID]bool{id: true}
-	for _, edge := range ordering.Edges(id, pool.Unstructured) {
-		if edge.From == id && saved[edge.To] != nil && (edge.To.Group != hypershift.ClusterAPIGroup || len(machines) > 0) {
-			parts[edge.To] = true
+// partsOfPool lists what a pool needs from a backup, given its live Machines. Without
+// Machines that leaves out its MachineSets and MachineDeployment: HyperShift makes new ones.
+func partsOfPool(was *hosted.View, pool ordering.ID, machines []*unstructured.Unstructured) []ordering.ID {
+	parts := map[ordering.ID]bool{pool: true}
+	addTargets := func(from ordering.ID) {
+		for _, edge := range was.Graph.From(from) {
+			if edge.To.Namespace != "" && was.Has(edge.To) && (edge.To.Group != hypershift.ClusterAPIGroup || len(machines) > 0) {
+				parts[edge.To] = true
+			}
 		}
 	}
-	for member, obj := range saved {
-		owner, _ := hypershift.PoolOfSecret(obj)
-		token := member.GroupResource == hypershift.Secrets && owner == id.Namespace+"/"+id.Name
-		tuning := member.GroupResource == hypershift.ConfigMaps && member.Namespace == pool.ControlPlane() && obj.GetLabels()[hypershift.NodePoolAnnotation] == id.Name
-		template := strings.HasSuffix(member.Resource, "machinetemplates") && obj.GetAnnotations()[hypershift.NodePoolAnnotation] == id.Namespace+"/"+id.Name
-		set := member.GroupResource == hypershift.MachineSets && slices.ContainsFunc(machines, func(m *unstructured.Unstructured) bool { return selects(obj, m) })
-		if token || tuning || set || template {
-			parts[member] = true
+	addTargets(pool)
+	for _, id := range was.List(hypershift.Secrets) {
+		if slices.ContainsFunc(was.Graph.From(id), func(edge ordering.Edge) bool { return edge.To == pool }) {
+			parts[id] = true
+		}
+	}
+	for _, config := range was.All(hypershift.ConfigMaps) {
+		if config.GetNamespace() == was.ControlPlane && config.GetLabels()[hypershift.NodePoolAnnotation] == pool.Name {
+			parts[was.InPlane(hypershift.ConfigMaps, config.GetName())] = true
+		}
+	}
+	for _, set := range was.All(hypershift.MachineSets) {
+		if slices.ContainsFunc(machines, func(m *unstructured.Unstructured) bool { return selects(set, m) }) {
+			parts[ordering.IDOf(set)] = true
+		}
+	}
+	for _, id := range slices.Collect(maps.Keys(parts)) {
+		if id.Group == hypershift.ClusterAPIGroup {
+			addTargets(id) // its machine template, and its user data
 		}
 	}
 	return slices.SortedFunc(maps.Keys(parts), ordering.ID.Compare)

@@ -153,7 +153,7 @@ func (c *Cluster) drawMove(page *report.Page) {
 		page.Text(fmt.Sprintf("Downtime: %s, from the fence until the target's control plane was available.", time.Duration(c.Move.DowntimeSeconds)*time.Second))
 	}
 	if len(c.Move.WayBack) == 0 {
-		page.Text("The cluster runs on the target. The source's copy stays fenced: remove it as docs/recovery.md describes, never by a plain delete.")
+		page.Text("The cluster runs on the target. The source's copy stays fenced: remove it " + report.HowToRemove() + ", never by a plain delete.")
 		return
 	}
 	page.Title("Only the " + string(c.Move.MayRun) + " may run. To go on, run the move again. The way back:")

@@ -1,7 +1,6 @@
 package recovery
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"testing"
@@ -11,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
@@ -28,10 +26,9 @@ import (
 // What Velero then does with a Backup or Restore is for test/recovery to show.
 type site struct {
 	Site
-	t        *testing.T
-	api      *fakeapi.API
-	bucket   *catalogtest.Server
-	noPlugin bool
+	t      *testing.T
+	api    *fakeapi.API
+	bucket *catalogtest.Server
 }
 
 func object(apiVersion, kind, namespace, name string) *unstructured.Unstructured {
@@ -53,24 +50,8 @@ func newSite(t *testing.T, identity string, hosted *fixture.Cluster, live bool) 
 		s.api.Drop(slices.DeleteFunc(slices.Clone(hosted.Objects), func(obj *unstructured.Unstructured) bool { return obj.GetKind() == "StorageClass" })...)
 	}
 	s.bucket = catalogtest.Start(t, s.api.Client)
-	s.Site = Site{Client: &kube.Client{Client: statusServer{s.api.Client.Client, s}, Discovery: s.api}, Velero: s.bucket.Velero}
+	s.Site = Site{Client: s.api.Client, Velero: s.bucket.Velero}
 	return s
-}
-
-// statusServer answers ServerStatusRequests at once.
-type statusServer struct {
-	client.Client
-	site *site
-}
-
-func (s statusServer) Create(ctx context.Context, obj client.Object, opts ...client.CreateOption) error {
-	if request, ok := obj.(*velerov1.ServerStatusRequest); ok {
-		request.Status.Phase, request.Status.Plugins = velerov1.ServerStatusRequestPhaseProcessed, []velerov1.PluginInfo{{Name: "velero.io/aws"}}
-		if !s.site.noPlugin {
-			request.Status.Plugins = append(request.Status.Plugins, velerov1.PluginInfo{Name: "hcp-dr.github.io/hypershift"})
-		}
-	}
-	return s.Client.Create(ctx, obj, opts...)
 }
 
 func installed() []*unstructured.Unstructured {

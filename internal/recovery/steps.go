@@ -1,7 +1,6 @@
 package recovery
 
 import (
-	"strings"
 	"time"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
@@ -35,7 +34,7 @@ func manualSteps(cluster hypershift.Cluster, elsewhere bool) []string {
 		if elsewhere {
 			steps = append(steps, "Once the API server answers, restart OVN in the guest: `kubectl delete pods --all -n openshift-ovn-kubernetes`.")
 		}
-		if usesPrivateLink(cluster) {
+		if cluster.UsesPrivateLink() {
 			steps = append(steps, "See that the AWSEndpointServices in "+cluster.ControlPlane()+" become available: private nodes reach the control plane through them.")
 		}
 	case "Agent":
@@ -48,8 +47,4 @@ func manualSteps(cluster hypershift.Cluster, elsewhere bool) []string {
 		}
 	}
 	return steps
-}
-
-func usesPrivateLink(cluster hypershift.Cluster) bool {
-	return strings.Contains(hypershift.String(cluster.Unstructured, "spec", "platform", "aws", "endpointAccess"), "Private")
 }

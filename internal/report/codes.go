@@ -7,22 +7,25 @@ type Code string
 // Area is a row of a cluster's table.
 type Area string
 
-// The areas of check, then those that only verify has.
+// The areas of check and rehearse, then those of verify and of the commands that write.
 const (
-	AreaBackup   Area = "backup"
-	AreaObjects  Area = "objects"
-	AreaEtcd     Area = "etcd"
-	AreaContent  Area = "content"
-	AreaRisks    Area = "risks"
-	AreaSnapshot Area = "snapshot"
-	AreaIdentity Area = "identity"
-	AreaTarget   Area = "target"
+	AreaBackup    Area = "backup"
+	AreaObjects   Area = "objects"
+	AreaEtcd      Area = "etcd"
+	AreaContent   Area = "content"
+	AreaRisks     Area = "risks"
+	AreaSnapshot  Area = "snapshot"
+	AreaIdentity  Area = "identity"
+	AreaTarget    Area = "target"
+	AreaGuest     Area = "guest"
+	AreaRehearsal Area = "rehearsal"
 
 	AreaHolds        Area = "holds"
 	AreaControlPlane Area = "control-plane"
 	AreaIgnition     Area = "ignition"
 	AreaAutoRepair   Area = "auto-repair"
 	AreaNodes        Area = "nodes"
+	AreaRecovery     Area = "recovery"
 )
 
 type class struct {

@@ -1,6 +1,6 @@
 package report
 
-// Findings of check.
+// Findings about a backup: those of check, monitor and rehearse.
 var (
 	NoHostedCluster       = define("NoHostedCluster", Error, AreaBackup)
 	BackupUnusable        = define("BackupUnusable", Error, AreaBackup)
@@ -76,4 +76,26 @@ var (
 	NewerBackupUnreadable = define("NewerBackupUnreadable", Error, AreaBackup)
 	AnotherCopyRuns       = define("AnotherCopyRuns", Error, AreaBackup)
 	BackupUnreadable      = define("BackupUnreadable", Warning, AreaBackup)
+
+	BackupPassedOver = define("BackupPassedOver", Warning, AreaBackup)
+	MetricNotChecked = define("MetricNotChecked", NotChecked, AreaBackup)
+
+	AutoRepairRisk        = define("AutoRepairRisk", Warning, AreaTarget)
+	KubeVirtNodesReplaced = define("KubeVirtNodesReplaced", Warning, AreaRisks)
+	NodeDiskMissing       = define("NodeDiskMissing", Error, AreaObjects)
+	NodeDisksNotChecked   = define("NodeDisksNotChecked", NotChecked, AreaObjects)
+
+	EtcdDataNotInBucket    = define("EtcdDataNotInBucket", Warning, AreaEtcd)
+	VolumeDataMissing      = define("VolumeDataMissing", Error, AreaSnapshot)
+	VolumeRepositoryLocked = define("VolumeRepositoryLocked", Error, AreaSnapshot)
+	EtcdMemberDamaged      = define("EtcdMemberDamaged", Warning, AreaSnapshot)
+	GuestIsAnotherCluster  = define("GuestIsAnotherCluster", Error, AreaGuest)
+	MachineWithoutNode     = define("MachineWithoutNode", Warning, AreaGuest)
+	NodeWithoutMachine     = define("NodeWithoutMachine", Warning, AreaGuest)
+
+	RehearsalFailed        = define("RehearsalFailed", Error, AreaRehearsal)
+	RehearsalUnreadable    = define("RehearsalUnreadable", Error, AreaRehearsal)
+	RehearsalCommandFailed = define("RehearsalCommandFailed", Error, AreaRehearsal)
+	RehearsalOtherVersion  = define("RehearsalOtherVersion", Warning, AreaRehearsal)
+	RehearsalPartial       = define("RehearsalPartial", Info, AreaRehearsal)
 )

@@ -1,8 +1,5 @@
 package report
 
-// AreaRecovery holds what restore, move, fence and unfence did.
-const AreaRecovery Area = "recovery"
-
 // Findings about a fence, and about what manages a cluster from outside.
 var (
 	ClusterFenced            = define("ClusterFenced", Warning, AreaHolds)
@@ -12,7 +9,7 @@ var (
 	ManagedClusterNotChecked = define("ManagedClusterNotChecked", NotChecked, AreaControlPlane)
 )
 
-// Findings of restore, move, fence and unfence.
+// Findings of restore, move, fence, unfence and rollback.
 var (
 	ClusterExists      = define("ClusterExists", Error, AreaRecovery)
 	SourceMayRun       = define("SourceMayRun", Error, AreaRecovery)
@@ -32,4 +29,10 @@ var (
 	BucketNotShared    = define("BucketNotShared", Error, AreaRecovery)
 	ClusterCannotMove  = define("ClusterCannotMove", Error, AreaRecovery)
 	FinalBackupUnsound = define("FinalBackupUnsound", Error, AreaRecovery)
+
+	RollbackRefused     = define("RollbackRefused", Error, AreaEtcd)
+	RollbackMemberStuck = define("RollbackMemberStuck", Error, AreaEtcd)
+	RollbackNotBumped   = define("RollbackNotBumped", Warning, AreaEtcd)
+	RollbackLosesNode   = define("RollbackLosesNode", Warning, AreaNodes)
+	RollbackGhostNode   = define("RollbackGhostNode", Info, AreaNodes)
 )

@@ -40,4 +40,8 @@ var (
 	ServiceChanged               = define("ServiceChanged", Error, AreaNodes)
 	LoadBalancerChanged          = define("LoadBalancerChanged", Warning, AreaNodes)
 	AgentChanged                 = define("AgentChanged", Error, AreaNodes)
+
+	EtcdSplit          = define("EtcdSplit", Error, AreaEtcd)
+	EtcdDiverged       = define("EtcdDiverged", Error, AreaEtcd)
+	EtcdHashNotChecked = define("EtcdHashNotChecked", NotChecked, AreaEtcd)
 )

@@ -38,7 +38,7 @@ func splitNeighbours(clusters []Cluster) (own, neighbours []Cluster) {
 	return own, neighbours
 }
 
-func (p *printer) neighbours(neighbours []Cluster) {
+func (p *Page) neighbours(neighbours []Cluster) {
 	if len(neighbours) == 0 {
 		return
 	}
@@ -52,7 +52,7 @@ func (p *printer) neighbours(neighbours []Cluster) {
 
 // clusters prints a few clusters in full. Of many, it prints once each finding
 // that several have, and then the clusters that have something of their own.
-func (p *printer) clusters(clusters []Cluster) {
+func (p *Page) clusters(clusters []Cluster) {
 	if len(clusters) <= maxInFull {
 		for _, c := range clusters {
 			p.cluster(c)
@@ -81,13 +81,13 @@ func (p *printer) clusters(clusters []Cluster) {
 		}
 	}
 	p.gap()
-	p.line(text("To see all about one hosted cluster, ask for it alone."))
+	p.line(Plain("To see all about one hosted cluster, ask for it alone."))
 }
 
-func (p *printer) repeated(alike Findings, clusters []string) {
+func (p *Page) repeated(alike Findings, clusters []string) {
 	first := alike[0]
 	p.gap()
-	p.line(text("  "), first.Severity.span(), text(" "), span{string(first.Code), bold}, text(", in "+Plural(len(clusters), "hosted cluster")))
+	p.line(Plain("  "), first.Severity.cell(), Plain(" "), Cell{string(first.Code), bold}, Plain(", in "+Plural(len(clusters), "hosted cluster")))
 	if first.Severity == Error {
 		// Nobody should have to ask again to learn which clusters are affected.
 		p.paragraph("    ", "Of "+strings.Join(clusters, ", ")+".")
@@ -113,10 +113,10 @@ func byCode(findings Findings) []Findings {
 }
 
 // findings prints sorted findings, one block for each code.
-func (p *printer) findings(findings Findings) {
+func (p *Page) findings(findings Findings) {
 	for _, alike := range byCode(findings) {
 		p.gap()
-		p.line(text("  "), alike[0].Severity.span(), text(" "), span{string(alike[0].Code), bold})
+		p.line(Plain("  "), alike[0].Severity.cell(), Plain(" "), Cell{string(alike[0].Code), bold})
 		// Many findings with one remedy must not hide a few with another.
 		byRemedy := runs(alike, func(f Finding) string { return f.Remedy })
 		if len(byRemedy) > maxInFull {
@@ -130,13 +130,13 @@ func (p *printer) findings(findings Findings) {
 
 // alike prints the first findings of one code, and each remedy after the last
 // finding that has it.
-func (p *printer) alike(findings Findings, limit int) {
+func (p *Page) alike(findings Findings, limit int) {
 	shown := findings[:min(len(findings), limit)]
 	for i, finding := range shown {
 		p.paragraph("    ", p.object(finding.Object)+": "+sentence(p.shorten.Replace(finding.Message)))
 		last := i == len(shown)-1
 		if last && len(findings) > len(shown) {
-			p.line(text(fmt.Sprintf("    And %d more, which -o json lists.", len(findings)-len(shown))))
+			p.line(Plain(fmt.Sprintf("    And %d more, which -o json lists.", len(findings)-len(shown))))
 		}
 		if last || shown[i+1].Remedy != finding.Remedy {
 			p.paragraph("    ", "Remedy: "+sentence(finding.Remedy))

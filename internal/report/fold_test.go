@@ -23,9 +23,9 @@ func fleet(size int, fill func(i int, c *Cluster)) *Report {
 func expectFolded(t *testing.T, r *Report, maxLines int, once ...string) string {
 	t.Helper()
 	var before, after bytes.Buffer
-	err := r.WriteJSON(&before)
+	err := WriteJSON(&before, r)
 	out := table(t, r, Style{})
-	if err != nil || r.WriteJSON(&after) != nil || before.String() != after.String() {
+	if err != nil || WriteJSON(&after, r) != nil || before.String() != after.String() {
 		t.Errorf("the table changed the JSON (%v)", err)
 	}
 	for _, want := range once {

@@ -9,9 +9,6 @@ import (
 	"unicode/utf16"
 )
 
-// WriteJSON prints the report as one JSON object.
-func (r *Report) WriteJSON(out io.Writer) error { return WriteJSON(out, r) }
-
 // WriteJSON prints a value as JSON that is safe to show on a terminal.
 func WriteJSON[Value any](out io.Writer, value Value) error {
 	var raw, safe bytes.Buffer

@@ -18,7 +18,7 @@ func newShortener() *strings.Replacer {
 }
 
 // object shortens a name that stands alone, and so cannot be a word of prose.
-func (p *printer) object(name string) string {
+func (p *Page) object(name string) string {
 	resource, rest, _ := strings.Cut(name, " ")
 	kinds := map[string]string{"secrets": "Secret", "configmaps": "ConfigMap", "namespaces": "Namespace", "persistentvolumeclaims": "PersistentVolumeClaim"}
 	if kind, ok := kinds[resource]; ok && rest != "" {

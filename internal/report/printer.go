@@ -22,23 +22,28 @@ const (
 	cyan   colour = "36"
 )
 
-// span is text in one colour. All text reaches the output through a span,
+// Cell is text in one colour. All text reaches the output through a Cell,
 // and is cleaned on the way.
-type span struct {
+type Cell struct {
 	text   string
 	colour colour
 }
 
-func text(s string) span { return span{text: s} }
-
-type printer struct {
+// Page prints a report, a plan or a summary. It cleans all text, and puts one
+// empty line between blocks.
+type Page struct {
 	Style
 	shorten *strings.Replacer
 	out     strings.Builder
+	// titled says that the last thing printed is a title, which the next block joins.
+	titled bool
 }
 
-func (p *printer) line(spans ...span) {
-	for _, s := range spans {
+// NewPage returns an empty page.
+func NewPage(style Style) *Page { return &Page{Style: style, shorten: newShortener()} }
+
+func (p *Page) line(cells ...Cell) {
+	for _, s := range cells {
 		if p.Colour && s.colour != plain {
 			p.out.WriteString("\x1b[" + string(s.colour) + "m" + Clean(s.text) + "\x1b[0m")
 		} else {
@@ -49,31 +54,31 @@ func (p *printer) line(spans ...span) {
 }
 
 // gap separates two blocks by one empty line.
-func (p *printer) gap() {
+func (p *Page) gap() {
 	if p.out.Len() > 0 && !strings.HasSuffix(p.out.String(), "\n\n") {
 		p.line()
 	}
 }
 
-func (p *printer) paragraph(indent, content string) { p.hanging(indent, indent, content) }
+func (p *Page) paragraph(indent, content string) { p.hanging(indent, indent, content) }
 
 // hanging wraps at spaces, but not inside a `command`, which people paste. The
 // first line starts with indent, and the others with rest.
-func (p *printer) hanging(indent, rest, content string) {
+func (p *Page) hanging(indent, rest, content string) {
 	current, quoted := "", false
 	for word := range strings.SplitSeq(content, " ") {
 		if p.Width > 0 && current != "" && !quoted && len(indent)+width(current)+width(word) > p.Width {
-			p.line(text(indent + strings.TrimRight(current, " ")))
+			p.line(Plain(indent + strings.TrimRight(current, " ")))
 			current, indent = "", rest
 		}
 		current += word + " "
 		quoted = quoted != (strings.Count(word, "`")%2 == 1)
 	}
-	p.line(text(indent + strings.TrimRight(current, " ")))
+	p.line(Plain(indent + strings.TrimRight(current, " ")))
 }
 
 // table pads by hand, since tabwriter would count the colour codes.
-func (p *printer) table(indent string, rows [][]span) {
+func (p *Page) table(indent string, rows [][]Cell) {
 	widths := make([]int, len(rows[0]))
 	for _, row := range rows {
 		for i, cell := range row {
@@ -81,23 +86,23 @@ func (p *printer) table(indent string, rows [][]span) {
 		}
 	}
 	for _, row := range rows {
-		spans, pad := []span{text(indent)}, 0
+		cells, pad := []Cell{Plain(indent)}, 0
 		for i, cell := range row {
 			if cell.text != "" {
-				spans, pad = append(spans, text(strings.Repeat(" ", pad)), cell), 0
+				cells, pad = append(cells, Plain(strings.Repeat(" ", pad)), cell), 0
 			}
 			pad += widths[i] - width(cell.text) + 2
 		}
-		p.line(spans...)
+		p.line(cells...)
 	}
 }
 
 func width(s string) int { return utf8.RuneCountInString(Clean(s)) }
 
-func header(titles ...string) []span {
-	var row []span
+func header(titles ...string) []Cell {
+	var row []Cell
 	for _, title := range titles {
-		row = append(row, text(title))
+		row = append(row, Plain(title))
 	}
 	return row
 }

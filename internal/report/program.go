@@ -15,3 +15,6 @@ func Program() string {
 	}
 	return long
 }
+
+// HowToRemove follows the advice to remove a fenced copy.
+func HowToRemove() string { return "as `" + Program() + " fence --help` describes" }

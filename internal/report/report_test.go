@@ -34,7 +34,9 @@ func sample(name string) *Report {
 func table(t *testing.T, r *Report, style Style) string {
 	t.Helper()
 	var out bytes.Buffer
-	if err := r.WriteTable(&out, style); err != nil {
+	page := NewPage(style)
+	page.Report(r)
+	if err := page.Print(&out); err != nil {
 		t.Fatal(err)
 	}
 	return out.String()
@@ -79,7 +81,7 @@ func TestNoControlCodeGetsOut(t *testing.T) {
 	r := sample(hostile)
 	r.Fixes = []Fix{{Object: hostile, Change: hostile}}
 	var asJSON bytes.Buffer
-	if err := r.WriteJSON(&asJSON); err != nil {
+	if err := WriteJSON(&asJSON, r); err != nil {
 		t.Fatal(err)
 	}
 	for _, out := range []string{table(t, r, Style{}), asJSON.String()} {

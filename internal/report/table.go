@@ -2,7 +2,6 @@ package report
 
 import (
 	"cmp"
-	"io"
 	"slices"
 	"strings"
 	"time"
@@ -10,21 +9,15 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 )
 
-// WriteTable prints the report for a person. The verdict comes last, where the
-// eye is when the output stops.
-func (r *Report) WriteTable(out io.Writer, style Style) error {
-	page := NewPage(style)
-	page.Report(r)
-	return page.Print(out)
-}
-
-func (p *printer) report(r *Report) {
+// Report prints a whole report. It puts the verdict last, where the eye is when the output stops.
+func (p *Page) Report(r *Report) {
+	p.block()
 	if r.Backup != nil {
 		title := cmp.Or(r.Backup.Name, r.Backup.Path)
 		if title == "-" {
 			title = "on standard input"
 		}
-		p.line(span{"Backup " + title, bold}, text(": "+r.Backup.summary(r.Time)))
+		p.line(Cell{"Backup " + title, bold}, Plain(": "+r.Backup.summary(r.Time)))
 	}
 	p.findings(r.Findings)
 	p.fixes(r.Fixes)
@@ -39,7 +32,7 @@ func (p *printer) report(r *Report) {
 	if len(own) > 0 {
 		p.table("", verdicts(own, overview, r.Time))
 	} else {
-		p.line(text("No hosted cluster found."))
+		p.line(Plain("No hosted cluster found."))
 	}
 }
 
@@ -61,35 +54,35 @@ func (b *Backup) age(now time.Time) string {
 	return duration.HumanDuration(max(0, now.Sub(b.AsOf())))
 }
 
-func verdicts(clusters []Cluster, overview bool, now time.Time) [][]span {
-	rows := [][]span{header("CLUSTER", "VERDICT", "FINDINGS")}
+func verdicts(clusters []Cluster, overview bool, now time.Time) [][]Cell {
+	rows := [][]Cell{header("CLUSTER", "VERDICT", "FINDINGS")}
 	if overview {
 		rows[0] = header("CLUSTER", "LIVE", "NEWEST RESTORABLE BACKUP", "AGE", "FINDINGS")
 	}
 	for _, c := range clusters {
-		name := span{c.key(), bold}
+		name := Cell{c.key(), bold}
 		if !overview {
-			rows = append(rows, []span{name, c.Verdict.span(), c.tally()})
+			rows = append(rows, []Cell{name, c.Verdict.cell(), c.tally()})
 			continue
 		}
-		live, backup, age := text("no"), span{"none", red}, text("-")
+		live, backup, age := Plain("no"), Cell{"none", red}, Plain("-")
 		if c.Live != nil && *c.Live {
-			live = text("yes")
+			live = Plain("yes")
 		}
 		if slices.ContainsFunc(c.Findings, func(f Finding) bool { return f.Code == ClusterFenced }) {
-			live = span{"fenced", yellow}
+			live = Cell{"fenced", yellow}
 		}
 		if c.Backup != nil {
-			backup, age = span{c.Backup.Name, green}, text(c.Backup.age(now))
+			backup, age = Cell{c.Backup.Name, green}, Plain(c.Backup.age(now))
 		}
-		rows = append(rows, []span{name, live, backup, age, c.tally()})
+		rows = append(rows, []Cell{name, live, backup, age, c.tally()})
 	}
 	return rows
 }
 
 // tally names the areas that were not checked, so that a good verdict is never
 // read as more than it is.
-func (c Cluster) tally() span {
+func (c Cluster) tally() Cell {
 	var parts, unchecked []string
 	tint := plain
 	if n := c.Findings.Count(Error); n > 0 {
@@ -107,7 +100,7 @@ func (c Cluster) tally() span {
 	if len(unchecked) > 0 {
 		parts = append(parts, "not checked: "+strings.Join(unchecked, ", "))
 	}
-	return span{cmp.Or(strings.Join(parts, "; "), "none"), tint}
+	return Cell{cmp.Or(strings.Join(parts, "; "), "none"), tint}
 }
 
 func (c Code) topic() string {
@@ -121,13 +114,13 @@ func (c Code) topic() string {
 	return string(area)
 }
 
-func (p *printer) cluster(c Cluster) {
+func (p *Page) cluster(c Cluster) {
 	p.gap()
-	p.line(span{"Hosted cluster " + c.key(), bold})
+	p.line(Cell{"Hosted cluster " + c.key(), bold})
 	if len(c.Checks) > 0 {
-		rows := [][]span{header("CHECK", "RESULT", "DETAIL")}
+		rows := [][]Cell{header("CHECK", "RESULT", "DETAIL")}
 		for _, check := range c.Checks {
-			rows = append(rows, []span{text(string(check.Name)), check.Result.span(), text(check.Detail)})
+			rows = append(rows, []Cell{Plain(string(check.Name)), check.Result.cell(), Plain(check.Detail)})
 		}
 		p.table("  ", rows)
 	}
@@ -138,34 +131,34 @@ func (p *printer) cluster(c Cluster) {
 	}
 }
 
-func (p *printer) fixes(fixes []Fix) {
+func (p *Page) fixes(fixes []Fix) {
 	if len(fixes) == 0 {
 		return
 	}
-	rows := [][]span{header("FIX", "OBJECT", "CHANGE")}
+	rows := [][]Cell{header("FIX", "OBJECT", "CHANGE")}
 	for _, fix := range fixes {
-		state := span{"dry run", cyan}
+		state := Cell{"dry run", cyan}
 		if fix.Applied {
-			state = span{"done", green}
+			state = Cell{"done", green}
 		}
-		rows = append(rows, []span{state, text(p.object(fix.Object)), text(fix.Change)})
+		rows = append(rows, []Cell{state, Plain(p.object(fix.Object)), Plain(fix.Change)})
 	}
 	p.gap()
 	p.table("", rows)
 }
 
-func (p *printer) tree(node Node, first, rest string) {
-	spans := []span{text(first + p.object(node.Object))}
+func (p *Page) tree(node Node, first, rest string) {
+	cells := []Cell{Plain(first + p.object(node.Object))}
 	if node.Reason != "" {
-		spans = append(spans, span{"  (" + node.Reason + ")", cyan})
+		cells = append(cells, Cell{"  (" + node.Reason + ")", cyan})
 	}
 	if node.Missing {
-		spans = append(spans, span{"  MISSING", red})
+		cells = append(cells, Cell{"  MISSING", red})
 	}
 	if node.Repeated {
-		spans = append(spans, text("  (see above)"))
+		cells = append(cells, Plain("  (see above)"))
 	}
-	p.line(spans...)
+	p.line(cells...)
 	for i, child := range node.Children {
 		if i == len(node.Children)-1 {
 			p.tree(child, rest+"└── ", rest+"    ")
@@ -175,28 +168,28 @@ func (p *printer) tree(node Node, first, rest string) {
 	}
 }
 
-func (s Severity) span() span {
+func (s Severity) cell() Cell {
 	switch s {
 	case Error:
-		return span{"ERROR", red}
+		return Cell{"ERROR", red}
 	case Warning:
-		return span{"warning", yellow}
+		return Cell{"warning", yellow}
 	case NotChecked:
-		return span{"not checked", cyan}
+		return Cell{"not checked", cyan}
 	case OK:
-		return span{"ok", green}
+		return Cell{"ok", green}
 	}
-	return text(string(s))
+	return Plain(string(s))
 }
 
-func (v Verdict) span() span {
+func (v Verdict) cell() Cell {
 	switch v {
 	case NotRestorable:
-		return span{"NOT RESTORABLE", red}
+		return Cell{"NOT RESTORABLE", red}
 	case Unhealthy:
-		return span{"UNHEALTHY", red}
+		return Cell{"UNHEALTHY", red}
 	case OnlyNeighbour:
-		return text("only a neighbour")
+		return Plain("only a neighbour")
 	}
-	return span{string(v), green}
+	return Cell{string(v), green}
 }

@@ -3,8 +3,8 @@ package rollback
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
@@ -12,8 +12,6 @@ import (
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/check"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/fill"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/snapshot"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/live"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
@@ -23,7 +21,6 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/phase"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/scope"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
@@ -56,8 +53,8 @@ type VeleroBackups struct {
 	Velero *catalog.Velero
 	job.Pace
 
-	// inspected spares the second plan a second download of the snapshot.
-	inspected kube.Memo[string, snapshot.Contents]
+	// checked spares the second plan a second download of the snapshot.
+	checked kube.Memo[string, etcdData]
 }
 
 // Sign implements Backups.
@@ -102,7 +99,8 @@ func (v *VeleroBackups) Examine(ctx context.Context, name string, cluster hypers
 		s.Findings.Add(report.NoHostedCluster, source.String(), "holds no hosted cluster "+cluster.Key(), "use another backup")
 		return s, nil
 	}
-	s.DataTime = fence.DataTime(was.Cluster, s.Backup.Started)
+	taken := check.Taken{Backup: backup, Cluster: was.Cluster.Unstructured}
+	s.DataTime, s.Findings = taken.DataTime(), append(s.Findings, taken.OfAnotherCopy(cluster.Unstructured)...)
 	for _, machine := range was.List(hypershift.Machines) {
 		s.Machines = append(s.Machines, machine.Name)
 	}
@@ -111,62 +109,33 @@ func (v *VeleroBackups) Examine(ctx context.Context, name string, cluster hypers
 		return s, err
 	}
 	for _, other := range hosted.OtherCluster(was, is.View) {
-		s.Findings.On(other.Code, id, other.Message, ownBackup)
+		s.Findings.On(other.Code, id, other.Message, "use a backup of this cluster")
 	}
-	if check.OfAnotherCopy(cluster.Unstructured, was.Cluster.Unstructured, s.Backup.Started) {
-		s.Findings.Add(report.AnotherCopyRuns, source.String(), check.AnotherCopyMessage, check.AnotherCopyRemedy)
-	}
-	c := comparison{id: id, was: was.Cluster, is: cluster, live: is.View, findings: &s.Findings}
-	if c.judgeClusters(); s.Findings.Count(report.Error) > 0 {
+	c := comparison{id: id, was: was.Cluster, is: cluster, findings: &s.Findings}
+	if c.judgeReleases(); s.Findings.Count(report.Error) > 0 {
 		return s, nil
 	}
 	if c.keys, err = liveKeys(ctx, v.Client, cluster); err != nil {
 		return s, err
 	}
-	record, err := hypershift.RecordOf(was.Cluster, backup.Name)
-	if err != nil {
+	if _, err := hypershift.RecordOf(was.Cluster, backup.Name); err != nil {
 		return s, fmt.Errorf("%s: HostedCluster %s: %w", source, cluster.Key(), err)
 	}
-	if record != nil && record.Method.TakesSnapshot() {
-		s.Method = Snapshot
-		facts := fill.Facts{Cluster: was.Cluster, Record: record, Owner: scope.OfBackup(backup).FirstControlPlane()}
-		facts.ReadArchive(inventory)
-		facts.HasTemplate = true // the live StatefulSet is
-		err = v.examineSnapshot(ctx, &s, source, c, facts)
-		return s, err
-	}
-	s.Method = Volumes
-	volumes, err := source.Volumes(ctx)
-	if err != nil {
-		return s, fmt.Errorf("reading which volumes %s has: %w", source, err)
-	}
-	var oldKeys [][]byte
-	for _, key := range was.EncryptionKeys() {
-		oldKeys = append(oldKeys, keyIn(was.Object(key)))
-	}
-	if c.judgeVolumes(volumes, oldKeys); s.Findings.Count(report.Error) > 0 {
-		return s, nil
-	}
-	lost, err := lostVolumes(ctx, source, cluster)
-	s.Findings = append(s.Findings, lost...)
-	return s, err
-}
-
-// lostVolumes returns what check has against a backup's etcd data.
-func lostVolumes(ctx context.Context, source *catalog.Source, cluster hypershift.Cluster) (lost report.Findings, err error) {
-	checked, err := check.Backup(ctx, source, check.Options{Now: time.Now(), Only: cluster.Key()})
-	if err != nil {
-		return nil, err
-	}
-	for _, c := range checked.Clusters {
-		for _, finding := range c.Findings.Errors() {
-			// The live StatefulSet is the template.
-			if _, area := finding.Code.Class(); (area == report.AreaEtcd || area == report.AreaSnapshot) && finding.Code != fill.NoTemplate.Code {
-				lost = append(lost, finding)
-			}
+	if s.Method = Snapshot; !was.Method().TakesSnapshot() {
+		s.Method = Volumes
+		volumes, err := source.Volumes(ctx)
+		if err != nil {
+			return s, fmt.Errorf("reading which volumes %s has: %w", source, err)
+		}
+		if c.judgeVolumes(volumes, was.AESKeys()); s.Findings.Count(report.Error) > 0 {
+			return s, nil
 		}
 	}
-	return lost, nil
+	data, err := v.checked.Get(backup.Name+digestOf(bytes.Join(c.keys, nil)), func() (etcdData, error) {
+		return v.checkData(ctx, source, check.Options{Now: time.Now(), Only: cluster.Key(), Into: is.View, Keys: c.keys, Deep: s.Method == Snapshot})
+	})
+	s.Snapshot, s.Revision, s.WithoutNode, s.Findings = data.snapshot, data.revision, data.withoutNode, append(s.Findings, data.findings...)
+	return s, err
 }
 
 func (v *VeleroBackups) newest(ctx context.Context, cluster hypershift.Cluster) (*velerov1.Backup, report.Findings, error) {
@@ -179,43 +148,47 @@ func (v *VeleroBackups) newest(ctx context.Context, cluster hypershift.Cluster) 
 	return choices[0].Backup, append(unreadable, choices[0].PassedOver...), nil
 }
 
-// examineSnapshot reads it all, so that a bad one is found while the cluster still runs.
-func (v *VeleroBackups) examineSnapshot(ctx context.Context, s *Source, source *catalog.Source, c comparison, facts fill.Facts) (err error) {
-	record := facts.Record
-	if record.SnapshotURL != "" {
-		err = source.AskStore(ctx, func(ctx context.Context, location *objectstore.Location) (err error) {
-			facts.Stored, err = fill.Look(ctx, location, record, urlLife)
-			return err
-		})
+// etcdData is what check says of a backup's etcd.
+type etcdData struct {
+	snapshot    fill.Snapshot
+	revision    int64
+	withoutNode []string
+	findings    report.Findings
+}
+
+// checkData reads all of a snapshot, so that a bad one is found while the cluster still runs.
+func (v *VeleroBackups) checkData(ctx context.Context, source *catalog.Source, options check.Options) (found etcdData, err error) {
+	options.Keep = func(data *check.Data) {
+		defer data.Close()
+		if data.Stored != nil { // the members get the very file that was judged
+			found.snapshot, found.revision = fill.Snapshot{Key: data.Stored.Key, Size: data.Stored.Size, SHA256: data.SHA256}, data.Revision
+		}
 	}
+	v.Say("checking its etcd data")
+	result, err := check.Backup(ctx, source, options)
 	if err != nil {
-		return err
+		return etcdData{}, err
 	}
-	if refusal := fill.Decide(facts).Refusal; refusal != nil {
-		if refusal.Code == report.EtcdSnapshotShared {
-			refusal.Remedy = "use a backup of this cluster alone"
+	all := result.Findings.Errors()
+	for _, cluster := range result.Clusters {
+		all = append(all, cluster.Findings...)
+	}
+	var unchecked []string
+	for _, finding := range all {
+		switch {
+		case finding.Code == report.MachineWithoutNode:
+			found.withoutNode = append(found.withoutNode, finding.ID.Name)
+		case finding.Code == report.EtcdSnapshotShared:
+			finding.Remedy = "use a backup of this cluster alone"
+			fallthrough
+		case finding.Severity == report.Error, finding.Code == report.EtcdAlarm, finding.Code == report.EncryptionNotChecked:
+			found.findings = append(found.findings, finding)
+		case finding.Severity == report.NotChecked:
+			unchecked = append(unchecked, finding.Message)
 		}
-		s.Findings.On(refusal.Code, c.id, refusal.Message, refusal.Remedy)
-		return nil
 	}
-	contents, err := v.inspected.Get(record.SnapshotURL+digestOf(bytes.Join(c.keys, nil)), func() (snapshot.Contents, error) {
-		v.Say("reading its etcd snapshot")
-		file, err := source.OpenSnapshot(ctx, record.SnapshotURL)
-		if err != nil {
-			return snapshot.Contents{}, err
-		}
-		defer file.Close()
-		return snapshot.Inspect(file, c.keys)
-	})
-	if errors.Is(err, snapshot.ErrDamaged) {
-		s.Findings.On(report.SnapshotDamaged, c.id, "its etcd snapshot is damaged: "+err.Error(), "use another backup")
-		return nil
-	} else if err != nil {
-		return fmt.Errorf("reading the etcd snapshot of %s: %w", source, err)
+	if options.Deep && found.snapshot.Key == "" && found.findings.Count(report.Error) == 0 {
+		return found, fmt.Errorf("%s, cluster %s: %s", source, options.Only, strings.Join(unchecked, "; "))
 	}
-	c.judgeSnapshot(contents, facts.Stored.SHA256)
-	s.WithoutNode = c.judgeGuest(contents.Guest)
-	// The members get the very file that was judged.
-	s.Snapshot, s.Revision = fill.Snapshot{Key: facts.Stored.Key, Size: facts.Stored.Size, SHA256: contents.SHA256}, contents.Revision
-	return nil
+	return found, nil
 }

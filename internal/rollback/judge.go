@@ -7,45 +7,30 @@ import (
 	"strings"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/fill"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/snapshot"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
-const (
-	ownBackup  = "use a backup of this cluster"
-	findOldKey = "make the key that the backup has this cluster's backupKey, or use a newer backup"
-)
+const findOldKey = "make the key that the backup has this cluster's backupKey, or use a newer backup"
 
 // comparison judges whether a live cluster can take a backup's etcd. It is pure.
 type comparison struct {
 	id      ordering.ID
 	was, is hypershift.Cluster
-	live    *hosted.View
 	// keys are the live cluster's AES-CBC keys.
 	keys     [][]byte
 	findings *report.Findings
 }
 
-func (c comparison) judgeClusters() {
+func (c comparison) judgeReleases() {
 	was, is := c.was.Minors(), c.is.Minors()
 	if message := acrossMinors(was, is); message != "" {
 		c.findings.On(report.RollbackRefused, c.id, message, "use a backup that was taken on the present release")
 	} else if len(was) == 0 || len(is) == 0 {
 		c.findings.On(report.EtcdNotChecked, c.id, "its release, now or in the backup, is not known", "see that it has had no minor upgrade since the backup")
 	}
-	if encryption(c.was) == "kms" && encryption(c.is) != "kms" {
-		c.findings.On(report.EncryptionKeyWrong, c.id, "had a KMS at the time of the backup, and has none that decrypts that data", "use a newer backup")
-	} else if encryption(c.was) == "kms" {
-		c.findings.On(report.EncryptionNotChecked, c.id, "encrypts with a KMS, which was not asked", "see that it still has the KMS key that it had at the time of the backup")
-	}
-}
-
-func encryption(cluster hypershift.Cluster) string {
-	return hypershift.String(cluster.Unstructured, "spec", "secretEncryption", "type")
 }
 
 // acrossMinors tells of a step that the control plane and the nodes, which stay
@@ -55,36 +40,6 @@ func acrossMinors(was, is []string) string {
 		return ""
 	}
 	return fmt.Sprintf("runs %s, and that data is of %s; etcd cannot go back across a minor upgrade", strings.Join(is, " and "), strings.Join(was, " and "))
-}
-
-func (c comparison) judgeSnapshot(contents snapshot.Contents, recordedSHA256 string) {
-	switch {
-	case recordedSHA256 != "" && recordedSHA256 != contents.SHA256:
-		c.findings.On(report.SnapshotDamaged, c.id, "its etcd snapshot is not the file that the backup took: its SHA-256 differs", "use another backup")
-	case contents.Keys == 0:
-		c.findings.On(report.SnapshotDamaged, c.id, "its etcd snapshot is of an empty etcd", "use another backup")
-	case contents.Undecryptable > 0:
-		c.findings.On(report.EncryptionKeyWrong, c.id, fmt.Sprintf("has no key that decrypts %d of the snapshot's %s, such as %s",
-			contents.Undecryptable, report.Plural(contents.Secrets(), "Secret"), contents.FirstUndecryptable), findOldKey)
-	}
-}
-
-// judgeGuest returns the live Machines that have no Node in a snapshot, which is
-// taken a moment before the Machines are archived.
-func (c comparison) judgeGuest(found snapshot.Guest) (withoutNode []string) {
-	guest := hosted.Guest{ClusterID: found.ClusterID, Nodes: map[string]string{}}
-	for _, node := range found.Nodes {
-		guest.Nodes[node.Name] = node.ProviderID
-	}
-	for _, finding := range c.live.FitsGuest(guest) {
-		switch finding.Code {
-		case report.GuestIsAnotherCluster:
-			c.findings.On(finding.Code, c.id, finding.Message, ownBackup)
-		case report.MachineWithoutNode:
-			withoutNode = append(withoutNode, finding.ID.Name)
-		}
-	}
-	return withoutNode
 }
 
 // judgeVolumes asks for every member's: one that starts empty beside restored
@@ -107,6 +62,12 @@ func (c comparison) judgeVolumes(volumes []catalog.Volume, oldKeys [][]byte) {
 		}
 	}
 	// What is inside a volume is out of reach, so the keys are compared instead.
+	if c.was.Encryption() == "kms" && c.is.Encryption() != "kms" {
+		c.findings.On(report.EncryptionKeyWrong, c.id, "had a KMS at the time of the backup, and has none that decrypts that data", "use a newer backup")
+	} else if c.was.Encryption() == "kms" {
+		c.findings.On(report.EncryptionNotChecked, c.id, "encrypts with a KMS, which was not asked",
+			"see that it still has the KMS key that it had at the time of the backup")
+	}
 	for i, old := range oldKeys {
 		switch active := i == len(oldKeys)-1; {
 		case len(old) == 0 && active:

@@ -7,8 +7,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/fill"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/snapshot"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
@@ -17,9 +15,8 @@ import (
 
 type evidence struct {
 	comparison
-	contents snapshot.Contents
-	volumes  []catalog.Volume
-	oldKeys  [][]byte
+	volumes []catalog.Volume
+	oldKeys [][]byte
 }
 
 func set(obj *unstructured.Unstructured, path, value string) {
@@ -35,10 +32,6 @@ func TestWhichBackupsAreRefused(t *testing.T) {
 		"none":                   {func(*evidence) {}, ""},
 		"a patch upgrade":        {func(e *evidence) { set(e.is.Unstructured, "status.version.desired.version", "4.21.9") }, ""},
 		"a minor upgrade, begun": {func(e *evidence) { set(e.is.Unstructured, "status.version.desired.version", "4.22.0") }, "runs 4.21 and 4.22, and that data is of 4.21"},
-		"another's snapshot":     {func(e *evidence) { e.contents.Guest.ClusterID = "other" }, "is of cluster other"},
-		"a swapped snapshot":     {func(e *evidence) { e.contents.SHA256 = "other" }, "SHA-256 differs"},
-		"an empty snapshot":      {func(e *evidence) { e.contents.Keys = 0 }, "empty etcd"},
-		"a Secret without a key": {func(e *evidence) { e.contents.Undecryptable = 1 }, "no key that decrypts"},
 		"a KMS that is gone":     {func(e *evidence) { set(e.was.Unstructured, "spec.secretEncryption.type", "kms") }, "had a KMS"},
 		"a rotated key, kept":    {func(e *evidence) { e.keys = append(e.keys, []byte("new")) }, ""},
 		"a rotated key, dropped": {func(e *evidence) { e.keys = [][]byte{[]byte("new")} }, "no longer has the key"},
@@ -49,17 +42,15 @@ func TestWhichBackupsAreRefused(t *testing.T) {
 		"file-system backup":     {func(e *evidence) { e.volumes[0].Method = "PodVolumeBackup" }, "running etcd"},
 	} {
 		key := [][]byte{[]byte("key")}
-		e := evidence{contents: snapshot.Contents{Keys: 1, SHA256: "sum"}, oldKeys: key, comparison: comparison{
+		e := evidence{oldKeys: key, comparison: comparison{
 			was: hypershift.Cluster{Unstructured: sample.HostedCluster().DeepCopy()}, is: hypershift.Cluster{Unstructured: sample.HostedCluster().DeepCopy()},
-			live: &hosted.View{Cluster: hypershift.Cluster{Unstructured: sample.HostedCluster()}}, keys: key, findings: &report.Findings{},
+			keys: key, findings: &report.Findings{},
 		}}
 		for i := range 3 {
 			e.volumes = append(e.volumes, catalog.Volume{Namespace: sample.ControlPlaneNamespace, Claim: fill.ClaimName(i), Method: "CSISnapshot", Result: "succeeded"})
 		}
 		c.change(&e)
-		e.judgeClusters()
-		e.judgeSnapshot(e.contents, "sum")
-		e.judgeGuest(e.contents.Guest)
+		e.judgeReleases()
 		e.judgeVolumes(e.volumes, e.oldKeys)
 		if got := *e.findings; len(got) != min(len(c.want), 1) || len(got) > 0 && !strings.Contains(got[0].String(), c.want) {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)

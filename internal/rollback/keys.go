@@ -3,13 +3,9 @@ package rollback
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/base64"
 	"fmt"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/archived"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
@@ -24,7 +20,7 @@ func liveKeys(ctx context.Context, c *kube.Client, cluster hypershift.Cluster) (
 		if err != nil {
 			return nil, err
 		}
-		keys = append(keys, keyIn(secret))
+		keys = append(keys, hypershift.AESKeyIn(secret))
 	}
 	return keys, nil
 }
@@ -35,13 +31,4 @@ func digestOf(key []byte) string {
 		return ""
 	}
 	return fmt.Sprintf("%x", sha256.Sum256(key))
-}
-
-// keyIn returns the AES-CBC key in a Secret, which may be nil, or else nothing.
-func keyIn(secret *unstructured.Unstructured) []byte {
-	if secret == nil {
-		return nil
-	}
-	key, _ := base64.StdEncoding.DecodeString(hypershift.String(secret, "data", archived.EncryptionKey))
-	return key
 }

@@ -109,18 +109,19 @@ func (r *Rollback) Run(ctx context.Context, plan *Plan) error {
 			return r.unfinished(err)
 		}
 	}
-	steps := r.record.remaining()
-	for i, s := range steps {
-		r.Say(s.does)
-		if err := r.Do(ctx, func(ctx context.Context) error { return s.run(r, ctx) }); err != nil {
-			return r.unfinished(err)
-		}
-		if i+1 < len(steps) {
-			r.record.Next = steps[i+1].name
-			if err := r.Do(ctx, r.save); err != nil {
-				return r.unfinished(err)
+	var steps []job.Step
+	left := r.record.remaining()
+	for i, s := range left {
+		steps = append(steps, job.Step{Name: s.does, Run: func(ctx context.Context) error {
+			if err := s.run(r, ctx); err != nil || i+1 == len(left) {
+				return err
 			}
-		}
+			r.record.Next = left[i+1].name
+			return r.Do(ctx, r.save)
+		}})
+	}
+	if _, err := r.Steps(ctx, steps...); err != nil {
+		return r.unfinished(err)
 	}
 	return r.conclude(ctx, plan)
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/fill"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/phase"
 )
 
@@ -45,28 +46,21 @@ func (r *Rollback) restoreVolumes(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := r.Client.Create(ctx, restore); client.IgnoreAlreadyExists(err) != nil {
-		return fmt.Errorf("creating %s: %w", name, err)
-	}
 	giveUp := func(why string) error {
 		r.record.FailedRestores++
 		return errors.Join(fmt.Errorf("%s %s; see `velero restore describe %s`", name, why, restore.Name), r.save(ctx))
 	}
-	watch := func() error {
-		if err := r.Client.Get(ctx, client.ObjectKeyFromObject(restore), restore); err != nil {
-			return fmt.Errorf("reading %s: %w", name, err)
-		}
-		if phase.CannotComplete(restore.Status.Phase) {
-			return giveUp("ended " + string(restore.Status.Phase))
-		}
-		return nil
+	await := func(look func(context.Context) (string, error)) error {
+		return r.Await(ctx, r.Client, restore, func(ctx context.Context) (string, error) {
+			if phase.CannotComplete(restore.Status.Phase) {
+				return "", giveUp("ended " + string(restore.Status.Phase))
+			}
+			return look(ctx)
+		})
 	}
 
 	// A Pod without its claim would be given an empty one.
-	err := r.Until(ctx, func(ctx context.Context) (string, error) {
-		if err := watch(); err != nil {
-			return "", err
-		}
+	err := await(func(ctx context.Context) (string, error) {
 		for i := range r.record.Job.Members {
 			if claim, err := r.claim(ctx, i); err != nil {
 				return "", err
@@ -85,12 +79,13 @@ func (r *Rollback) restoreVolumes(ctx context.Context) error {
 	}
 	// Many volumes are made only once a Pod wants them, so this cannot wait for the Restore.
 	r.record.Job.Bump = max(r.record.Job.Bump, fill.MinBump)
+	watch := func() error { return await(job.Exists) }
 	if err := r.runJob(ctx, fill.Inspect, watch); err != nil {
 		return err
 	}
-	err = r.Until(ctx, func(ctx context.Context) (string, error) {
-		if err := watch(); err != nil || restore.Status.Phase == velerov1.RestorePhaseCompleted {
-			return "", err
+	err = await(func(context.Context) (string, error) {
+		if restore.Status.Phase == velerov1.RestorePhaseCompleted {
+			return "", nil
 		}
 		return name + " to complete", nil
 	})

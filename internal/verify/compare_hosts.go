@@ -5,8 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
@@ -36,17 +34,10 @@ func (s *state) compareServices(backup *hosted.View) {
 					fmt.Sprintf("free node port %d, and set it on the Service", wasPorts[port]))
 			}
 		}
-		if a, b := balancerOf(was), balancerOf(is); a != "" && b != "" && a != b {
+		if a, b := hypershift.BalancerAddress(was), hypershift.BalancerAddress(is); a != "" && b != "" && a != b {
 			s.add(report.LoadBalancerChanged, id, "has the address "+b+", and had "+a+" in the backup", "see that DNS leads to the new address")
 		}
 	}
-}
-
-func balancerOf(service *unstructured.Unstructured) string {
-	for _, ingress := range hypershift.Objects(service, "status", "loadBalancer", "ingress") {
-		return hypershift.String(ingress, "hostname") + hypershift.String(ingress, "ip")
-	}
-	return ""
 }
 
 // compareAgents requires that each host that had a Machine still has that one.

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/release"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
@@ -43,16 +42,13 @@ func (s *state) checkWhole() {
 	if s.running != nil {
 		return
 	}
-	missing := slices.DeleteFunc(s.live.Restored().Whole().Errors(), func(f report.Finding) bool {
+	restored := s.live.Restored()
+	restored.IfMissing = "run the restore again, with no filter that leaves it out, from a backup that `" + report.Program() + " check` calls restorable"
+	missing := slices.DeleteFunc(restored.Whole().Errors(), func(f report.Finding) bool {
 		// Machines come and go in a cluster that runs, and checkMachines counts those.
 		return len(s.live.Holds) == 0 && (f.Code == report.MachinesMissing || f.Code == report.InfrastructureMissing)
 	})
-	for _, f := range missing {
-		if f.Remedy == hosted.Retake {
-			f.Remedy = "run the restore again, with no filter that leaves it out, from a backup that `" + report.Program() + " check` calls restorable"
-		}
-		s.addAll(report.Findings{f})
-	}
+	s.addAll(missing)
 	detail := "whole"
 	if len(missing) > 0 {
 		detail = "not whole"

@@ -44,7 +44,7 @@ func ManagedCluster(ctx context.Context, c *kube.Client, cluster hypershift.Clus
 	}
 	if err == nil && (named != "" || slices.ContainsFunc(all, isHub)) && !slices.ContainsFunc(all, isIts) {
 		findings.On(report.ManagedClusterMissing, id, "does not exist, so ACM or MCE does not manage "+cluster.Key()+" from here",
-			"a hub imports it by itself once the control plane is available, unless auto-import is off; else import it, as docs/runbook.md describes")
+			"a hub imports it by itself once the control plane is available, unless auto-import is off; else import it in ACM or MCE, as you would any cluster")
 	}
 	return findings, err
 }

@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -23,22 +24,25 @@ type Judge interface {
 func Wait(ctx context.Context, j Judge, timeout time.Duration, pace job.Pace) (*report.Report, error) {
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	// Only a server that has answered once is expected back.
-	result, err := j.Judge(ctx, false)
-	if err != nil || result.OK {
-		return result, err
-	}
-	pace.Say("waiting for " + unhealthy(result))
-	err = pace.Until(limited, func(context.Context) (_ string, err error) {
-		if result, err = j.Judge(ctx, false); err != nil || result.OK {
+	var result *report.Report
+	var never error
+	err := pace.Until(limited, func(context.Context) (string, error) {
+		next, err := j.Judge(ctx, false)
+		if err != nil && result == nil { // only a server that has answered once is expected back
+			never = err
+			return "", nil
+		} else if err != nil {
 			return "", err
+		}
+		if result = next; result.OK {
+			return "", nil
 		}
 		return unhealthy(result), nil
 	})
 	if err != nil && limited.Err() != nil && ctx.Err() == nil {
 		return j.Judge(ctx, true)
 	}
-	return result, err
+	return result, cmp.Or(never, err)
 }
 
 func unhealthy(result *report.Report) string {

@@ -17,7 +17,7 @@ import (
 
 // EncryptionKey is the key of a Secret under which HyperShift looks for an
 // AES-CBC key.
-const EncryptionKey = "key"
+const EncryptionKey = hypershift.AESKeyField
 
 // Credential is one certificate or kubeconfig.
 type Credential struct {

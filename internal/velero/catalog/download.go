@@ -15,9 +15,6 @@ import (
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"github.com/vmware-tanzu/velero/pkg/cmd/util/cacert"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/uuid"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 var (
@@ -26,8 +23,6 @@ var (
 	// ErrNoAccess matches every other error of a download. It
 	// says nothing about the backup itself.
 	ErrNoAccess = errors.New("no access to the backup")
-	// ErrNoAnswer is wrapped by the error for a DownloadRequest that Velero ignores.
-	ErrNoAnswer = errors.New("Velero did not answer")
 )
 
 type accessError struct{ error }
@@ -77,33 +72,6 @@ func downloadError(host string, err error) error {
 		return fmt.Errorf("downloading from %s: %w; give the object store's CA with --cacert, or else --insecure-object-store", host, err)
 	}
 	return storeError{fmt.Errorf("downloading from %s: %w; this machine must reach the object store, at the storage location's publicUrl if it has one", host, err)}
-}
-
-// signedURL leaves its request behind, as the velero CLI does. Velero deletes
-// it when the URL expires.
-func (v *Velero) signedURL(ctx context.Context, backup *velerov1.Backup, kind velerov1.DownloadTargetKind) (string, error) {
-	request := &velerov1.DownloadRequest{
-		ObjectMeta: metav1.ObjectMeta{Namespace: backup.Namespace, Name: "hcp-dr-" + string(uuid.NewUUID())},
-		Spec:       velerov1.DownloadRequestSpec{Target: velerov1.DownloadTarget{Kind: kind, Name: backup.Name}},
-	}
-	if err := v.Client.Create(ctx, request); client.IgnoreAlreadyExists(err) != nil {
-		return "", fmt.Errorf("asking Velero for a download: %w", err)
-	}
-	deadline := time.After(v.StallTimeout)
-	for pause := 25 * time.Millisecond; request.Status.DownloadURL == ""; pause = min(pause*3/2, time.Second) {
-		select {
-		case <-ctx.Done():
-			return "", ctx.Err()
-		case <-deadline:
-			return "", fmt.Errorf("%w within %s; check that it runs in namespace %s and that storage location %s is Available, or copy the backup's folder from the bucket and name that",
-				ErrNoAnswer, v.StallTimeout, backup.Namespace, backup.Spec.StorageLocation)
-		case <-time.After(pause):
-		}
-		if err := v.Client.Get(ctx, client.ObjectKeyFromObject(request), request); err != nil {
-			return "", fmt.Errorf("waiting for Velero's download URL: %w", err)
-		}
-	}
-	return request.Status.DownloadURL, nil
 }
 
 func (v *Velero) transport(ctx context.Context, backup *velerov1.Backup) (*http.Transport, error) {

@@ -21,7 +21,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/archived"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 )
@@ -43,10 +42,10 @@ type Velero struct {
 	InsecureTLS bool
 	// StallTimeout bounds the wait for Velero's answer, and each pause in a download.
 	StallTimeout time.Duration
-	// KeepOpened makes Open read each backup once, and keep it in memory.
+	// KeepOpened has each file of a backup read once, and kept in memory.
 	KeepOpened bool
 
-	opened kube.Memo[backupKey, *kube.Once[*archived.Inventory]]
+	opened kube.Memo[string, *kept]
 	// failures counts the downloads in a row that the object store has failed.
 	failures atomic.Int32
 

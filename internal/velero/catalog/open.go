@@ -5,35 +5,36 @@ import (
 	"errors"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/archived"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/archive"
 )
 
-type backupKey struct {
-	types.NamespacedName
-	uid types.UID
+// kept is what has been read of one backup.
+type kept struct {
+	inventory kube.Once[*archived.Inventory]
+	volumes   kube.Once[[]Volume]
+	objects   kube.Once[[]ListedCluster]
+}
+
+// kept forgets at once, unless the Velero has KeepOpened.
+func (s *Source) kept() *kept {
+	if s.velero == nil || !s.velero.KeepOpened {
+		return &kept{}
+	}
+	k, _ := s.velero.opened.Get(s.Backup.Namespace+"/"+s.Backup.Name+"/"+string(s.Backup.UID), func() (*kept, error) { return &kept{}, nil })
+	return k
 }
 
 // Open reads a backup's objects. With contents, its ConfigMaps and immutable
 // Secrets can be compared with live ones.
 func (s *Source) Open(ctx context.Context, contents bool) (*archived.Inventory, error) {
-	keep := s.velero != nil && s.velero.KeepOpened
-	load := func() (*archived.Inventory, error) {
+	options := archived.Options{Contents: contents || s.velero != nil && s.velero.KeepOpened}
+	return s.kept().inventory.Get(func() (*archived.Inventory, error) {
 		return retrying(ctx, s, func() (*archived.Inventory, error) {
-			read := func(visit archive.Visitor) (archive.Summary, error) { return s.Read(ctx, visit) }
-			return archived.Load(read, archived.Options{Contents: contents || keep})
+			return archived.Load(func(visit archive.Visitor) (archive.Summary, error) { return s.Read(ctx, visit) }, options)
 		})
-	}
-	if !keep {
-		return load()
-	}
-	key := backupKey{types.NamespacedName{Namespace: s.Backup.Namespace, Name: s.Backup.Name}, s.Backup.UID}
-	// Each backup has a lock of its own, so that several can be read at once.
-	once, _ := s.velero.opened.Get(key, func() (*kube.Once[*archived.Inventory], error) { return &kube.Once[*archived.Inventory]{}, nil })
-	return once.Get(load)
+	})
 }
 
 // storeError is a fault of the object store, or of the way to it.

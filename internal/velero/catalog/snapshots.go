@@ -5,6 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"os"
+	"strings"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -12,31 +15,10 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/objectstore"
 )
 
-// ErrOutside is wrapped by the error for a snapshot URL that a restore would
-// refuse to sign.
-var ErrOutside = errors.New("a restore will refuse it")
-
 // locationOrError is a storage location, or the reason why it cannot be used.
 type locationOrError struct {
 	location *objectstore.Location
 	err      error
-}
-
-// SnapshotSize looks up an etcd snapshot in the backup's storage location. A
-// DownloadRequest cannot reach one, so this needs the location's credential.
-func (s *Source) SnapshotSize(ctx context.Context, url string) (size int64, err error) {
-	_, key, err := s.locate(ctx, url)
-	if err != nil {
-		return 0, err
-	}
-	err = s.AskStore(ctx, func(ctx context.Context, location *objectstore.Location) (err error) {
-		size, err = location.Size(ctx, key)
-		return err
-	})
-	if errors.Is(err, objectstore.ErrNotFound) {
-		return 0, ErrGone
-	}
-	return size, err
 }
 
 // AskStore calls ask with the backup's storage location and a deadline. A store
@@ -56,9 +38,17 @@ func (s *Source) AskStore(ctx context.Context, ask func(context.Context, *object
 	return err
 }
 
-// OpenSnapshot streams an etcd snapshot from the backup's storage location.
+// OpenSnapshot streams an etcd snapshot from the backup's storage location. A
+// DownloadRequest cannot reach one, so this needs the location's credential.
 func (s *Source) OpenSnapshot(ctx context.Context, url string) (io.ReadCloser, error) {
-	location, key, err := s.locate(ctx, url)
+	if s.velero == nil {
+		return s.openCopiedSnapshot(url)
+	}
+	location, err := s.Location(ctx)
+	if err != nil {
+		return nil, err
+	}
+	key, err := location.Key(url)
 	if err != nil {
 		return nil, err
 	}
@@ -68,6 +58,28 @@ func (s *Source) OpenSnapshot(ctx context.Context, url string) (io.ReadCloser, e
 		return nil, err
 	}
 	return watched, nil
+}
+
+// openCopiedSnapshot opens an etcd snapshot in a copy of the backup's folder.
+// The URL comes from the backup, so it may not lead out of that folder.
+func (s *Source) openCopiedSnapshot(url string) (io.ReadCloser, error) {
+	if s.Backup == nil {
+		return nil, errors.New("it is not in the tarball")
+	}
+	folder := "/backups/" + s.Backup.Name + "/"
+	at := strings.LastIndex(url, folder)
+	if at < 0 {
+		return nil, errors.New("it is not in the backup's folder")
+	}
+	name := url[at+len(folder):]
+	file, err := os.OpenInRoot(s.path, name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("this copy of the backup's folder lacks %s", name)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return file, nil
 }
 
 func (s *Source) locationKey() client.ObjectKey {
@@ -90,18 +102,6 @@ func (s *Source) Location(ctx context.Context) (*objectstore.Location, error) {
 		s.velero.stores[s.locationKey()] = known
 	}
 	return known.location, known.err
-}
-
-func (s *Source) locate(ctx context.Context, url string) (*objectstore.Location, string, error) {
-	location, err := s.Location(ctx)
-	if err != nil {
-		return nil, "", err
-	}
-	key, err := location.Key(url)
-	if err != nil {
-		return nil, "", fmt.Errorf("%w: %w", ErrOutside, err)
-	}
-	return location, key, nil
 }
 
 func (v *Velero) openStore(ctx context.Context, name client.ObjectKey) (*objectstore.Location, error) {

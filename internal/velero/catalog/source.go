@@ -147,7 +147,9 @@ func (s *Source) open(ctx context.Context, kind velerov1.DownloadTargetKind, suf
 
 // Volumes returns Velero's record of the backup's volumes.
 func (s *Source) Volumes(ctx context.Context) ([]Volume, error) {
-	return readSideFile[[]Volume](ctx, s, velerov1.DownloadTargetKindBackupVolumeInfos, "-volumeinfo.json.gz")
+	return s.kept().volumes.Get(func() ([]Volume, error) {
+		return readSideFile[[]Volume](ctx, s, velerov1.DownloadTargetKindBackupVolumeInfos, "-volumeinfo.json.gz")
+	})
 }
 
 func readSideFile[Content any](ctx context.Context, s *Source, kind velerov1.DownloadTargetKind, suffix string) (Content, error) {
@@ -163,8 +165,6 @@ func readSideFile[Content any](ctx context.Context, s *Source, kind velerov1.Dow
 // ListedCluster is a HostedCluster in Velero's list of a backup's objects.
 type ListedCluster struct {
 	types.NamespacedName
-	// HasControlPlane says that the list has objects of its control-plane namespace.
-	HasControlPlane bool
 	// Wanted says that the backup is for it, and does not have it only as a neighbour.
 	Wanted bool
 }
@@ -172,6 +172,10 @@ type ListedCluster struct {
 // HostedClusters reads Velero's list of the backup's objects, which is far
 // smaller than the tarball.
 func (s *Source) HostedClusters(ctx context.Context) ([]ListedCluster, error) {
+	return s.kept().objects.Get(func() ([]ListedCluster, error) { return s.listClusters(ctx) })
+}
+
+func (s *Source) listClusters(ctx context.Context) ([]ListedCluster, error) {
 	byKind, err := readSideFile[map[string][]string](ctx, s, velerov1.DownloadTargetKindBackupResourceList, "-resource-list.json.gz")
 	var clusters []ListedCluster
 	namespaces := map[string]bool{}
@@ -191,7 +195,6 @@ func (s *Source) HostedClusters(ctx context.Context) ([]ListedCluster, error) {
 	}
 	for i, cluster := range clusters {
 		controlPlane := hypershift.ControlPlaneNamespace(cluster.Namespace, cluster.Name)
-		clusters[i].HasControlPlane = namespaces[controlPlane]
 		clusters[i].Wanted = !scope.NewRestore(&velerov1.Restore{}, s.Backup).IsNeighbour(cluster.Namespace, controlPlane, namespaces[controlPlane])
 	}
 	return clusters, err

@@ -64,6 +64,8 @@ type Server struct {
 	Unavailable string
 	// RecoversAfter, unless zero, is how many times it does.
 	RecoversAfter int
+	// Plugins are those that Velero says it has. They begin as AWS's and ours.
+	Plugins []velerov1.PluginInfo
 
 	t         testing.TB
 	url       string
@@ -75,6 +77,7 @@ type Server struct {
 // Start returns a Server that keeps Backups in c.
 func Start(t testing.TB, c client.Client) *Server {
 	s := &Server{Client: c, t: t, files: map[string][]byte{}}
+	s.Plugins = []velerov1.PluginInfo{{Name: "velero.io/aws"}, {Name: hypershift.Prefix + "hypershift"}}
 	bucket := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -96,8 +99,12 @@ func Start(t testing.TB, c client.Client) *Server {
 	return s
 }
 
-// Create answers a DownloadRequest, and creates any other object.
+// Create answers a request, and creates any other object.
 func (s *Server) Create(ctx context.Context, obj client.Object, opts ...client.CreateOption) error {
+	if request, ok := obj.(*velerov1.ServerStatusRequest); ok {
+		request.Status.Phase, request.Status.Plugins = velerov1.ServerStatusRequestPhaseProcessed, s.Plugins
+		return nil
+	}
 	if request, ok := obj.(*velerov1.DownloadRequest); ok && !s.Down {
 		request.Status.DownloadURL = s.url + "/" + request.Spec.Target.Name + map[velerov1.DownloadTargetKind]string{
 			velerov1.DownloadTargetKindBackupContents:     ".tar.gz",

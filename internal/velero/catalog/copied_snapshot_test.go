@@ -17,8 +17,11 @@ func TestACopiedSnapshotIsLookedForOnlyInTheCopy(t *testing.T) {
 		t.Fatal(err)
 	}
 	for path, opens := range map[string]bool{"nightly/1.db": true, "nightly/2.db": false, "other/1.db": false, "nightly/../beside.db": false} {
-		file, err := source.OpenCopiedSnapshot("s3://bucket/backups/" + path)
-		if file.Close(); (err == nil) != opens {
+		file, err := source.OpenSnapshot(t.Context(), "s3://bucket/backups/"+path)
+		if err == nil {
+			file.Close()
+		}
+		if (err == nil) != opens {
 			t.Errorf("%s: %v", path, err)
 		}
 	}
