@@ -4,6 +4,7 @@ package report
 var (
 	NoHostedCluster       = define("NoHostedCluster", Error, AreaBackup)
 	BackupUnusable        = define("BackupUnusable", Error, AreaBackup)
+	BackupNotInBucket     = define("BackupNotInBucket", Error, AreaBackup)
 	BackupPartiallyFailed = define("BackupPartiallyFailed", Warning, AreaBackup)
 	BackupExpiring        = define("BackupExpiring", Warning, AreaBackup)
 	BackupNotChecked      = define("BackupNotChecked", NotChecked, AreaBackup)
@@ -32,6 +33,7 @@ var (
 	EtcdSnapshotShared   = define("EtcdSnapshotShared", Error, AreaEtcd)
 	EtcdSnapshotUnusable = define("EtcdSnapshotUnusable", Error, AreaEtcd)
 	EtcdSplitBrainRisk   = define("EtcdSplitBrainRisk", Warning, AreaEtcd)
+	EtcdOutOfReach       = define("EtcdOutOfReach", Error, AreaEtcd)
 	EtcdNotChecked       = define("EtcdNotChecked", NotChecked, AreaEtcd)
 
 	KubeconfigInvalid   = define("KubeconfigInvalid", Error, AreaContent)
@@ -49,6 +51,7 @@ var (
 	SnapshotDamaged      = define("SnapshotDamaged", Error, AreaSnapshot)
 	EtcdAlarm            = define("EtcdAlarm", Warning, AreaSnapshot)
 	EncryptionKeyWrong   = define("EncryptionKeyWrong", Error, AreaSnapshot)
+	SnapshotUnreadable   = define("SnapshotUnreadable", Error, AreaSnapshot)
 	SnapshotNotChecked   = define("SnapshotNotChecked", NotChecked, AreaSnapshot)
 	EncryptionNotChecked = define("EncryptionNotChecked", NotChecked, AreaSnapshot)
 
@@ -65,6 +68,10 @@ var (
 	HalfRestored         = define("HalfRestored", Info, AreaTarget)
 	ObjectExists         = define("ObjectExists", Warning, AreaTarget)
 	NeighbourLeftAlone   = define("NeighbourLeftAlone", Info, AreaTarget)
+	TargetRefuses        = define("TargetRefuses", Error, AreaTarget)
+	TargetDropsField     = define("TargetDropsField", Error, AreaTarget)
+	PluginConflict       = define("PluginConflict", Error, AreaTarget)
+	ObjectLeftOut        = define("ObjectLeftOut", Warning, AreaTarget)
 	TargetNotChecked     = define("TargetNotChecked", NotChecked, AreaTarget)
 
 	OtherCluster = define("OtherCluster", Error, AreaIdentity)

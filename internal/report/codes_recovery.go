@@ -20,6 +20,7 @@ var (
 	DeletedUnderFence  = define("DeletedUnderFence", Error, AreaRecovery)
 	DeletionFinishes   = define("DeletionFinishes", Warning, AreaRecovery)
 	PluginMissing      = define("PluginMissing", Error, AreaRecovery)
+	BucketReadOnly     = define("BucketReadOnly", Error, AreaRecovery)
 	RestoreFailed      = define("RestoreFailed", Error, AreaRecovery)
 	StageFailed        = define("StageFailed", Error, AreaRecovery)
 	TimedOut           = define("TimedOut", Error, AreaRecovery)
