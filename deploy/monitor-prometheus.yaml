@@ -49,6 +49,14 @@ spec:
           annotations:
             summary: The newest restorable backup of {{ $labels.hosted_cluster }} expires within a day.
             description: Take a backup, or give its Schedule a longer ttl.
+        - alert: HostedClusterEtcdNotInBucket
+          expr: min by (hosted_cluster) (hcpdr_etcd_data_in_bucket) == 0
+          for: 1h
+          labels:
+            severity: warning
+          annotations:
+            summary: etcd's data of {{ $labels.hosted_cluster }} is not in the bucket, and is lost if the management cluster's storage is lost.
+            description: Back it up with the etcd method directSnapshot, or with snapshotMoveData.
         - alert: HostedClusterNotScheduled
           expr: |
             max by (hosted_cluster) (hcpdr_schedule_covered) == 0

@@ -51,6 +51,19 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
+          volumeMounts:
+            - name: bound-sa-token
+              mountPath: /var/run/secrets/openshift/serviceaccount
+              readOnly: true
+      # With STS or workload identity, OADP's credential names this token file. The cloud
+      # role must then trust this Pod's service account, as it does Velero's.
+      volumes:
+        - name: bound-sa-token
+          projected:
+            sources:
+              - serviceAccountToken:
+                  audience: openshift
+                  path: token
 ---
 apiVersion: v1
 kind: Service
@@ -94,7 +107,7 @@ rules:
     resources: [backupstoragelocations]
     verbs: [get]
   # To see that etcd's data is still in the bucket. Name the Secrets that your
-  # storage locations refer to. Without this rule, that is "not checked".
+  # storage locations refer to. Without this rule, no backup counts as restorable.
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [cloud-credentials, cloud-credentials-azure]

@@ -26,6 +26,7 @@ import (
 // the backups from the newest, and downloads only those that could change the answer.
 type Survey struct {
 	Options
+	// Client is nil if there is only a bucket. Every cluster in that counts as live.
 	Client *kube.Client
 	Velero *catalog.Velero
 	// Names, unless empty, limits it to these clusters: NAME or NAMESPACE/NAME.
@@ -120,7 +121,7 @@ func (s *Survey) Run(ctx context.Context) (*report.Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	result := &report.Report{Findings: unreadable}
+	result := &report.Report{Findings: unreadable, Overview: true}
 	for name, r := range s.rankings {
 		result.Clusters = append(result.Clusters, s.conclude(r.choice(name), r.live))
 	}
@@ -132,7 +133,11 @@ func (s *Survey) Run(ctx context.Context) (*report.Report, error) {
 				remedy = "correct the name: " + err.Error()
 			}
 		}
-		result.Findings.Add(report.NoHostedCluster, "this cluster", message, remedy)
+		where := "this cluster"
+		if s.Client == nil {
+			where = s.Velero.Bucket.String()
+		}
+		result.Findings.Add(report.NoHostedCluster, where, message, remedy)
 	}
 	result.Conclude(s.Now)
 	return result, nil
@@ -140,7 +145,13 @@ func (s *Survey) Run(ctx context.Context) (*report.Report, error) {
 
 func (s *Survey) conclude(choice Choice, live *unstructured.Unstructured) report.Cluster {
 	result := choice.Result
-	result.Live, result.Findings = &choice.Live, slices.Concat(result.Findings, choice.PassedOver)
+	if result.Findings = slices.Concat(result.Findings, choice.PassedOver); s.Client != nil {
+		result.Live = &choice.Live
+	}
+	if slices.ContainsFunc(result.Findings, IsDoubt) {
+		result.Backup = nil
+	}
+	wanted := choice.Live || s.Client == nil
 	if live != nil {
 		if fenced, ok := fence.Finding(live); ok {
 			result.Findings = append(result.Findings, fenced)
@@ -154,14 +165,17 @@ func (s *Survey) conclude(choice Choice, live *unstructured.Unstructured) report
 	verdict := report.Restorable
 	// Backups of a cluster that was deleted on purpose must not alert for ever.
 	switch {
-	case result.Backup == nil && choice.Live:
+	case result.Backup == nil && wanted && choice.Backup == nil:
 		result.Findings.On(report.NoRestorableBackup, choice.ID, "has no restorable backup", "take one, and see that a Schedule covers this cluster")
 		fallthrough
 	case result.Backup == nil:
 		verdict = report.NotRestorable
-	case choice.Live && s.MaxAge > 0 && newestData.Sub(result.Backup.AsOf()) > s.MaxAge:
+	case wanted && s.MaxAge > 0 && newestData.Sub(result.Backup.AsOf()) > s.MaxAge:
 		result.Findings.On(report.BackupTooOld, choice.ID, fmt.Sprintf("its newest restorable backup, %s, is %s old, and the limit is %s",
 			result.Backup.Name, duration.HumanDuration(s.Now.Sub(result.Backup.AsOf())), duration.HumanDuration(s.MaxAge)), "take a backup, and find out why its Schedule did not")
+	}
+	if !wanted {
+		result.Findings = slices.DeleteFunc(result.Findings, IsDoubt)
 	}
 	result.Conclude(verdict, verdict)
 	return result

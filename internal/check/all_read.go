@@ -37,15 +37,17 @@ type verdict struct {
 	result   report.Cluster
 	archived *unstructured.Unstructured // nil if it cannot be read
 	view     *hosted.View
-	// The snapshot in record, or else inBucket, is where etcd's data was found.
-	record   *hypershift.Record
-	inBucket []catalog.Volume
+	// The snapshot in record, or else volumes, is where etcd's data was found.
+	record  *hypershift.Record
+	volumes []catalog.Volume
 }
 
 // reading is one backup in one survey.
 type reading struct {
 	backup *backup
 	*contents
+	// doubts says, for this survey alone, why the store could not confirm an earlier verdict.
+	doubts map[types.NamespacedName]error
 }
 
 // fetch downloads what the clusters that are still open need of a backup. It
@@ -61,7 +63,7 @@ func (s *Survey) fetch(ctx context.Context, r *reading) error {
 	if !r.listUnreadable && !slices.ContainsFunc(r.intended, open) {
 		return nil
 	}
-	if !r.loaded || r.lostData(ctx, open) {
+	if !r.loaded || r.outdated(ctx, open) {
 		// A later survey may ask about any of its clusters.
 		r.err = s.load(ctx, r, func(name types.NamespacedName) bool { return open(name) || s.Cache != nil && s.wants(name) })
 		// A fault on the way to the backup says nothing of it, and costs no download to try again.
@@ -116,8 +118,8 @@ func (s *Survey) load(ctx context.Context, r *reading, chosen func(types.Namespa
 		if v.result, err = b.judge(ctx, m, nil); err != nil {
 			return err
 		}
-		if v.errors = v.result.Findings.Errors(); len(v.errors) == 0 {
-			v.record, v.inBucket = m.record, b.volumesInBucket(m.controlPlane)
+		if v.errors = slices.DeleteFunc(v.result.Findings.Errors(), IsDoubt); len(v.errors) == 0 {
+			v.record, v.volumes = m.record, b.capturedVolumes(m.controlPlane)
 			if preview != nil {
 				if v.result, err = b.judge(ctx, m, preview); err != nil {
 					return err
@@ -134,17 +136,21 @@ func (s *Survey) load(ctx context.Context, r *reading, chosen func(types.Namespa
 	return nil
 }
 
-// lostData reports whether an etcd snapshot, or the repository of etcd's volumes,
-// has left the store since the backup was judged. Asking is no download.
-func (r *reading) lostData(ctx context.Context, open func(types.NamespacedName) bool) bool {
+// outdated reports whether the store has lost something since the backup was judged,
+// or can be asked now where it could not then.
+func (r *reading) outdated(ctx context.Context, open func(types.NamespacedName) bool) bool {
+	r.doubts = map[types.NamespacedName]error{}
 	for name, v := range r.verdicts {
-		if len(v.inBucket) > 0 && open(name) && errors.Is(r.backup.source.FindRepository(ctx, v.inBucket[0]), catalog.ErrNoRepository) {
-			return true
+		if len(v.errors) > 0 || !open(name) {
+			continue
 		}
-		if v.record != nil && v.record.SnapshotURL != "" && open(name) {
-			if stored, _ := lookUpSnapshot(ctx, r.backup.source, v.record); stored != nil && stored.Size == 0 {
-				return true
-			}
+		doubted := slices.ContainsFunc(v.result.Findings, IsDoubt)
+		switch err := v.lookAgain(ctx, r.backup.source); {
+		case errors.Is(err, catalog.ErrGone), errors.Is(err, catalog.ErrNoRepository), err == nil && doubted:
+			r.doubts = nil
+			return true
+		case err != nil && !doubted:
+			r.doubts[name] = err
 		}
 	}
 	return false
@@ -157,6 +163,10 @@ func (s *Survey) addCandidates(r *reading) {
 		if s.known[name] = true; s.open(name, catalog.Started(source.Backup)) {
 			v.result.Backup = source.Describe(r.objects)
 			v.result.Findings = slices.Concat(v.result.Findings, r.findings, r.backup.findings)
+			if err := r.doubts[name]; err != nil {
+				v.result.Findings.On(report.EtcdOutOfReach, hosted.Key(name.Namespace, name.Name),
+					"the files of backup "+source.Name()+" could not be looked up again: "+err.Error(), runWithCredential)
+			}
 			s.rankingOf(name).add(&candidate{Taken{source.Backup, v.archived}, v})
 		}
 	}

@@ -22,9 +22,11 @@ import (
 // rank fills s.rankings, and returns the backups that could not be read.
 func (s *Survey) rank(ctx context.Context) (unreadable report.Findings, err error) {
 	s.rankings, s.known, s.unusable, s.unread = map[types.NamespacedName]*ranking{}, map[types.NamespacedName]bool{}, nil, nil
-	live, err := s.Client.All(ctx, hypershift.HostedClusters, "")
-	if err != nil {
-		return nil, err
+	var live []*unstructured.Unstructured
+	if s.Client != nil {
+		if live, err = s.Client.All(ctx, hypershift.HostedClusters, ""); err != nil {
+			return nil, err
+		}
 	}
 	for _, cluster := range live {
 		name := types.NamespacedName{Namespace: cluster.GetNamespace(), Name: cluster.GetName()}
@@ -130,7 +132,7 @@ type unread struct {
 // missed gives each cluster of a backup that was not read a Choice, so that none
 // drops out of a fleet unseen. Without the list of its objects, its filters tell.
 func (w *walk) missed(r *reading, why error) {
-	if w.unread = append(w.unread, unread{r, why}); !w.choosing || len(w.Names) > 0 {
+	if w.unread = append(w.unread, unread{r, why}); !w.choosing && w.Client != nil || len(w.Names) > 0 {
 		return
 	}
 	names := r.intended
@@ -138,7 +140,9 @@ func (w *walk) missed(r *reading, why error) {
 		names = scope.OfBackup(r.backup.source.Backup).SpelledClusters()
 	}
 	for _, name := range names {
-		w.rankingOf(name)
+		if w.wants(name) {
+			w.rankingOf(name)
+		}
 	}
 }
 

@@ -40,6 +40,9 @@ type Options struct {
 	Target *kube.Client
 	// TargetVelero is Velero's namespace there, if not the Backup's.
 	TargetVelero string
+	// VeleroLooksToo says that a restore is to follow, which looks for etcd's data with Velero's own
+	// rights. OnlyHere says that no other management cluster needs the backup. Each spares an error.
+	VeleroLooksToo, OnlyHere bool
 	// Into, unless nil, is the running cluster that is to get etcd's data, and Keys are its
 	// AES-CBC keys. Only that data is judged then, and against that cluster.
 	Into *hosted.View
@@ -58,6 +61,8 @@ type backup struct {
 	members  []*member
 	findings report.Findings
 	volumes  *volumeRecord
+	// unlisted says why no other management cluster will list the backup, or is empty.
+	unlisted string
 }
 
 // member is a HostedCluster in the archive. It is small: all exist at once.
@@ -78,6 +83,8 @@ type subject struct {
 	// snapshotURL is set unless the snapshot is known to be of no use.
 	snapshotURL string
 	stored      *fill.Stored
+	// unread says what Deep could not read.
+	unread report.Findings
 }
 
 func (s *subject) add(code report.Code, id ordering.ID, message, remedy string) {
@@ -155,6 +162,7 @@ func (b *backup) load(ctx context.Context, contents bool) (err error) {
 		b.members = append(b.members, m)
 	}
 	b.checkArchive()
+	b.checkDescription(ctx)
 	return nil
 }
 
@@ -236,6 +244,7 @@ func (b *backup) judge(ctx context.Context, m *member, preview *target) (report.
 	} else {
 		s.checkEtcd(ctx)
 	}
+	s.checkFiles(ctx)
 	if b.Deep {
 		if err := s.checkSnapshot(ctx); err != nil {
 			return s.result, fmt.Errorf("reading the etcd snapshot of %s: %w", s.Cluster.Key(), err)

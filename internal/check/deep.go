@@ -44,9 +44,17 @@ func (s *subject) checkSnapshot(ctx context.Context) (err error) {
 	case s.snapshotURL != "":
 		data = s.openStored(ctx, keys)
 	case s.bySnapshot():
-		s.add(report.SnapshotNotChecked, s.id, "has no etcd snapshot that could be read", giveSnapshot)
+		s.unread.On(report.SnapshotNotChecked, s.id, "has no etcd snapshot that could be read", giveSnapshot)
 	default:
 		data = s.openNewestMember(ctx, keys)
+	}
+	// What was asked for and could not be done is no good result, where there was data to read.
+	code := report.SnapshotNotChecked
+	if data == nil && s.Started() && s.Cluster.EtcdManaged() && s.result.Findings.Count(report.Error) == 0 {
+		code = report.SnapshotUnreadable
+	}
+	for _, f := range s.unread {
+		s.add(code, f.ID, f.Message, f.Remedy)
 	}
 	if data == nil {
 		s.result.Looked(report.AreaSnapshot, "")
@@ -101,10 +109,10 @@ func (s *subject) openGiven(keys [][]byte) (*Data, error) {
 		data.proof = "a member's database"
 	}
 	if !s.isRecorded(database) {
-		s.add(report.SnapshotNotChecked, s.id, "its etcd snapshot was not read: the file given is another, by its SHA-256", "leave out --snapshot, or give a copy of the backup's own")
+		s.unread.On(report.SnapshotNotChecked, s.id, "its etcd snapshot was not read: the file given is another, by its SHA-256", "leave out --snapshot, or give a copy of the backup's own")
 	}
 	if len(s.volumesInBucket()) > 0 {
-		s.add(report.SnapshotNotChecked, s.id, "its volumes in the bucket were not read: the file given stood for them", "leave out --snapshot")
+		s.unread.On(report.SnapshotNotChecked, s.id, "its volumes in the bucket were not read: the file given stood for them", "leave out --snapshot")
 	}
 	return data, nil
 }
@@ -121,7 +129,7 @@ func (s *subject) openStored(ctx context.Context, keys [][]byte) *Data {
 	}
 	if err != nil {
 		if err := s.noteDamage(err); err != nil {
-			s.add(report.SnapshotNotChecked, s.id, "its etcd snapshot could not be read: "+err.Error(), "remove the cause, or "+giveSnapshot)
+			s.unread.On(report.SnapshotNotChecked, s.id, "its etcd snapshot could not be read: "+err.Error(), "remove the cause, or "+giveSnapshot)
 		}
 		return nil
 	}

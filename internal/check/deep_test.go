@@ -125,7 +125,7 @@ func TestDeepOpensTheSnapshotInACopyOfTheFolder(t *testing.T) {
 		return result
 	}
 	const unasked = "EtcdNotChecked hosted"
-	expect(t, s.check(Options{Deep: true}), unasked, "SnapshotNotChecked hosted")
+	expect(t, s.check(Options{Deep: true}), unasked, "SnapshotUnreadable hosted")
 	expect(t, inFolder(good), unasked)
 	another := etcd.Hashed(s.guest(etcd.Object("pods/shop/later")))
 	for _, bad := range [][]byte{[]byte("garbage"), database, etcd.Hashed(etcd.Database(t)), another} {

@@ -69,7 +69,7 @@ func (s *subject) checkEtcdSnapshot(ctx context.Context) (detail string) {
 	case errors.Is(unasked, catalog.ErrTarballOnly):
 		s.add(report.EtcdNotChecked, s.id, "a file does not say whether its etcd snapshot "+s.snapshotURL+" still exists", byName)
 	case unasked != nil:
-		s.add(report.EtcdNotChecked, s.id, "its etcd snapshot could not be looked up: "+unasked.Error(), "run this where the storage location's credential can be read and its store reached")
+		s.outOfReach("its etcd snapshot", unasked)
 	default:
 		return "snapshot of " + resource.NewQuantity(max(facts.Stored.Size>>10, 1)<<10, resource.BinarySI).String() + "B in the store"
 	}

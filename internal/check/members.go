@@ -33,7 +33,7 @@ const (
 func (s *subject) openNewestMember(ctx context.Context, keys [][]byte) (newest *Data) {
 	volumes := s.volumesInBucket()
 	if len(volumes) == 0 {
-		s.add(report.SnapshotNotChecked, s.id, "has no etcd snapshot, and no volume in the bucket, that could be read", giveDatabase)
+		s.unread.On(report.SnapshotNotChecked, s.id, "has no etcd snapshot, and no volume in the bucket, that could be read", giveDatabase)
 		return nil
 	}
 	repository, err := s.backup.source.Repository(ctx, volumes[0])
@@ -71,17 +71,15 @@ func (s *subject) openNewestMember(ctx context.Context, keys [][]byte) (newest *
 
 // volumesInBucket returns the copies that checkEtcdVolumes found in Velero's record.
 func (s *subject) volumesInBucket() []catalog.Volume {
-	return s.backup.volumesInBucket(s.controlPlane)
+	return slices.DeleteFunc(s.backup.capturedVolumes(s.controlPlane), func(v catalog.Volume) bool { return !v.InBucket() })
 }
 
-func (b *backup) volumesInBucket(controlPlane string) []catalog.Volume {
+func (b *backup) capturedVolumes(controlPlane string) []catalog.Volume {
 	if b.volumes == nil {
 		return nil
 	}
 	volumes := slices.SortedFunc(maps.Values(b.volumes.byClaim), func(a, b catalog.Volume) int { return strings.Compare(a.Claim, b.Claim) })
-	return slices.DeleteFunc(volumes, func(v catalog.Volume) bool {
-		return v.Namespace != controlPlane || v.Problem() != "" || !v.InBucket()
-	})
+	return slices.DeleteFunc(volumes, func(v catalog.Volume) bool { return v.Namespace != controlPlane || v.Problem() != "" })
 }
 
 func openMember(ctx context.Context, repository *catalog.Repository, volume catalog.Volume, keys [][]byte) (*Data, error) {
@@ -104,24 +102,20 @@ func (s *subject) noteUnread(id ordering.ID, what string, err error) {
 		s.add(report.VolumeDataMissing, id, what+" is lost: "+err.Error(), lostVolume)
 	case errors.Is(err, kopia.ErrPassword):
 		s.add(report.VolumeRepositoryLocked, id, what+" does not open with this Velero's password, so a restore here would fail",
-			"copy Secret "+catalog.PasswordSecret+" from the Velero that took the backup; the repositories that this Velero made itself will then not open, so keep a copy of its own")
+			"copy Secret "+catalog.PasswordSecret+" from the Velero that took the backup; the repositories that this Velero made itself will then not open, so keep a copy of its own. "+
+				"With a bucket's URL, set KOPIA_PASSWORD")
 	case errors.Is(err, kopia.ErrNotInstalled):
-		s.add(report.SnapshotNotChecked, id, what+" exists, but was not read: "+err.Error(), getKopia)
+		s.unread.On(report.SnapshotNotChecked, id, what+" exists, but was not read: "+err.Error(), getKopia)
 	case errors.Is(err, catalog.ErrTarballOnly):
-		s.add(report.SnapshotNotChecked, id, what+" is in the bucket, but not in the backup's folder", "name the backup, on a cluster whose Velero has it, or "+giveDatabase)
+		s.unread.On(report.SnapshotNotChecked, id, what+" is in the bucket, but not in the backup's folder", "name the backup, on a cluster whose Velero has it, or "+giveDatabase)
 	default:
-		s.add(report.SnapshotNotChecked, id, what+" could not be read: "+err.Error(), "remove the cause, or "+giveDatabase)
+		s.unread.On(report.SnapshotNotChecked, id, what+" could not be read: "+err.Error(), "remove the cause, or "+giveDatabase)
 	}
 }
 
 func (s *subject) noteDamagedMembers(damaged map[ordering.ID]error) {
 	// A volume that is not in the bucket may be sound.
-	captured := 0
-	for claim, volume := range s.backup.volumes.byClaim {
-		if claim.Namespace == s.controlPlane && volume.Problem() == "" {
-			captured++
-		}
-	}
+	captured := len(s.backup.capturedVolumes(s.controlPlane))
 	for claim, err := range damaged {
 		message := "its " + memberDatabase + " is of no use: " + err.Error()
 		if captured > len(damaged) {

@@ -94,7 +94,7 @@ func (s *subject) checkEtcdVolumes(ctx context.Context) (detail string) {
 	case unknown > 0 && errors.Is(volumes.err, catalog.ErrTarballOnly):
 		s.add(report.EtcdNotChecked, s.id, "a tarball has etcd's claims, but does not say whether their data was captured", byName)
 	case unknown > 0:
-		s.add(report.EtcdNotChecked, s.id, "Velero's volume info could not be read: "+volumes.err.Error(), "look for etcd's volumes in `velero backup describe --details`")
+		s.outOfReach("Velero's record of etcd's volumes", volumes.err)
 	case len(captured) > 0:
 		s.checkRepository(ctx)
 		return fmt.Sprintf("by Velero's record, %d of %s captured by %s", len(captured), report.Plural(members, "volume"), s.checkWhereabouts(captured))
@@ -108,6 +108,8 @@ func (s *subject) checkRepository(ctx context.Context) {
 	if volumes := s.volumesInBucket(); len(volumes) > 0 && (!s.backup.Deep || s.backup.Snapshot != nil) {
 		if err := s.backup.source.FindRepository(ctx, volumes[0]); errors.Is(err, catalog.ErrNoRepository) {
 			s.noteUnread(s.id, repositoryOfVolumes, err)
+		} else if err != nil && !errors.Is(err, catalog.ErrTarballOnly) {
+			s.outOfReach(repositoryOfVolumes, err)
 		}
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/check"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/monitor"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/objectstore"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
 )
@@ -23,6 +24,7 @@ const prometheusFormat = "prometheus"
 
 type checkCommand struct {
 	connection
+	bucket      bucket
 	output      format
 	options     check.Options
 	all, target bool
@@ -33,7 +35,7 @@ type checkCommand struct {
 func newCheck() *cobra.Command {
 	c := &checkCommand{}
 	cmd := &cobra.Command{
-		Use:   "check (BACKUP | PATH | - | NAMESPACE/NAME | --all)",
+		Use:   "check (BACKUP | PATH | - | URL | NAMESPACE/NAME | --all [URL])",
 		Short: "Tell whether a backup's hosted clusters will restore",
 		Long: `Tell, for each hosted cluster in a backup, whether it will restore, and why not.
 
@@ -42,6 +44,8 @@ tarball, an extracted one, or a copy of the backup's folder in the bucket. "-" i
 a tarball on standard input. What the input cannot settle is "not checked".
 
 NAMESPACE/NAME is a live hosted cluster: it is --all for that one alone.
+
+` + bucketHelp + `
 
 ` + kubectlHelp + `
 
@@ -52,7 +56,10 @@ Exit codes: 0 for restorable, 1 for findings that are errors, 2 for could not ru
   # What would get in the way of restoring one of its clusters here?
   ` + program + ` check nightly-20260101 --target --hosted-cluster clusters/prod
 
-  # With no cluster at hand
+  # With only the bucket left: what can come back?
+  ` + program + ` check --all s3://hcp-backups/velero
+
+  # With only a file
   ` + program + ` check nightly-20260101-data.tar.gz --graph
 
   # Fail unless each live hosted cluster has a restorable backup from the last 26 hours
@@ -70,6 +77,7 @@ Exit codes: 0 for restorable, 1 for findings that are errors, 2 for could not ru
 	flags.StringVar(&c.snapshot, "snapshot", "", "take the etcd snapshot from this file, not from the store; implies --deep")
 	flags.BoolVar(&c.target, "target", false, "preview a restore against the current cluster, changing nothing")
 	flags.BoolVar(&c.options.Graph, "graph", false, "show what depends on what, as a tree")
+	c.bucket.bind(cmd)
 	c.output.bind(cmd, prometheusFormat)
 	c.bind(cmd, "the same as --velero-namespace")
 	_ = cmd.RegisterFlagCompletionFunc("hosted-cluster", c.completeClusters) // the flag exists
@@ -77,14 +85,17 @@ Exit codes: 0 for restorable, 1 for findings that are errors, 2 for could not ru
 }
 
 func (c *checkCommand) validate(cmd *cobra.Command, args []string) error {
+	url := len(args) == 1 && objectstore.IsURL(args[0])
 	switch {
-	case c.all && len(args) > 0:
+	case url && c.output.name == prometheusFormat:
+		return usageError(cmd, "-o prometheus is about live clusters, so it takes no bucket's URL")
+	case c.all && len(args) > 0 && !url:
 		return usageError(cmd, "give a backup or --all, not both")
 	case c.all && (c.target || c.options.Graph || c.snapshot != ""):
 		return usageError(cmd, "--target, --graph and --snapshot are for one backup, not for --all")
 	case !c.all && (len(args) != 1 || args[0] == ""):
 		return usageError(cmd, "give one backup, by name or by path, or --all")
-	case !c.all && c.maxAge != 0:
+	case !c.all && c.maxAge != 0 && !url:
 		return usageError(cmd, "--max-age needs --all")
 	case !c.all && c.output.name == prometheusFormat:
 		return usageError(cmd, "-o prometheus needs --all")
@@ -104,7 +115,18 @@ func (c *checkCommand) run(cmd *cobra.Command, args []string) error {
 		defer stop()
 		cmd.SetContext(ctx)
 	}
-	if c.all || c.target {
+	arg := strings.Join(args, "")
+	source, err := c.bucket.open(cmd, &c.connection, arg)
+	switch wholeBucket := c.velero.Bucket != nil && source == nil; {
+	case err != nil:
+		return err
+	case wholeBucket && (c.target || c.options.Graph || c.snapshot != ""):
+		return usageError(cmd, "--target, --graph and --snapshot are for one backup; add /backups/NAME to the URL")
+	case wholeBucket:
+		return c.survey(cmd)
+	case source != nil && (c.all || c.maxAge != 0):
+		return usageError(cmd, "--all and --max-age are for a whole bucket, and the URL is that of one backup")
+	case c.all || c.target:
 		if err := c.open(); err != nil {
 			return err
 		}
@@ -112,12 +134,12 @@ func (c *checkCommand) run(cmd *cobra.Command, args []string) error {
 	if c.all {
 		return c.survey(cmd)
 	}
-	result, err := c.one(cmd, args[0])
+	result, err := c.one(cmd, source, arg)
 	if errors.Is(err, context.Canceled) {
 		return errors.New("interrupted")
 	}
 	if err != nil {
-		return c.asCluster(cmd, args[0], err)
+		return c.asCluster(cmd, arg, err)
 	}
 	return c.output.print(cmd.OutOrStdout(), result)
 }
@@ -143,7 +165,8 @@ func (c *checkCommand) asCluster(cmd *cobra.Command, arg string, cause error) er
 	return c.survey(cmd)
 }
 
-func (c *checkCommand) one(cmd *cobra.Command, arg string) (*report.Report, error) {
+// one checks source, or if that is nil, the backup that arg names.
+func (c *checkCommand) one(cmd *cobra.Command, source *catalog.Source, arg string) (*report.Report, error) {
 	if c.target {
 		c.options.Target, c.options.TargetVelero = c.client, c.velero.Namespace
 	}
@@ -152,9 +175,10 @@ func (c *checkCommand) one(cmd *cobra.Command, arg string) (*report.Report, erro
 		return nil, err
 	}
 	c.options.Deep = c.options.Deep || c.snapshot != ""
-	source, err := c.source(cmd, arg)
-	if err != nil {
-		return nil, err
+	if source == nil {
+		if source, err = c.source(cmd, arg); err != nil {
+			return nil, err
+		}
 	}
 	return check.Backup(cmd.Context(), source, c.options)
 }

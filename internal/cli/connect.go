@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -57,13 +58,15 @@ func (c *connection) config() clientcmd.ClientConfig {
 	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &c.overrides)
 }
 
+var errNoTimeout = errors.New("--download-timeout must be more than zero")
+
 // open makes no request. With no kubeconfig, it uses the Pod's service account.
 func (c *connection) open() error {
 	if c.client != nil {
 		return nil
 	}
 	if c.velero.StallTimeout <= 0 {
-		return errors.New("--download-timeout must be more than zero")
+		return errNoTimeout
 	}
 	// Whatever matters comes back as an error; the libraries' logs would only
 	// repeat it, uncleaned.
@@ -83,7 +86,8 @@ func (c *connection) open() error {
 	if c.client, err = kube.New(config); err != nil {
 		return err
 	}
-	c.velero.Client = c.client
+	// Only a Pod's own configuration names its token's file.
+	c.velero.Client, c.velero.Outside = c.client, !strings.HasPrefix(config.BearerTokenFile, "/var/run/secrets/kubernetes.io/")
 	return c.velero.UseCLIConfig()
 }
 

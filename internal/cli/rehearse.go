@@ -24,6 +24,7 @@ import (
 
 type rehearseCommand struct {
 	connection
+	bucket   bucket
 	output   format
 	options  rehearse.Options
 	snapshot string
@@ -32,12 +33,15 @@ type rehearseCommand struct {
 func newRehearse() *cobra.Command {
 	c := &rehearseCommand{}
 	cmd := &cobra.Command{
-		Use:   "rehearse (BACKUP | PATH | - | NAMESPACE/NAME) [-- COMMAND...]",
+		Use:   "rehearse (BACKUP | PATH | - | URL | NAMESPACE/NAME) [-- COMMAND...]",
 		Short: "Boot a backup's etcd and API server on this machine",
 		Long: `Check a backup as check --deep does, and then boot one of its hosted clusters on
 this machine: a real etcd on a copy of its data, and a real kube-apiserver with
 its encryption keys. Then run COMMAND with KUBECONFIG set, or wait for Ctrl-C.
 NAMESPACE/NAME is a hosted cluster, and stands for its newest restorable backup.
+
+` + bucketHelp + ` A whole bucket stands for the newest restorable
+backup of its only hosted cluster, or of --hosted-cluster.
 
 The servers listen on loopback and call nothing. Their copy, which holds the
 guest's Secrets, is in a private folder under TMPDIR, and is removed at the end.
@@ -70,6 +74,7 @@ Exit codes: 0 if it came up and COMMAND succeeded, 1 for findings that are error
 	flags.StringVar(&c.options.Programs.APIServer, "kube-apiserver", "", "the kube-apiserver program")
 	flags.BoolVar(&c.options.Programs.AnyVersion, "any-version", false, "try the programs even if they are not of the backup's versions")
 	flags.DurationVar(&c.options.Timeout, "timeout", 10*time.Minute, "how long to wait for each server, and for the list of objects")
+	c.bucket.bind(cmd)
 	c.output.bind(cmd)
 	c.bind(cmd, "the same as --velero-namespace")
 	_ = cmd.RegisterFlagCompletionFunc("hosted-cluster", c.completeClusters) // the flag exists
@@ -104,23 +109,37 @@ func (c *rehearseCommand) validate(cmd *cobra.Command, args []string) error {
 
 // findBackup also takes a hosted cluster, and then says why its newer backups would not do.
 func (c *rehearseCommand) findBackup(cmd *cobra.Command, arg string) (*catalog.Source, report.Findings, error) {
-	source, notFound := c.source(cmd, arg)
-	_, full := hypershift.ParseName(arg)
-	if !errors.Is(notFound, catalog.ErrNotFound) || !full || strings.Contains(arg, ".") || c.options.Check.Only != "" || c.open() != nil {
-		return source, nil, notFound
+	source, err := c.bucket.open(cmd, &c.connection, arg)
+	if source != nil || err != nil {
+		return source, nil, err
 	}
-	survey := check.Survey{Options: check.Options{Now: c.options.Check.Now}, Client: c.client, Velero: &c.velero, Names: []string{arg}}
+	cluster, notFound := c.options.Check.Only, error(nil)
+	if c.velero.Bucket == nil {
+		source, notFound = c.source(cmd, arg)
+		_, full := hypershift.ParseName(arg)
+		if !errors.Is(notFound, catalog.ErrNotFound) || !full || strings.Contains(arg, ".") || cluster != "" || c.open() != nil {
+			return source, nil, notFound
+		}
+		cluster = arg
+	}
+	survey := check.Survey{Options: check.Options{Now: c.options.Check.Now}, Client: c.client, Velero: &c.velero, Names: strings.Fields(cluster)}
 	choices, unreadable, err := survey.Choose(cmd.Context())
 	if err != nil {
-		return nil, nil, fmt.Errorf("%w, and %w", notFound, err)
+		return nil, nil, errors.Join(notFound, err)
 	}
+	if len(choices) != 1 {
+		return nil, nil, fmt.Errorf("%s has backups of %s; name one with --hosted-cluster. `%s check %[1]s` lists them",
+			arg, report.Plural(len(choices), "hosted cluster"), program)
+	}
+	cluster = choices[0].ID.Namespace + "/" + choices[0].ID.Name
 	if errs := choices[0].PassedOver.Errors(); len(errs) > 0 {
 		return nil, nil, fmt.Errorf("%s; name the backup to rehearse", errs[0])
 	}
 	if choices[0].Backup == nil {
-		return nil, nil, fmt.Errorf("hosted cluster %s has no restorable backup; `%s check %[1]s` says why, and one that is not restorable can be rehearsed by its name", arg, program)
+		return nil, nil, fmt.Errorf("hosted cluster %s has no restorable backup; `%s check %s` says why, and one that is not restorable "+
+			"can be rehearsed by its name", cluster, program, arg)
 	}
-	c.options.Check.Only = arg
+	c.options.Check.Only = cluster
 	return c.velero.Source(choices[0].Backup), append(unreadable, choices[0].PassedOver...), nil
 }
 

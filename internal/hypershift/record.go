@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 )
 
 // Method is how a backup captures etcd.
@@ -117,6 +118,12 @@ func decodeRecord(text string) (*Record, error) {
 			RecordAnnotation, record.Version, RecordVersion)
 	}
 	return &record, nil
+}
+
+// SnapshotPath returns what a snapshot's URL has after the folder of a backup. It is unchecked.
+func SnapshotPath(url, backup string) (path string, inFolder bool) {
+	_, name, inFolder := strings.Cut(url, "/backups/"+backup+"/"+SnapshotFolder+"/")
+	return SnapshotFolder + "/" + name, inFolder && len(validation.IsDNS1123Subdomain(backup)) == 0
 }
 
 // upstreamBackupOf returns <backup> from ".../backups/<backup>/etcd-backup/<file>".

@@ -30,7 +30,11 @@ type awsIdentity struct {
 	region string
 }
 
-func readAWSIdentity(ctx context.Context, c credential, profile string) (*awsIdentity, error) {
+func (s settings) awsIdentity(ctx context.Context) (*awsIdentity, error) {
+	if s.workstation != nil && s.workstation.own != nil {
+		return s.workstation.own, nil
+	}
+	c, profile := s.credential, s.config["profile"]
 	if !c.exclusive && profile == "" {
 		profile = os.Getenv("AWS_PROFILE")
 	}

@@ -18,7 +18,15 @@ import (
 const maxAWSSession = 12 * time.Hour
 
 // awsSessions turns identities into credentials, through STS where they are roles.
-type awsSessions struct{ sts sts.Options }
+type awsSessions struct {
+	sts   sts.Options
+	token func(ctx context.Context, file string) ([]byte, error)
+}
+
+// webToken is a web identity token, as the SDK asks for one.
+type webToken []byte
+
+func (t webToken) GetIdentityToken() ([]byte, error) { return t, nil }
 
 // awsSessionError is a failure to get credentials, as opposed to an answer from S3.
 type awsSessionError struct{ error }
@@ -47,7 +55,7 @@ func (s awsSessions) provider(id *awsIdentity, length time.Duration) aws.Credent
 		case id.role != "":
 			err = fmt.Errorf("assuming role %s: %w", id.role, err)
 		default:
-			err = fmt.Errorf("found no AWS credential; set spec.credential: %w", err)
+			err = fmt.Errorf("found no AWS credential; set spec.credential, or this machine's AWS_PROFILE: %w", err)
 		}
 		return aws.Credentials{}, awsSessionError{err}
 	})
@@ -61,7 +69,11 @@ func (s awsSessions) start(ctx context.Context, id *awsIdentity, length time.Dur
 	case id.keys.HasKeys():
 		return id.keys, nil
 	case id.tokenFile != "":
-		return stscreds.NewWebIdentityRoleProvider(sts.New(options), id.role, stscreds.IdentityTokenFile(id.tokenFile), func(o *stscreds.WebIdentityRoleOptions) {
+		token, err := s.token(ctx, id.tokenFile)
+		if err != nil {
+			return aws.Credentials{}, err
+		}
+		return stscreds.NewWebIdentityRoleProvider(sts.New(options), id.role, webToken(token), func(o *stscreds.WebIdentityRoleOptions) {
 			o.RoleSessionName, o.Duration = name, length
 		}).Retrieve(ctx)
 	case id.source != nil:

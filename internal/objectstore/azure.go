@@ -16,6 +16,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/to"
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/bloberror"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/sas"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/service"
 	"github.com/vmware-tanzu/velero/pkg/util/azure"
@@ -55,6 +56,7 @@ func openAzure(ctx context.Context, l *Location, s settings) (*azureBackend, err
 		return nil, err
 	}
 	l.Endpoint = endpoint
+	identity.values[azure.CredentialKeyCloudName] = cmp.Or(identity.values[azure.CredentialKeyCloudName], s.config[azure.CredentialKeyCloudName])
 	options, err := azure.GetClientOptions(s.config, identity.values)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w; set AZURE_CLOUD_NAME to AzurePublicCloud, AzureUSGovernmentCloud or AzureChinaCloud", identity.origin, err)
@@ -68,7 +70,7 @@ func openAzure(ctx context.Context, l *Location, s settings) (*azureBackend, err
 		return nil, err
 	}
 	b := &azureBackend{account: l.Account, container: l.Bucket, identity: identity, domain: options.Cloud.Services["blob"].Endpoint}
-	b.serviceURL = cmp.Or(endpoint, access.serviceURL, "https://"+b.account+"."+b.domain)
+	b.serviceURL = cmp.Or(s.reachable(endpoint, publicURL), access.serviceURL, "https://"+b.account+"."+b.domain)
 	b.publicURL = cmp.Or(publicURL, b.serviceURL)
 	return b, b.connect(access, options)
 }
@@ -122,6 +124,9 @@ func (b *azureBackend) stat(ctx context.Context, key string) (Info, error) {
 	}
 	if properties.ContentLength == nil {
 		return Info{}, errors.New("the store's answer has no Content-Length")
+	}
+	if tier := properties.AccessTier; tier != nil && *tier == string(blob.AccessTierArchive) {
+		return Info{}, errArchived
 	}
 	info := Info{Size: *properties.ContentLength, Metadata: map[string]string{}}
 	for name, value := range properties.Metadata {
@@ -179,6 +184,8 @@ func (b *azureBackend) uploaderCredential() (map[string][]byte, error) {
 func blobError(err error) error {
 	if refusal, ok := errors.AsType[*azcore.ResponseError](err); ok && refusal.StatusCode == http.StatusNotFound {
 		return ErrNotFound
+	} else if bloberror.HasCode(err, bloberror.BlobArchived) {
+		return errArchived
 	}
 	return azureError(err)
 }
@@ -190,7 +197,16 @@ func azureError(err error) error {
 		return signInError(failure)
 	}
 	if refusal, ok := errors.AsType[*azcore.ResponseError](err); ok {
-		return errors.New(strings.TrimSpace(fmt.Sprintf("Azure answered %d %s", refusal.StatusCode, refusal.ErrorCode)))
+		return azureRefusal{refusal.StatusCode, refusal.ErrorCode}
 	}
 	return err
+}
+
+type azureRefusal struct {
+	status int
+	code   string
+}
+
+func (r azureRefusal) Error() string {
+	return strings.TrimSpace(fmt.Sprintf("Azure answered %d %s", r.status, r.code))
 }

@@ -22,8 +22,11 @@ type azureAccess struct {
 // findAzureAccess chooses as Velero's azure.NewStorageClient does. That one
 // needs the credential on disk, and makes its calls with no deadline.
 func findAzureAccess(ctx context.Context, s settings, id azureIdentity, options azcore.ClientOptions) (azureAccess, error) {
+	if s.workstation != nil && s.workstation.own != nil {
+		return ownAzureAccess(options)
+	}
 	if name := s.config[azure.BSLConfigStorageAccountAccessKeyName]; name != "" {
-		key := id.values[strings.ToUpper(name)]
+		key := id.values[name]
 		if key == "" {
 			// The name is not quoted: people paste the key itself there.
 			return azureAccess{}, fmt.Errorf("%s lacks the variable that config.storageAccountKeyEnvVar names; add it", id.origin)
@@ -35,7 +38,7 @@ func findAzureAccess(ctx context.Context, s settings, id azureIdentity, options 
 		return azureAccess{}, err
 	}
 	var access azureAccess
-	if access.tokens, err = id.tokens(options); err != nil {
+	if access.tokens, err = id.tokens(s, options); err != nil {
 		return access, err
 	}
 

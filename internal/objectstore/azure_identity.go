@@ -2,6 +2,7 @@ package objectstore
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,29 +11,26 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
+	"github.com/joho/godotenv"
 	"github.com/vmware-tanzu/velero/pkg/util/azure"
-	"gopkg.in/ini.v1"
 )
 
 const federatedTokenFile = "AZURE_FEDERATED_TOKEN_FILE"
 
-// azureIdentity is the variables of an Azure credentials file, in upper case.
+// azureIdentity is the variables of an Azure credentials file.
 type azureIdentity struct {
 	values map[string]string
 	origin string
 }
 
 func readAzureIdentity(c credential) (azureIdentity, error) {
-	// INI covers KEY=value lines. Velero's own parser reads only from disk.
-	file, err := ini.LoadSources(ini.LoadOptions{IgnoreContinuation: true, SkipUnrecognizableLines: true, SpaceBeforeInlineComment: true, InsensitiveKeys: true}, c.data)
+	// A Windows editor's byte order mark would spoil the first name, and a comment ends only at \n.
+	values, err := godotenv.Unmarshal(strings.NewReplacer("\uFEFF", "", "\r\n", "\n", "\r", "\n").Replace(string(c.data)))
 	if err != nil {
 		// The parser's message quotes the line, which may be a secret.
-		return azureIdentity{}, fmt.Errorf("%s is not a valid credentials file; look for an unclosed bracket or quote", c.origin)
+		return azureIdentity{}, fmt.Errorf("%s is not a valid credentials file; write one NAME=value a line, and close each quote", c.origin)
 	}
-	id := azureIdentity{values: map[string]string{}, origin: c.origin}
-	for key, value := range file.Section(ini.DefaultSection).KeysHash() {
-		id.values[strings.ToUpper(strings.TrimSpace(strings.TrimPrefix(key, "export ")))] = value
-	}
+	id := azureIdentity{values: values, origin: c.origin}
 	if id.secret() == "" && !id.hasCertificate() {
 		// The workload identity webhook sets these in Velero's pod.
 		for _, key := range []string{azure.CredentialKeyClientID, azure.CredentialKeyTenantID, federatedTokenFile} {
@@ -55,7 +53,7 @@ func (id azureIdentity) hasCertificate() bool {
 //
 // Instance discovery is off: it would ask the public cloud to vouch for an
 // authority that is either built in or the administrator's choice.
-func (id azureIdentity) tokens(options azcore.ClientOptions) (azcore.TokenCredential, error) {
+func (id azureIdentity) tokens(s settings, options azcore.ClientOptions) (azcore.TokenCredential, error) {
 	if id.secret() == "" && !id.hasCertificate() && id.values[federatedTokenFile] == "" {
 		return nil, fmt.Errorf("%s has no client secret, certificate or %s, and a node's managed identity is not supported; "+
 			"use a service principal, workload identity or config.storageAccountKeyEnvVar", id.origin, federatedTokenFile)
@@ -70,10 +68,12 @@ func (id azureIdentity) tokens(options azcore.ClientOptions) (azcore.TokenCreden
 	case id.hasCertificate():
 		return id.certificateTokens(options)
 	}
-	return azidentity.NewWorkloadIdentityCredential(&azidentity.WorkloadIdentityCredentialOptions{
-		ClientOptions: options, DisableInstanceDiscovery: true,
-		TenantID: id.tenant(), ClientID: id.client(), TokenFilePath: id.values[federatedTokenFile],
-	})
+	assertion := func(ctx context.Context) (string, error) {
+		token, err := s.token(ctx, id.values[federatedTokenFile])
+		return string(token), err
+	}
+	return azidentity.NewClientAssertionCredential(id.tenant(), id.client(), assertion,
+		&azidentity.ClientAssertionCredentialOptions{ClientOptions: options, DisableInstanceDiscovery: true})
 }
 
 func (id azureIdentity) certificateTokens(options azcore.ClientOptions) (azcore.TokenCredential, error) {

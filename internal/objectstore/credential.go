@@ -26,6 +26,9 @@ type credential struct {
 // pod, the environment names the default one. On a workstation it names the
 // user's own, which serves only when Velero's cannot be had.
 func readCredential(ctx context.Context, c client.Reader, bsl *velerov1.BackupStorageLocation, p Provider, onWorkstation bool) (credential, error) {
+	if c == nil {
+		return credential{origin: "this machine's environment"}, nil
+	}
 	if ref := bsl.Spec.Credential; ref != nil {
 		data, err := readSecret(ctx, c, bsl.Namespace, ref.Name, ref.Key)
 		if err != nil {

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 )
 
 // Key turns a snapshot URL, as HCPEtcdBackup reports it, into an object key.
@@ -25,6 +27,17 @@ func (l *Location) Key(snapshotURL string) (string, error) {
 	}
 	return "", l.fail(fmt.Errorf("snapshot URL %q is not under %s%s; use the location that the snapshot was written to",
 		printable(snapshotURL), roots[0], l.Prefix))
+}
+
+// SnapshotKey is Key for the snapshot of a backup, which is looked for in that backup's
+// folder here. So a replica serves too, whatever its bucket and prefix are called.
+func (l *Location) SnapshotKey(snapshotURL, backup string) (string, error) {
+	name, inFolder := hypershift.SnapshotPath(snapshotURL, backup)
+	if !inFolder {
+		return l.Key(snapshotURL)
+	}
+	key := l.BackupFolder(backup) + "/" + name
+	return key, l.checkKey(key)
 }
 
 func (l *Location) checkKey(key string) error {

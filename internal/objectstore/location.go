@@ -29,6 +29,12 @@ const (
 // ErrNotFound is wrapped by the error for an object that does not exist.
 var ErrNotFound = errors.New("no such object")
 
+// ErrDenied is wrapped by the error for a write that the credential may not make.
+var ErrDenied = errors.New("the store refuses that to this credential")
+
+// errArchived is for an object that a lifecycle rule has moved where no restore can read it.
+var errArchived = fmt.Errorf("%w outside the store's archive tier; bring it back from there", ErrNotFound)
+
 // ErrProvider is wrapped by the error for a location that is neither S3 nor Azure.
 var ErrProvider = errors.New("cannot hold etcd snapshots")
 
@@ -45,7 +51,10 @@ type Location struct {
 	// CA and Insecure are the location's own TLS settings, for whoever fetches a signed URL.
 	CA       []byte
 	Insecure bool
+	// Borrowed says that the credential is this machine's, and not Velero's.
+	Borrowed bool
 
+	label   string
 	backend backend
 }
 
@@ -59,6 +68,7 @@ type backend interface {
 	get(ctx context.Context, key string) (io.ReadCloser, error)
 	hasFiles(ctx context.Context, prefix string) (bool, error)
 	sign(ctx context.Context, key string, life time.Duration) (Signed, error)
+	folders(ctx context.Context, prefix string) ([]string, error)
 	uploaderCredential() (map[string][]byte, error)
 }
 
@@ -75,6 +85,14 @@ type Workstation struct {
 	// CABundle adds to the location's CAs.
 	CABundle    []byte
 	InsecureTLS bool
+	// Outside says that this is no Pod of the management cluster, so that the store is
+	// reached at the location's publicUrl.
+	Outside bool
+	// Token, if set, stands in for a token file that only Velero's Pod has.
+	Token func(ctx context.Context, veleroNamespace, file string) ([]byte, error)
+
+	// own is the identity for a bucket that was given by its URL.
+	own *awsIdentity
 }
 
 // Open is the package's Open, for a command.
@@ -84,7 +102,10 @@ func (w Workstation) Open(ctx context.Context, c client.Reader, bsl *velerov1.Ba
 
 // open lets tests route every connection to a server of their own.
 func open(ctx context.Context, c client.Reader, bsl *velerov1.BackupStorageLocation, w *Workstation, route func(*http.Transport)) (*Location, error) {
-	l := &Location{Name: bsl.Name}
+	l := &Location{Name: bsl.Name, label: "BackupStorageLocation " + bsl.Name}
+	if c == nil {
+		l.label = bsl.Name
+	}
 	switch strings.TrimPrefix(bsl.Spec.Provider, "velero.io/") {
 	case "aws":
 		l.Provider = S3
@@ -106,7 +127,7 @@ func open(ctx context.Context, c client.Reader, bsl *velerov1.BackupStorageLocat
 	if err != nil {
 		return nil, l.fail(err)
 	}
-	l.CA, l.Insecure = s.ca, s.insecure
+	l.CA, l.Insecure, l.Borrowed = s.ca, s.insecure, c != nil && w != nil && !s.credential.exclusive
 	if l.Provider == S3 {
 		l.backend, err = openS3(ctx, l, s, readCustomerKey(ctx, c, bsl))
 	} else {
@@ -119,7 +140,7 @@ func open(ctx context.Context, c client.Reader, bsl *velerov1.BackupStorageLocat
 }
 
 // String names the location, and keeps its credential out of formatted output.
-func (l *Location) String() string { return "BackupStorageLocation " + l.Name }
+func (l *Location) String() string { return l.label }
 
 func (l *Location) fail(err error) error { return fmt.Errorf("%s: %w", l, err) }
 

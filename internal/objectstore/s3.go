@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -15,6 +16,7 @@ import (
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 )
 
@@ -41,12 +43,12 @@ func openS3(ctx context.Context, l *Location, s settings, key customerKey) (*s3B
 	s3URL, urlErr := s.endpoint("s3Url")
 	publicURL, publicErr := s.endpoint("publicUrl")
 	pathStyle, styleErr := s.flag("s3ForcePathStyle")
-	identity, identityErr := readAWSIdentity(ctx, s.credential, s.config["profile"])
+	identity, identityErr := s.awsIdentity(ctx)
 	if err := cmp.Or(urlErr, publicErr, styleErr, identityErr); err != nil {
 		return nil, err
 	}
 	b.publicURL, b.identity = publicURL, identity
-	l.Endpoint = cmp.Or(s3URL, endpointFromEnv(s.veleroEnv, "S3"))
+	l.Endpoint = cmp.Or(s.reachable(s3URL, publicURL), endpointFromEnv(s.veleroEnv, "S3"))
 
 	httpClient := awshttp.NewBuildableClient().WithTransportOptions(s.transport).Freeze()
 	options := s3.Options{
@@ -71,7 +73,7 @@ func openS3(ctx context.Context, l *Location, s settings, key customerKey) (*s3B
 	if s.credential.exclusive {
 		credentialEnv = s.veleroEnv
 	}
-	b.sessions = awsSessions{sts.Options{Region: l.Region, HTTPClient: httpClient, BaseEndpoint: optional(endpointFromEnv(credentialEnv, "STS"))}}
+	b.sessions = awsSessions{sts.Options{Region: l.Region, HTTPClient: httpClient, BaseEndpoint: optional(endpointFromEnv(credentialEnv, "STS"))}, s.token}
 	options.Region = l.Region
 	options.Credentials = aws.NewCredentialsCache(b.sessions.provider(identity, time.Hour), func(o *aws.CredentialsCacheOptions) {
 		o.ExpiryWindow = time.Minute
@@ -121,6 +123,10 @@ func (b *s3Backend) stat(ctx context.Context, key string) (Info, error) {
 	if err != nil {
 		return Info{}, s3Error(err)
 	}
+	cold := out.StorageClass == types.StorageClassGlacier || out.StorageClass == types.StorageClassDeepArchive
+	if out.ArchiveStatus != "" || cold && !strings.Contains(aws.ToString(out.Restore), `ongoing-request="false"`) {
+		return Info{}, errArchived
+	}
 	return Info{Size: aws.ToInt64(out.ContentLength), Metadata: out.Metadata}, nil
 }
 
@@ -153,6 +159,9 @@ func s3Error(err error) error {
 		case http.StatusNotFound:
 			return ErrNotFound
 		case http.StatusForbidden:
+			if _, cold := errors.AsType[*types.InvalidObjectState](err); cold {
+				return errArchived
+			}
 			return fmt.Errorf("%w; check the credential, and that it has s3:GetObject and s3:ListBucket", err)
 		}
 	}

@@ -2,10 +2,13 @@ package objectstore
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
+	"io/fs"
 	"net/http"
 	"net/url"
 	"os"
@@ -26,10 +29,11 @@ type settings struct {
 	workstation *Workstation // nil in Velero's pod
 	ca          []byte
 	insecure    bool
+	namespace   string
 }
 
 func readSettings(ctx context.Context, c client.Reader, bsl *velerov1.BackupStorageLocation, p Provider, w *Workstation, route func(*http.Transport)) (settings, error) {
-	s := settings{config: bsl.Spec.Config, workstation: w}
+	s := settings{config: bsl.Spec.Config, workstation: w, namespace: bsl.Namespace}
 	var err error
 	if s.credential, err = readCredential(ctx, c, bsl, p, w != nil); err != nil {
 		return s, err
@@ -48,6 +52,23 @@ func readSettings(ctx context.Context, c client.Reader, bsl *velerov1.BackupStor
 		route(t)
 	}
 	return s, nil
+}
+
+// reachable returns the address at which this machine finds the store.
+func (s settings) reachable(own, public string) string {
+	if s.workstation != nil && s.workstation.Outside {
+		return cmp.Or(public, own)
+	}
+	return own
+}
+
+// token reads the token with which a credential proves a workload's identity.
+func (s settings) token(ctx context.Context, file string) ([]byte, error) {
+	token, err := os.ReadFile(file)
+	if errors.Is(err, fs.ErrNotExist) && s.workstation != nil && s.workstation.Token != nil {
+		return s.workstation.Token(ctx, s.namespace, file)
+	}
+	return token, err
 }
 
 // veleroEnv returns a variable of Velero's pod. A workstation's are for other

@@ -2,14 +2,18 @@ package objectstore
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
+	"path"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blockblob"
 	"github.com/aws/aws-sdk-go-v2/aws"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/feature/s3/manager"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
@@ -36,6 +40,27 @@ func (l *Location) Upload(ctx context.Context, key string, file *os.File, metada
 		return l.fail(fmt.Errorf("writing %s/%s: %w", l.Bucket, key, err))
 	}
 	return nil
+}
+
+// TryWriting puts an empty object where Velero keeps a Restore's files, and removes it.
+func (l *Location) TryWriting(ctx context.Context) error {
+	empty, err := os.Open(os.DevNull)
+	if err != nil {
+		return err
+	}
+	defer empty.Close()
+	// A bucket may refuse to overwrite, so the name is new each time.
+	key := path.Join(l.Prefix, "restores", "hcp-dr-write-test-"+rand.Text())
+	err = l.Upload(ctx, key, empty, nil)
+	_, noSession := errors.AsType[awsSessionError](err)
+	fromS3, _ := errors.AsType[*awshttp.ResponseError](err)
+	fromAzure, _ := errors.AsType[azureRefusal](err)
+	if fromS3 != nil && !noSession && fromS3.HTTPStatusCode() == http.StatusForbidden || fromAzure.status == http.StatusForbidden {
+		return l.fail(fmt.Errorf("writing to %s/%s: %w", l.Bucket, path.Dir(key), ErrDenied))
+	} else if err == nil {
+		_ = l.Delete(ctx, key) // Velero needs no right to delete, and ignores the object
+	}
+	return err
 }
 
 // Delete removes an upload that turned out to be unsound.

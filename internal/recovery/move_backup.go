@@ -120,7 +120,7 @@ func (r *moveRun) checkBackup(ctx context.Context, backup *velerov1.Backup) (fin
 		return findings, nil
 	}
 	r.Say("checking Backup " + backup.Name)
-	result, err := check.Backup(ctx, source, check.Options{Now: time.Now(), Only: r.c.key().String()})
+	result, err := check.Backup(ctx, source, check.Options{Now: time.Now(), Only: r.c.key().String(), VeleroLooksToo: true})
 	if err != nil || result.OK {
 		return nil, err
 	}

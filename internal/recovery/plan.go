@@ -48,8 +48,8 @@ type planner struct {
 	live     map[ordering.ID]*unstructured.Unstructured
 	restores []velerov1.Restore
 	// backups are newest first.
-	backups []velerov1.Backup
-	plugins kube.Memo[string, report.Findings]
+	backups           []velerov1.Backup
+	plugins, writable kube.Memo[string, report.Findings]
 }
 
 func (r *Restorer) newPlanner(ctx context.Context) (p *planner, err error) {
@@ -117,7 +117,10 @@ func (r *Restorer) Plan(ctx context.Context) (*Result, error) {
 
 // survey returns one of every backup, which previews a restore onto this management cluster.
 func (s Site) survey() *check.Survey {
-	return &check.Survey{Options: check.Options{Now: time.Now(), Target: s.Client}, Client: s.Client, Velero: s.Velero, Parallel: readAtOnce}
+	return &check.Survey{
+		Options: check.Options{Now: time.Now(), Target: s.Client, VeleroLooksToo: true, OnlyHere: true},
+		Client:  s.Client, Velero: s.Velero, Parallel: readAtOnce,
+	}
 }
 
 func (p *planner) planCluster(ctx context.Context, c *Cluster, choice check.Choice) error {
@@ -146,6 +149,8 @@ func (p *planner) planCluster(ctx context.Context, c *Cluster, choice check.Choi
 		c.add(report.SourceMayRun, why+"; if that copy runs, two control planes will fight over the nodes",
 			"run `"+report.Program()+" fence` there, or make sure that it is off and stays off; then give --source-is-down")
 	}
+
+	p.checkWritable(ctx, c, choice.Backup)
 
 	cluster := choice.View.Cluster
 	elsewhere := sourceOf(check.Taken{Backup: choice.Backup, Cluster: cluster.Unstructured}) != p.here

@@ -72,6 +72,7 @@ func (p *planner) planReturn(ctx context.Context, c *Cluster) error {
 		return nil
 	}
 	c.Backup = choice.Result.Backup
+	p.checkWritable(ctx, c, backup)
 	machines, err := p.Client.All(ctx, hypershift.Machines, c.controlPlane())
 	if err != nil {
 		return err

@@ -74,17 +74,18 @@ func read(ctx context.Context, source *catalog.Source, options check.Options) (*
 	return result, data, nil
 }
 
-// whyNoData is nil if the report fails by itself. "Not checked" must not pass
-// for a rehearsal.
+// whyNoData is nil if the report finds a fault in the backup. Otherwise the rehearsal could not run.
 func whyNoData(result *report.Report) error {
-	if !result.OK {
+	findings := result.Findings
+	for _, cluster := range result.Clusters {
+		findings = append(findings, cluster.Findings...)
+	}
+	if len(slices.DeleteFunc(findings.Errors(), check.IsDoubt)) > 0 {
 		return nil
 	}
-	for _, cluster := range result.Clusters {
-		for _, finding := range cluster.Findings {
-			if finding.Code == report.SnapshotNotChecked {
-				return fmt.Errorf("there is nothing to boot: %s/%s: %s; %s", cluster.Namespace, cluster.Name, finding.Message, finding.Remedy)
-			}
+	for _, finding := range findings {
+		if check.IsDoubt(finding) || finding.Code == report.SnapshotNotChecked {
+			return fmt.Errorf("there is nothing to boot: %s: %s; %s", finding.Object, finding.Message, finding.Remedy)
 		}
 	}
 	return errors.New("there is nothing to boot: no etcd data was read")

@@ -192,6 +192,8 @@ type Report struct {
 	Findings Findings  `json:"findings"`
 	Clusters []Cluster `json:"clusters"`
 	Fixes    []Fix     `json:"fixes,omitempty"`
+	// Overview says that each cluster is shown with its newest restorable backup.
+	Overview bool `json:"-"`
 }
 
 // Conclude sets OK. The clusters must have been concluded.

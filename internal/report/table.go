@@ -21,7 +21,7 @@ func (p *Page) Report(r *Report) {
 	}
 	p.findings(r.Findings)
 	p.fixes(r.Fixes)
-	overview := slices.ContainsFunc(r.Clusters, func(c Cluster) bool { return c.Live != nil })
+	overview := r.Overview || slices.ContainsFunc(r.Clusters, func(c Cluster) bool { return c.Live != nil })
 	own, neighbours := splitNeighbours(r.Clusters)
 	// In an overview, a cluster that needs no attention is just its row.
 	p.clusters(slices.DeleteFunc(slices.Clone(own), func(c Cluster) bool {
@@ -66,7 +66,9 @@ func verdicts(clusters []Cluster, overview bool, now time.Time) [][]Cell {
 			continue
 		}
 		live, backup, age := Plain("no"), Cell{"none", red}, Plain("-")
-		if c.Live != nil && *c.Live {
+		if c.Live == nil {
+			live = Plain("?")
+		} else if *c.Live {
 			live = Plain("yes")
 		}
 		if slices.ContainsFunc(c.Findings, func(f Finding) bool { return f.Code == ClusterFenced }) {

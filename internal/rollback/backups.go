@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
@@ -131,16 +130,22 @@ func (v *VeleroBackups) Examine(ctx context.Context, name string, cluster hypers
 			return s, nil
 		}
 	}
+	options := restoringHere()
+	options.Only, options.Into, options.Keys, options.Deep = cluster.Key(), is.View, c.keys, s.Method == Snapshot
 	data, err := v.checked.Get(backup.Name+digestOf(bytes.Join(c.keys, nil)), func() (etcdData, error) {
-		return v.checkData(ctx, source, check.Options{Now: time.Now(), Only: cluster.Key(), Into: is.View, Keys: c.keys, Deep: s.Method == Snapshot})
+		return v.checkData(ctx, source, options)
 	})
 	s.Snapshot, s.Revision, s.WithoutNode, s.Findings = data.snapshot, data.revision, data.withoutNode, append(s.Findings, data.findings...)
 	return s, err
 }
 
+func restoringHere() check.Options {
+	return check.Options{Now: time.Now(), VeleroLooksToo: true, OnlyHere: true}
+}
+
 func (v *VeleroBackups) newest(ctx context.Context, cluster hypershift.Cluster) (*velerov1.Backup, report.Findings, error) {
 	v.Say("looking for the newest restorable backup")
-	survey := check.Survey{Options: check.Options{Now: time.Now()}, Client: v.Client, Velero: v.Velero, Names: []string{cluster.Key()}}
+	survey := check.Survey{Options: restoringHere(), Client: v.Client, Velero: v.Velero, Names: []string{cluster.Key()}}
 	choices, unreadable, err := survey.Choose(ctx)
 	if err != nil {
 		return nil, nil, err
@@ -173,9 +178,10 @@ func (v *VeleroBackups) checkData(ctx context.Context, source *catalog.Source, o
 	for _, cluster := range result.Clusters {
 		all = append(all, cluster.Findings...)
 	}
-	var unchecked []string
 	for _, finding := range all {
 		switch {
+		case check.IsDoubt(finding):
+			return etcdData{}, fmt.Errorf("%s: %s", source, finding)
 		case finding.Code == report.MachineWithoutNode:
 			found.withoutNode = append(found.withoutNode, finding.ID.Name)
 		case finding.Code == report.EtcdSnapshotShared:
@@ -183,12 +189,10 @@ func (v *VeleroBackups) checkData(ctx context.Context, source *catalog.Source, o
 			fallthrough
 		case finding.Severity == report.Error, finding.Code == report.EtcdAlarm, finding.Code == report.EncryptionNotChecked:
 			found.findings = append(found.findings, finding)
-		case finding.Severity == report.NotChecked:
-			unchecked = append(unchecked, finding.Message)
 		}
 	}
 	if options.Deep && found.snapshot.Key == "" && found.findings.Count(report.Error) == 0 {
-		return found, fmt.Errorf("%s, cluster %s: %s", source, options.Only, strings.Join(unchecked, "; "))
+		return found, fmt.Errorf("%s has no etcd snapshot of %s that could be read; use another backup", source, options.Only)
 	}
 	return found, nil
 }

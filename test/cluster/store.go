@@ -5,6 +5,11 @@ import (
 	"crypto/rand"
 	"fmt"
 	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os/exec"
 	"path/filepath"
 
@@ -87,4 +92,31 @@ func (s *Store) List(t T, prefix string) []string {
 		}
 	}
 	return keys
+}
+
+// Through returns the store at an address of its own, where each request goes to intercept
+// first. That returns the status to refuse it with, or 0.
+func (s *Store) Through(t T, intercept func(*http.Request) int) *Store {
+	t.Helper()
+	behind, err := url.Parse(s.URL)
+	Must(t, err)
+	proxy := httputil.NewSingleHostReverseProxy(behind)
+	proxy.ErrorLog = log.New(io.Discard, "", 0)
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if status := intercept(r); status != 0 {
+			_, _ = io.Copy(io.Discard, r.Body)
+			w.WriteHeader(status)
+			return
+		}
+		proxy.ServeHTTP(w, r)
+	}))
+	t.Cleanup(front.Close)
+	through := *s
+	through.URL = front.URL
+	return &through
+}
+
+// Env returns the variables with which AWS's SDK finds the store.
+func (s *Store) Env() []string {
+	return []string{"AWS_ACCESS_KEY_ID=" + s.AccessKey, "AWS_SECRET_ACCESS_KEY=" + s.SecretKey, "AWS_ENDPOINT_URL=" + s.URL}
 }

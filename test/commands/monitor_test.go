@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -102,8 +103,18 @@ func (m *runningMonitor) get(t testing.TB, path string) string {
 	return string(body)
 }
 
-func downloadRequests(t testing.TB, api *cluster.APIServer) int {
-	return len(api.AllRequests(t).ByPlugin().Writes().Where(func(r cluster.Request) bool { return strings.HasPrefix(r.Name, "hcp-dr-") }))
+// traffic counts what is asked of the backups in a store.
+type traffic struct{ downloads, lookups atomic.Int64 }
+
+func (n *traffic) count(r *http.Request) int {
+	switch {
+	case !strings.Contains(r.URL.Path, "/backups/"):
+	case r.Method == http.MethodHead:
+		n.lookups.Add(1)
+	case r.Method == http.MethodGet:
+		n.downloads.Add(1)
+	}
+	return 0
 }
 
 // No kubelet runs the Deployment, and no Prometheus operator reads the
@@ -111,7 +122,8 @@ func downloadRequests(t testing.TB, api *cluster.APIServer) int {
 func TestPrometheusScrapesTheMonitor(t *testing.T) {
 	t.Parallel()
 	api := cluster.StartAPIServer(t, cluster.APIOptions{})
-	v := api.StartVelero(t, cluster.VeleroOptions{Namespace: "openshift-adp"})
+	var asked traffic
+	v := api.StartVelero(t, cluster.VeleroOptions{Namespace: "openshift-adp", Store: cluster.SharedStore(t).Through(t, asked.count)})
 	applyManifests(t, v, "monitor.yaml")
 	name, deployment, service := client.ObjectKey{Namespace: v.Namespace, Name: "hcp-dr-monitor"}, &appsv1.Deployment{}, &corev1.Service{}
 	cluster.Must(t, cmp.Or(v.Client.Get(t.Context(), name, deployment), v.Client.Get(t.Context(), name, service)))
@@ -139,7 +151,7 @@ func TestPrometheusScrapesTheMonitor(t *testing.T) {
 	m := startMonitor(t, sh.command(append(container.Args, "--interval=300ms")...))
 	m.get(t, container.ReadinessProbe.HTTPGet.Path)
 	m.awaitLog(t, passEnded, 1)
-	downloaded := downloadRequests(t, api)
+	downloaded := asked.downloads.Load()
 	prometheus := cluster.StartPrometheus(t, m.address, alertRules(t))
 	expect := func(expression string, want int64) {
 		t.Helper()
@@ -154,6 +166,7 @@ func TestPrometheusScrapesTheMonitor(t *testing.T) {
 	expect("hcpdr_last_restorable_backup_timestamp_seconds"+ofA, backup.Status.StartTimestamp.Unix())
 	expect("hcpdr_last_restorable_backup_expiry_timestamp_seconds"+ofA, backup.Status.Expiration.Unix())
 	expect("hcpdr_last_restorable_backup_timestamp_seconds"+ofB, 0)
+	expect("hcpdr_etcd_data_in_bucket"+ofA, 1)
 	expect("hcpdr_schedule_covered"+ofA, 1)
 	expect("hcpdr_schedule_covered"+ofB, 0)
 	expect(`hcpdr_findings{hosted_cluster="clusters/b",code="NoRestorableBackup",severity="error"}`, 1)
@@ -167,15 +180,23 @@ func TestPrometheusScrapesTheMonitor(t *testing.T) {
 		expect("hcpdr_"+metric+"_start_timestamp_seconds"+ofB, since.Unix())
 		expect(`ALERTS{alertstate="firing",alertname="HostedCluster`+alert+`"}`, 1)
 	}
-	sh.says(1, words("check --all"), "clusters/b  fenced")
-	downloaded += 2 // by that check: the list and the tarball
 	m.awaitLog(t, passEnded, 2)
-	if now := downloadRequests(t, api); now != downloaded {
+	if now := asked.downloads.Load(); now != downloaded {
 		t.Errorf("later passes asked for %d downloads", now-downloaded)
 	}
 
+	sh.says(1, words("check --all"), "clusters/b  fenced")
+
+	content := v.Store.Get(t, snapshot)
 	v.Store.Delete(t, snapshot)
 	expect("hcpdr_last_restorable_backup_timestamp_seconds"+ofA, 0)
+	v.Store.Put(t, snapshot, content)
+
+	// As a lifecycle rule would.
+	newer, _ := backUpWithSnapshot(t, v, a, []byte("x"))
+	expect("hcpdr_last_restorable_backup_timestamp_seconds"+ofA, newer.Status.StartTimestamp.Unix())
+	v.Store.Delete(t, newer.Folder()+newer.Name+".tar.gz")
+	expect(fmt.Sprintf("hcpdr_last_restorable_backup_timestamp_seconds%s < bool %d", ofA, newer.Status.StartTimestamp.Unix()), 1)
 	cluster.Must(t, m.cmd.Process.Signal(syscall.SIGTERM))
 	cluster.Must(t, m.cmd.Wait())
 	expect(`ALERTS{alertname="HostedClusterBackupMonitorSilent"}`, 1)

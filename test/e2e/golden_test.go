@@ -48,6 +48,8 @@ func eachGolden(t *testing.T, test func(t *testing.T, dir, name string)) {
 // not. The Pods that fill etcd only pretend.
 func TestGoldenBackupRestores(t *testing.T) {
 	eachGolden(t, func(t *testing.T, dir, name string) {
+		// The records name the first prefix, and the target has only a replica.
+		replica := "replica-of-" + name
 		snapshots := map[string][]byte{} // by control plane
 		cluster.Must(t, fs.WalkDir(os.DirFS(dir), ".", func(file string, entry fs.DirEntry, err error) error {
 			if err != nil || entry.IsDir() {
@@ -57,11 +59,11 @@ func TestGoldenBackupRestores(t *testing.T) {
 			if path.Ext(file) == ".db" {
 				snapshots[path.Base(path.Dir(file))] = content
 			}
-			cluster.SharedStore(t).Put(t, path.Join(name, "backups", name, file), content)
+			cluster.SharedStore(t).Put(t, path.Join(replica, "backups", name, file), content)
 			return err
 		}))
 		// Velero finds it by itself as it starts.
-		target := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Prefix: name})
+		target := cluster.Target(t).StartVelero(t, cluster.VeleroOptions{Prefix: replica})
 		archive := target.WaitBackup(t, name).Expect(t, velerov1.BackupPhaseCompleted).Archive(t)
 		for key, annotation := range map[string]string{
 			cluster.Key("hostedclusters.hypershift.openshift.io", name, "hosted-0"):   "hcp-dr.github.io/backup",

@@ -61,7 +61,7 @@ type Stored struct {
 // Hand that on only if Decide has no Refusal. An error means no answer.
 func Look(ctx context.Context, location *objectstore.Location, record *hypershift.Record, life time.Duration) (*Stored, error) {
 	s := &Stored{Prefix: location.Prefix}
-	if s.Key, s.Outside = location.Key(record.SnapshotURL); s.Outside != nil {
+	if s.Key, s.Outside = location.SnapshotKey(record.SnapshotURL, record.Backup); s.Outside != nil {
 		return s, nil
 	}
 	if record.Snapshot != nil {

@@ -13,10 +13,12 @@ import (
 func TestACopiedSnapshotIsLookedForOnlyInTheCopy(t *testing.T) {
 	dir := t.TempDir()
 	source := &Source{path: filepath.Join(dir, "copy"), Backup: &velerov1.Backup{ObjectMeta: metav1.ObjectMeta{Name: "nightly"}}}
-	if err := errors.Join(os.Mkdir(source.path, 0o700), os.WriteFile(dir+"/copy/1.db", nil, 0o600), os.WriteFile(dir+"/beside.db", nil, 0o600)); err != nil {
+	if err := errors.Join(os.MkdirAll(source.path+"/etcd-backup", 0o700), os.WriteFile(dir+"/copy/etcd-backup/1.db", nil, 0o600), os.WriteFile(dir+"/beside.db", nil, 0o600)); err != nil {
 		t.Fatal(err)
 	}
-	for path, opens := range map[string]bool{"nightly/1.db": true, "nightly/2.db": false, "other/1.db": false, "nightly/../beside.db": false} {
+	for path, opens := range map[string]bool{
+		"nightly/etcd-backup/1.db": true, "nightly/etcd-backup/2.db": false, "other/etcd-backup/1.db": false, "nightly/etcd-backup/../../beside.db": false,
+	} {
 		file, err := source.OpenSnapshot(t.Context(), "s3://bucket/backups/"+path)
 		if err == nil {
 			file.Close()

@@ -32,7 +32,8 @@ func (e accessError) Is(target error) bool { return target == ErrNoAccess }
 
 // download does not use Velero's own downloader, whose errors hold the signed
 // URL and whose one timeout also ends a large download that is going well.
-func (v *Velero) download(ctx context.Context, backup *velerov1.Backup, kind velerov1.DownloadTargetKind) (io.ReadCloser, error) {
+// With peek it asks for one byte, since a URL that is signed for GET allows no HEAD.
+func (v *Velero) download(ctx context.Context, backup *velerov1.Backup, kind velerov1.DownloadTargetKind, peek bool) (io.ReadCloser, error) {
 	transport, err := v.transport(ctx, backup)
 	if err != nil {
 		return nil, err
@@ -47,13 +48,16 @@ func (v *Velero) download(ctx context.Context, backup *velerov1.Backup, kind vel
 		body.Close()
 		return nil, errors.New("Velero gave a download URL that does not parse; check the storage location's publicUrl")
 	}
+	if peek {
+		request.Header.Set("Range", "bytes=0-0")
+	}
 	response, err := (&http.Client{Transport: transport}).Do(request) //nolint:bodyclose // watchedBody closes it
 	if err != nil {
 		body.Close()
 		return nil, downloadError(request.URL.Host, err)
 	}
 	body.body = response.Body
-	if response.StatusCode == http.StatusOK {
+	if response.StatusCode == http.StatusOK || peek && response.StatusCode == http.StatusPartialContent {
 		return body, nil
 	}
 	// The text of an S3 error repeats the signature, so it is left unread.

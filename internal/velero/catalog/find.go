@@ -1,5 +1,5 @@
-// Package catalog finds Velero's Backup objects and fetches their files, as
-// the velero CLI does: through a DownloadRequest, with no storage credential.
+// Package catalog finds Velero's backups and fetches their files: with the storage
+// location's own credential where that can be had, and else by a DownloadRequest.
 package catalog
 
 import (
@@ -22,6 +22,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/objectstore"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 )
 
@@ -35,22 +36,27 @@ var ErrNotFound = errors.New("there is no")
 // it is safe for concurrent use.
 type Velero struct {
 	Client client.Client
+	// Bucket, unless nil, stands in for the Client: there is no management cluster.
+	Bucket *objectstore.Location
 	// Namespace is where Velero runs. If empty, every namespace is searched.
 	Namespace string
 	// CAFile and InsecureTLS apply to the object store, not the API server.
 	CAFile      string
 	InsecureTLS bool
+	// Outside is as for a workstation in objectstore.
+	Outside bool
 	// StallTimeout bounds the wait for Velero's answer, and each pause in a download.
 	StallTimeout time.Duration
 	// KeepOpened has each file of a backup read once, and kept in memory.
 	KeepOpened bool
 
-	opened kube.Memo[string, *kept]
+	inPlugin bool
+	opened   kube.Memo[string, *kept]
 	// failures counts the downloads in a row that the object store has failed.
 	failures atomic.Int32
 
 	mu     sync.Mutex
-	stores map[client.ObjectKey]locationOrError
+	stores map[client.ObjectKey]*store
 }
 
 // ForgetLocations makes a process that runs for long see a new credential, or a
@@ -75,6 +81,18 @@ func (v *Velero) UseCLIConfig() error {
 
 // List returns the backups, newest first.
 func (v *Velero) List(ctx context.Context) ([]velerov1.Backup, error) {
+	list := v.listCluster
+	if v.Bucket != nil {
+		list = v.listBucket
+	}
+	all, err := list(ctx)
+	slices.SortFunc(all, func(a, b velerov1.Backup) int {
+		return cmp.Or(Started(&b).Compare(Started(&a)), cmp.Compare(b.Name, a.Name), cmp.Compare(a.Namespace, b.Namespace))
+	})
+	return all, err
+}
+
+func (v *Velero) listCluster(ctx context.Context) ([]velerov1.Backup, error) {
 	var list velerov1.BackupList
 	err := v.Client.List(ctx, &list, client.InNamespace(v.Namespace))
 	if v.Namespace == "" && apierrors.IsForbidden(err) {
@@ -96,9 +114,6 @@ func (v *Velero) List(ctx context.Context) ([]velerov1.Backup, error) {
 	case len(list.Items) == 0 && v.Namespace != "":
 		return nil, v.checkNamespace(ctx)
 	}
-	slices.SortFunc(list.Items, func(a, b velerov1.Backup) int {
-		return cmp.Or(Started(&b).Compare(Started(&a)), cmp.Compare(b.Name, a.Name), cmp.Compare(a.Namespace, b.Namespace))
-	})
 	return list.Items, nil
 }
 
@@ -133,6 +148,9 @@ func Started(backup *velerov1.Backup) time.Time {
 // Find returns the backup of this name. It also knows the shortened form that
 // Velero puts in a label.
 func (v *Velero) Find(ctx context.Context, name string) (*velerov1.Backup, error) {
+	if v.Bucket != nil {
+		return v.findInBucket(ctx, name)
+	}
 	if v.Namespace != "" {
 		backup := &velerov1.Backup{}
 		if v.Client.Get(ctx, client.ObjectKey{Namespace: v.Namespace, Name: name}, backup) == nil {

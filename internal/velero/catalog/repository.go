@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path"
 	"strings"
 
@@ -87,13 +88,9 @@ func (s *Source) Repository(ctx context.Context, volume Volume) (*Repository, er
 	if err != nil {
 		return nil, err
 	}
-	var secret corev1.Secret
-	if err := s.velero.Client.Get(ctx, client.ObjectKey{Namespace: s.Backup.Namespace, Name: PasswordSecret}, &secret); err != nil {
-		return nil, fmt.Errorf("reading its password: %w", err)
-	}
-	password := strings.TrimSpace(string(secret.Data["repository-password"]))
-	if password == "" {
-		return nil, kopia.ErrPassword
+	password, err := s.password(ctx)
+	if err != nil {
+		return nil, err
 	}
 	storage, err := location.Kopia(ctx, volume.repositoryFolder(location))
 	if err != nil {
@@ -104,6 +101,23 @@ func (s *Source) Repository(ctx context.Context, volume Volume) (*Repository, er
 		return nil, err
 	}
 	return &Repository{opened, s.velero}, nil
+}
+
+// defaultPassword is the one that Velero gives its repositories, unless someone has chosen another.
+const defaultPassword = "static-passw0rd"
+
+func (s *Source) password(ctx context.Context) (string, error) {
+	if s.velero.Bucket != nil {
+		return cmp.Or(os.Getenv("KOPIA_PASSWORD"), defaultPassword), nil
+	}
+	var secret corev1.Secret
+	if err := s.velero.Client.Get(ctx, client.ObjectKey{Namespace: s.Backup.Namespace, Name: PasswordSecret}, &secret); err != nil {
+		return "", fmt.Errorf("reading its password: %w", err)
+	}
+	if password := strings.TrimSpace(string(secret.Data["repository-password"])); password != "" {
+		return password, nil
+	}
+	return "", kopia.ErrPassword
 }
 
 // patiently bounds a step that shows no progress.

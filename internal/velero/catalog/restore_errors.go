@@ -32,7 +32,7 @@ func (v *Velero) RestoreErrors(ctx context.Context, restore *velerov1.Restore) (
 	}
 	// A Restore's files are in its backup's location, under its own name.
 	backup.Name = restore.Name
-	outcome, resultsErr := downloadSideFile[map[string]results.Result](ctx, v, backup, velerov1.DownloadTargetKindRestoreResults)
+	outcome, resultsErr := readSideFile[map[string]results.Result](ctx, v.Source(backup), restoreResults)
 	failed := outcome["errors"]
 	messages = slices.Concat(failed.Velero, failed.Cluster)
 	for _, namespace := range slices.Sorted(maps.Keys(failed.Namespaces)) {
@@ -41,19 +41,11 @@ func (v *Velero) RestoreErrors(ctx context.Context, restore *velerov1.Restore) (
 	if restore.Status.RestoreItemOperationsFailed == 0 {
 		return messages, resultsErr
 	}
-	operations, err := downloadSideFile[[]operation](ctx, v, backup, velerov1.DownloadTargetKindRestoreItemOperations)
+	operations, err := readSideFile[[]operation](ctx, v.Source(backup), restoreOperations)
 	for _, op := range operations {
 		if text := op.Status.Error; text != "" && !slices.ContainsFunc(messages, func(m string) bool { return strings.Contains(m, text) }) {
 			messages = append(messages, text)
 		}
 	}
 	return messages, errors.Join(resultsErr, err)
-}
-
-func downloadSideFile[T any](ctx context.Context, v *Velero, backup *velerov1.Backup, kind velerov1.DownloadTargetKind) (value T, err error) {
-	file, err := v.download(ctx, backup, kind)
-	if err != nil {
-		return value, err
-	}
-	return decodeSideFile[T](file)
 }

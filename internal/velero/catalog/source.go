@@ -3,7 +3,6 @@ package catalog
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -42,9 +41,9 @@ type Source struct {
 // Source returns a backup that Velero serves.
 func (v *Velero) Source(backup *velerov1.Backup) *Source { return &Source{Backup: backup, velero: v} }
 
-// InPlugin returns a backup as Velero serves it to a plugin, whatever its storage provider.
+// InPlugin returns a backup as a plugin reads it, in Velero's Pod.
 func InPlugin(c *kube.Client, backup *velerov1.Backup) *Source {
-	return (&Velero{Client: c, Namespace: backup.Namespace, StallTimeout: 30 * time.Second}).Source(backup)
+	return (&Velero{Client: c, Namespace: backup.Namespace, StallTimeout: 30 * time.Second, inPlugin: true}).Source(backup)
 }
 
 // IsPath tells a path from the name of a Backup. What exists on disk wins.
@@ -70,9 +69,8 @@ func Local(path string, stdin io.Reader) (*Source, error) {
 	if err != nil {
 		return source, nil
 	}
-	source.Backup = &velerov1.Backup{}
-	if json.Unmarshal(data, source.Backup) != nil || len(validation.IsDNS1123Subdomain(source.Backup.Name)) > 0 {
-		return nil, fmt.Errorf("%s is not a Backup object; copy it again, or name the tarball beside it", described)
+	if source.Backup, err = decodeBackup(data); err != nil {
+		return nil, fmt.Errorf("%s %w; copy it again, or name the tarball beside it", described, err)
 	}
 	return source, nil
 }
@@ -118,11 +116,11 @@ func (s *Source) Read(ctx context.Context, visit archive.Visitor) (summary archi
 	case s.Backup == nil:
 		summary, err = archive.ReadPath(s.path, limits, visit)
 	default:
-		var tarball io.ReadCloser
-		if tarball, err = s.open(ctx, velerov1.DownloadTargetKindBackupContents, ".tar.gz"); err == nil {
-			defer tarball.Close()
-			summary, err = archive.Read(tarball, limits, visit)
-			err = blame(tarball, err)
+		var body io.ReadCloser
+		if body, err = s.open(ctx, tarball); err == nil {
+			defer body.Close()
+			summary, err = archive.Read(body, limits, visit)
+			err = blame(body, err)
 		}
 	}
 	if err != nil {
@@ -131,34 +129,20 @@ func (s *Source) Read(ctx context.Context, visit archive.Visitor) (summary archi
 	return summary, nil
 }
 
-func (s *Source) open(ctx context.Context, kind velerov1.DownloadTargetKind, suffix string) (io.ReadCloser, error) {
-	switch {
-	case s.velero != nil:
-		body, err := s.velero.download(ctx, s.Backup, kind)
-		if err != nil && !errors.Is(err, ErrGone) {
-			err = accessError{err}
-		}
-		return body, err
-	case s.Backup != nil:
-		return os.Open(filepath.Join(s.path, s.Backup.Name+suffix))
-	}
-	return nil, ErrTarballOnly
-}
-
 // Volumes returns Velero's record of the backup's volumes.
 func (s *Source) Volumes(ctx context.Context) ([]Volume, error) {
 	return s.kept().volumes.Get(func() ([]Volume, error) {
-		return readSideFile[[]Volume](ctx, s, velerov1.DownloadTargetKindBackupVolumeInfos, "-volumeinfo.json.gz")
+		return readSideFile[[]Volume](ctx, s, volumeInfo)
 	})
 }
 
-func readSideFile[Content any](ctx context.Context, s *Source, kind velerov1.DownloadTargetKind, suffix string) (Content, error) {
+func readSideFile[Content any](ctx context.Context, s *Source, f file) (Content, error) {
 	return retrying(ctx, s, func() (content Content, err error) {
-		file, err := s.open(ctx, kind, suffix)
+		body, err := s.open(ctx, f)
 		if err == nil {
-			content, err = decodeSideFile[Content](file)
+			content, err = decodeSideFile[Content](body)
 		}
-		return content, blame(file, err)
+		return content, blame(body, err)
 	})
 }
 
@@ -176,7 +160,7 @@ func (s *Source) HostedClusters(ctx context.Context) ([]ListedCluster, error) {
 }
 
 func (s *Source) listClusters(ctx context.Context) ([]ListedCluster, error) {
-	byKind, err := readSideFile[map[string][]string](ctx, s, velerov1.DownloadTargetKindBackupResourceList, "-resource-list.json.gz")
+	byKind, err := readSideFile[map[string][]string](ctx, s, resourceList)
 	var clusters []ListedCluster
 	namespaces := map[string]bool{}
 	for kind, names := range byKind {

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -82,7 +83,9 @@ func Start(t testing.TB, c client.Client) *Server {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		name := strings.TrimPrefix(r.URL.Path, "/")
-		s.downloads = append(s.downloads, name)
+		if r.Header.Get("Range") == "" {
+			s.downloads = append(s.downloads, name)
+		}
 		if content, ok := s.files[name]; name == s.Unavailable {
 			w.WriteHeader(http.StatusServiceUnavailable)
 			if s.RecoversAfter--; s.RecoversAfter == 0 {
@@ -116,6 +119,16 @@ func (s *Server) Create(ctx context.Context, obj client.Object, opts ...client.C
 	return s.Client.Create(ctx, obj, opts...)
 }
 
+// Get takes a storage location that does not exist for one of a provider that only Velero can read.
+func (s *Server) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
+	err := s.Client.Get(ctx, key, obj, opts...)
+	if location, ok := obj.(*velerov1.BackupStorageLocation); ok && apierrors.IsNotFound(err) {
+		location.Name, location.Spec.Provider = key.Name, "gcp"
+		return nil
+	}
+	return err
+}
+
 // Add creates a Backup that holds the objects.
 func (s *Server) Add(backup *velerov1.Backup, objects ...*unstructured.Unstructured) {
 	for suffix, content := range Files(s.t, objects...) {
@@ -126,11 +139,13 @@ func (s *Server) Add(backup *velerov1.Backup, objects ...*unstructured.Unstructu
 	}
 }
 
-// Put replaces one file.
+// Put replaces one file, or with nil removes it.
 func (s *Server) Put(name string, content []byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.files[name] = content
+	if s.files[name] = content; content == nil {
+		delete(s.files, name)
+	}
 }
 
 // Downloads returns the files that were asked for since the last call.
