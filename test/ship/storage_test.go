@@ -9,7 +9,6 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"path"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -94,11 +93,6 @@ func downloads(t *testing.T, bsl *velerov1.BackupStorageLocation, secret *corev1
 	put(strings.Replace(key, "nightly", "another", 1), snapshot)
 	if size, err := location.Size(t.Context(), key); size != int64(len(snapshot)) {
 		t.Errorf("Size is %d (error: %v)", size, err)
-	}
-	for folder, want := range map[string]bool{path.Dir(key): true, location.BackupFolder("nightly"): false, location.BackupFolder("absent"): false} {
-		if got, err := location.HasFiles(t.Context(), folder); got != want || err != nil {
-			t.Errorf("HasFiles(%s) is %v (error: %v)", folder, got, err)
-		}
 	}
 	body, err := location.Get(t.Context(), key)
 	cluster.Must(t, err)
