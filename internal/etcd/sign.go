@@ -49,14 +49,3 @@ func TrySigning(ctx context.Context, location *objectstore.Location, backup, con
 	_, err := location.Sign(ctx, fmt.Sprintf("%s/%d.db", Folder(location, backup, controlPlane), time.Now().Unix()), life)
 	return err
 }
-
-// HasSnapshot reports whether a backup's folder holds a snapshot of a control
-// plane. upstreams says that one taken by upstream's plugin would be its.
-func HasSnapshot(ctx context.Context, location *objectstore.Location, backup, controlPlane string, upstreams bool) (bool, error) {
-	folder := Folder(location, backup, controlPlane)
-	found, err := location.HasFiles(ctx, folder)
-	if found || err != nil || !upstreams {
-		return found, err
-	}
-	return location.HasFiles(ctx, path.Dir(folder))
-}

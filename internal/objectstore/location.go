@@ -57,7 +57,6 @@ type backend interface {
 	upload(ctx context.Context, key string, file *os.File, metadata map[string]string) error
 	delete(ctx context.Context, key string) error
 	get(ctx context.Context, key string) (io.ReadCloser, error)
-	hasFiles(ctx context.Context, prefix string) (bool, error)
 	sign(ctx context.Context, key string, life time.Duration) (Signed, error)
 	uploaderCredential() (map[string][]byte, error)
 }

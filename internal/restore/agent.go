@@ -46,13 +46,10 @@ func (r *Run) skipIfLive(ctx context.Context, it *Item, why string) error {
 
 func (r *Run) agent(ctx context.Context, it *Item) error {
 	controlPlane, err := r.controlPlaneOfAgent(ctx, it.Archived)
-	if err != nil {
-		return err
-	}
 	if controlPlane != "" {
 		r.hosts[hostOf(it.Archived)] = controlPlane
 	}
-	return r.skipIfNeighbours(ctx, it, controlPlane)
+	return err
 }
 
 func hostOf(agent *unstructured.Unstructured) ordering.ID {
@@ -72,26 +69,11 @@ func (r *Run) controlPlaneOfAgent(ctx context.Context, agent *unstructured.Unstr
 	return namespace, nil
 }
 
-// skipIfNeighbours goes by the filters, where the backup has not been read.
-func (r *Run) skipIfNeighbours(ctx context.Context, it *Item, controlPlane string) error {
-	if controlPlane == "" || r.contents != nil {
-		return nil
-	}
-	s, err := r.scope(ctx)
-	if err == nil && s.IsNeighbourPlane(controlPlane, r.archived[controlPlane]) {
-		it.skip("it is a host of the neighbour in " + controlPlane)
-	}
-	return err
-}
-
 // bareMetalHost brings a host back with its status. Without one Metal3 takes it
 // for new, and inspects and cleans it; an older spec can deprovision it too.
 func (r *Run) bareMetalHost(ctx context.Context, it *Item) error {
 	controlPlane, err := r.controlPlaneOfHost(ctx, it.ID)
-	if err != nil {
-		return err
-	}
-	if err := r.skipIfNeighbours(ctx, it, controlPlane); err != nil || it.Skipped || controlPlane == "" {
+	if controlPlane == "" {
 		return err
 	}
 	if err := r.skipIfLive(ctx, it, "an older spec could deprovision the live host"); err != nil {

@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/scope"
 )
 
 func (r *Run) hostedCluster(ctx context.Context, it *Item) error {
@@ -22,11 +24,8 @@ func (r *Run) hostedCluster(ctx context.Context, it *Item) error {
 		r.archived[controlPlane] = true
 	}
 	live, err := r.checkRestorable(ctx, it, controlPlane, cluster.Started())
-	if err != nil || it.Skipped {
+	if err := cmp.Or(err, damaged); err != nil {
 		return err
-	}
-	if damaged != nil {
-		return damaged
 	}
 	if live != nil && !hold.IsHeld(live) && !r.planes[controlPlane].hadCluster() {
 		return fmt.Errorf("something else, such as GitOps, created it while this restore ran, so it has no hold, and HyperShift may have made new keys, machines or an empty etcd; "+
@@ -54,13 +53,17 @@ func (r *Run) hostedCluster(ctx context.Context, it *Item) error {
 			return err
 		}
 	}
-	return r.hold(ctx, it, live, hold.Options{ControlPlane: controlPlane, Record: record, Digests: r.expectations(it.ID, live)})
+	digests := hold.Digests{}
+	for id, digest := range r.archivedView(it.ID).Expectations() {
+		digests.Add(id, digest)
+	}
+	return r.hold(ctx, it, live, hold.Options{ControlPlane: controlPlane, Record: record, Digests: digests})
 }
 
 func (r *Run) nodePool(ctx context.Context, it *Item) error {
 	pool := hypershift.Pool{Unstructured: hold.Before(it.Archived)}
 	live, err := r.checkRestorable(ctx, it, pool.ControlPlane(), pool.Version() != "")
-	if err != nil || it.Skipped {
+	if err != nil {
 		return err
 	}
 	if pool.Ignited() && len(validation.IsDNS1123Subdomain(pool.TokenName())) == 0 {
@@ -73,14 +76,6 @@ func (r *Run) nodePool(ctx context.Context, it *Item) error {
 // refuses one that could not work. It returns the live object.
 // started says that the cluster had a control plane when it was backed up.
 func (r *Run) checkRestorable(ctx context.Context, it *Item, controlPlane string, started bool) (*unstructured.Unstructured, error) {
-	s, err := r.scope(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if r.contents == nil && s.IsNeighbour(it.ID.Namespace, controlPlane, r.archived[controlPlane]) {
-		it.skip("it is a neighbour's; the backup and the restore are not both for " + controlPlane)
-		return nil, nil
-	}
 	if err := r.refuseMapping(it.ID.Namespace, controlPlane); err != nil {
 		return nil, err
 	}
@@ -98,7 +93,7 @@ func (r *Run) checkRestorable(ctx context.Context, it *Item, controlPlane string
 		return nil, err
 	}
 	why := "the backup lacks it, or the restore's filters leave out all that is in it"
-	if !s.Own.Selects(controlPlane) {
+	if !scope.OfRestore(r.restore).Selects(controlPlane) {
 		why = "the restore does not include it"
 	}
 	return nil, fmt.Errorf("its control-plane namespace %s is missing: %s. Without it HyperShift would start an empty cluster with new keys; "+

@@ -2,15 +2,12 @@ package restore
 
 import (
 	"context"
-	"maps"
+	"fmt"
 	"slices"
 	"time"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
-	"github.com/vmware-tanzu/velero/pkg/label"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/archived"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
@@ -34,7 +31,8 @@ type Archive interface {
 // Download returns a backup as Velero serves it, whatever its storage provider.
 func Download(c *kube.Client, backup *velerov1.Backup) Archive { return catalog.InPlugin(c, backup) }
 
-// contents is what the backup holds of hosted clusters.
+// contents is what the backup holds of hosted clusters. It is empty until the
+// backup has been read.
 type contents struct {
 	*archived.Inventory
 	// clusters has every HostedCluster by control plane, and chosen those that
@@ -47,109 +45,87 @@ type contents struct {
 // downloadTimeout leaves the item that began the download time for its own requests.
 const downloadTimeout = 4 * time.Minute
 
-// download sets r.contents, once. If the backup cannot be read that stays nil,
-// and the filters must do.
-func (r *Run) download(ctx context.Context, backup *velerov1.Backup) {
-	if r.Open == nil || r.contents != nil || r.unreadable != nil {
-		return
+// download sets r.contents. It tries once, as Archive retries what can pass: a
+// restore that refused a cluster's first items must refuse its last ones too.
+func (r *Run) download(ctx context.Context, backup *velerov1.Backup) error {
+	if r.contents.Inventory != nil || r.unreadable != nil {
+		return r.unreadable
 	}
 	ctx, cancel := context.WithTimeout(ctx, downloadTimeout)
 	defer cancel()
-	source := r.Open(r.client, backup)
-	inv, err := archived.Load(func(visit archive.Visitor) (archive.Summary, error) { return source.Read(ctx, visit) }, archived.Options{Contents: true})
-	if r.unreadable = err; err != nil {
-		r.Log.Warnf("Cannot read backup %s, so its filters alone must tell hosted clusters from their neighbours: %v", backup.Name, err)
-		return
+	read := func(visit archive.Visitor) (archive.Summary, error) { return r.Open(r.client, backup).Read(ctx, visit) }
+	inv, err := archived.Load(read, archived.Options{Contents: true})
+	if err != nil {
+		r.unreadable = fmt.Errorf("backup %s cannot be read, so none of its hosted clusters is restored: %w. "+
+			"Let Velero's Pod read storage location %s and restore again, or use another backup",
+			backup.Name, err, backup.Spec.StorageLocation)
+		return r.unreadable
 	}
 	listed := inv.Listed(backup.Name)
-	r.contents = &contents{Inventory: inv, clusters: map[string]ordering.ID{}, chosen: hosted.Choose(listed, scope.NewRestore(r.restore, backup)), owners: hosted.Owners{}}
+	r.contents = contents{inv, map[string]ordering.ID{}, hosted.Choose(listed, scope.NewRestore(r.restore, backup)), hosted.Owners{}}
 	for _, cluster := range listed {
 		view := inv.View(cluster.ID, backup.Name)
 		r.contents.clusters[view.ControlPlane] = cluster.ID
 		r.contents.owners.Add(view)
 	}
+	return nil
 }
 
 // downloadIfHosted is download for an item that may be an application's, whose
-// restore must be neither slowed nor warned. It goes by Velero's short list of
-// the backup's objects.
-func (r *Run) downloadIfHosted(ctx context.Context, it *Item) {
+// restore must be neither slowed, warned nor refused. It goes by Velero's short
+// list of the backup's objects, or else by the target's namespaces.
+func (r *Run) downloadIfHosted(ctx context.Context, it *Item) error {
 	backup, err := r.backup(ctx)
-	if err != nil || r.Open == nil || r.contents != nil || r.unreadable != nil {
-		return
+	if err != nil || r.contents.Inventory != nil {
+		return nil // without the Backup, planeOf refuses every cluster
 	}
 	clusters, _ := r.listed.Get(func() ([]catalog.ListedCluster, error) {
 		clusters, err := r.Open(r.client, backup).HostedClusters(ctx)
-		if err != nil {
+		if r.unlisted = err != nil; r.unlisted {
 			r.Log.Infof("Cannot tell whether backup %s has hosted clusters: %v", backup.Name, err)
 		}
 		return clusters, nil
 	})
 	filter := scope.OfRestore(r.restore)
-	isHost := it.ID.Group == hypershift.Agents.Group || it.ID.GroupResource == hypershift.BareMetalHosts
-	if slices.ContainsFunc(clusters, func(c catalog.ListedCluster) bool {
-		return isHost || filter.Selects(c.Namespace) || filter.Selects(hypershift.ControlPlaneNamespace(c.Namespace, c.Name))
-	}) {
-		r.download(ctx, backup)
+	selected := func(c catalog.ListedCluster) bool {
+		return it.isHost() || filter.Selects(c.Namespace) || filter.Selects(hypershift.ControlPlaneNamespace(c.Namespace, c.Name))
 	}
+	if slices.ContainsFunc(clusters, selected) || r.unlisted && r.comesWithControlPlane(ctx, it) {
+		return r.download(ctx, backup)
+	}
+	return nil
 }
 
-// archivedView returns a cluster as the backup has it or, if that cannot be
-// read, as far as its items have come by.
+// comesWithControlPlane reports whether the target shows that an item may be a
+// hosted cluster's. Velero creates a backup's Namespaces first, with their labels.
+func (r *Run) comesWithControlPlane(ctx context.Context, it *Item) bool {
+	s, err := r.scope(ctx)
+	namespaces, _ := r.live.Objects(ctx, hypershift.Namespaces, "") // an application must not depend on the list
+	for id, namespace := range namespaces {
+		if err != nil || !hasControlPlaneLabel(namespace) {
+			continue
+		}
+		shared := scope.Namespaces{}.SharedNamespacesOf(id.Name)
+		if clusters, _ := r.liveClusters(ctx); clusters[id.Name].Unstructured != nil {
+			shared = []string{clusters[id.Name].GetNamespace()}
+		}
+		backedUp := s.Backup.Names(id.Name) || slices.ContainsFunc(shared, s.Backup.Names) || it.isHost() && s.Backup.Selects(id.Name)
+		if slices.Contains(shared, it.ID.Namespace) || backedUp && s.Own.Selects(id.Name) {
+			return true
+		}
+	}
+	return false
+}
+
+// archivedView returns a cluster as the backup has it. That must have been read.
 func (r *Run) archivedView(id ordering.ID) *hosted.View {
-	if r.contents != nil {
-		return r.contents.View(id, r.restore.Spec.BackupName)
-	}
-	view := r.seen.View(id)
-	if view.Exists() {
-		view.Record, _ = hypershift.RecordOf(view.Cluster, r.restore.Spec.BackupName)
-	}
-	return view
+	return r.contents.View(id, r.restore.Spec.BackupName)
 }
 
-// note keeps for archivedView what must do where the backup cannot be read.
-func (r *Run) note(it *Item, controlPlane string) {
-	if r.contents != nil {
-		return
+// etcdMethod returns how the backup holds a control plane's etcd, or "" if it lacks the HostedCluster.
+func (r *Run) etcdMethod(controlPlane string) hypershift.Method {
+	if id, archived := r.contents.clusters[controlPlane]; archived {
+		return r.archivedView(id).Method()
 	}
-	switch resource := it.ID.GroupResource; resource {
-	case hypershift.HostedClusters, hypershift.HostedControlPlanes, hypershift.NodePools:
-		r.seen.Objects[it.ID] = it.Archived
-		for _, edge := range ordering.Edges(it.ID, it.Archived) {
-			r.hashed[edge.To] = r.hashed[edge.To] || edge.FeedsHash
-		}
-	case hypershift.PersistentVolumeClaims:
-		if controlPlane != "" && hypershift.IsEtcdClaim(it.ID.Name) {
-			r.seen.Objects[it.ID] = it.Archived
-		}
-	case hypershift.Services:
-		if controlPlane != "" && hypershift.IsDialled(it.Archived) {
-			r.seen.Objects[it.ID] = it.Archived
-		}
-	case hypershift.Secrets, hypershift.ConfigMaps:
-		signer := slices.ContainsFunc(hosted.Signers, func(s hosted.Signer) bool { return s.Name == it.ID.Name })
-		exact := resource == hypershift.Secrets && (signer || hypershift.String(it.Archived, "data", archived.EncryptionKey) != "") ||
-			resource == hypershift.ConfigMaps && (r.hashed[it.ID] || controlPlane != "" && hypershift.FeedsConfigHash(it.Archived))
-		if exact {
-			outline := &unstructured.Unstructured{}
-			outline.SetLabels(it.Archived.GetLabels())
-			r.seen.Objects[it.ID], r.seen.Contents[it.ID] = outline, hosted.Content{Digest: hosted.DigestOf(it.Archived)}
-		}
-	}
-}
-
-// expectations returns what the release holds a cluster against. live is its
-// HostedCluster, if it has one. A restore that cannot read the backup knows only
-// the items that it has passed, so it keeps what an earlier try has noted.
-func (r *Run) expectations(cluster ordering.ID, live *unstructured.Unstructured) hold.Digests {
-	digests := hold.Digests{}
-	if r.contents == nil && live != nil && live.GetLabels()[velerov1.BackupNameLabel] == label.GetValidName(r.restore.Spec.BackupName) {
-		if earlier, _ := hold.Of(live); earlier != nil {
-			maps.Copy(digests, earlier.Digests)
-		}
-	}
-	for id, digest := range r.archivedView(cluster).Expectations() {
-		digests.Add(id, digest)
-	}
-	return digests
+	return ""
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -25,7 +24,6 @@ import (
 func (r *Run) seedCluster(ctx context.Context, it *Item, live *unstructured.Unstructured, record *hypershift.Record) error {
 	cluster := hypershift.Cluster{Unstructured: it.Unstructured}
 	seeded := record != nil && record.Method.TakesSnapshot()
-	r.seeded[cluster.ControlPlane()] = seeded
 	kube.Unannotate(it, hypershift.FillAnnotation)
 	var plane *unstructured.Unstructured
 	if live == nil {
@@ -100,12 +98,11 @@ func (r *Run) upstreamSubject(ctx context.Context) (string, error) {
 }
 
 // controlPlane copies its HostedCluster's etcd storage. A different one would
-// make HyperShift's every update of the HostedControlPlane fail.
+// make HyperShift's every update of the HostedControlPlane fail. Its hold keeps
+// the control plane's operator from making anew a key that has not come back:
+// HyperShift would pass the pause on only a moment later.
 func (r *Run) controlPlane(ctx context.Context, it *Item) error {
-	var clusterID ordering.ID
-	for _, edge := range ordering.Edges(it.ID, it.Unstructured) {
-		clusterID = edge.To
-	}
+	clusterID := it.owner()
 	if err := r.refuseMapping(it.ID.Namespace, clusterID.Namespace); err != nil {
 		return err
 	}
@@ -113,8 +110,8 @@ func (r *Run) controlPlane(ctx context.Context, it *Item) error {
 	if err != nil {
 		return err
 	}
-	seeded := r.seeded[it.ID.Namespace] || record != nil && record.Method.TakesSnapshot()
-	r.seeded[it.ID.Namespace], r.archived[it.ID.Namespace] = seeded, true
+	seeded := r.etcdMethod(it.ID.Namespace).TakesSnapshot() || record != nil && record.Method.TakesSnapshot()
+	r.archived[it.ID.Namespace] = true
 	hold.ForgetEarlierRestore(it.Unstructured)
 
 	source, err := r.client.Find(ctx, it.ID)
@@ -130,35 +127,13 @@ func (r *Run) controlPlane(ctx context.Context, it *Item) error {
 		return fmt.Errorf("it would start with an empty etcd: the backup holds etcd as a snapshot, and %s was not restored with it; "+
 			"see the error for that, or include it in the restore", clusterID)
 	}
-	if source == nil {
-		return nil
+	if source != nil {
+		if err := copyEtcdStorage(it, source); err != nil {
+			return err
+		}
 	}
-	return copyEtcdStorage(it, source)
-}
-
-// isSeeded reports whether a control plane's etcd comes from a snapshot. Its
-// volumes come by before its HostedCluster, so the store may have to tell.
-func (r *Run) isSeeded(ctx context.Context, it *Item, controlPlane string) (bool, error) {
-	if seeded, known := r.seeded[controlPlane]; known {
-		return seeded, nil
+	if was := r.archivedView(clusterID); was.Exists() {
+		hypershift.KeepOldKey(it.Unstructured, hold.Before(was.Cluster.Unstructured))
 	}
-	subject, err := r.upstreamSubject(ctx)
-	if err != nil {
-		return false, err
-	}
-	if hosted, err := r.isControlPlane(ctx, controlPlane); err != nil || !hosted && subject != controlPlane {
-		return false, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
-	defer cancel()
-	location, err := r.openLocation(ctx)
-	if err == nil {
-		r.seeded[controlPlane], err = etcd.HasSnapshot(ctx, location, r.restore.Spec.BackupName, controlPlane, subject == controlPlane)
-	}
-	if err != nil {
-		// Most stores that we cannot read cannot hold a snapshot either.
-		it.Log.Infof("Taking it that the backup holds no etcd snapshot for %s: %v", controlPlane, err)
-		r.seeded[controlPlane] = false
-	}
-	return r.seeded[controlPlane], nil
+	return r.holdInPlace(ctx, it, clusterID)
 }

@@ -26,7 +26,7 @@ func (r *Run) mapClass(ctx context.Context, class string) (string, error) {
 	if class == "" {
 		return "", nil
 	}
-	mapping, err := r.etcd.classes.Get(func() (map[string]string, error) {
+	mapping, err := r.classes.Get(func() (map[string]string, error) {
 		return config.StorageClassMapping(ctx, r.client, r.restore.Namespace)
 	})
 	mapped, ok := mapping[class]

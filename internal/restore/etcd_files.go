@@ -31,7 +31,7 @@ func awaitsFiles(claim *unstructured.Unstructured) bool {
 
 // etcdPod lets one of etcd's Pods come back only to receive its volume's files.
 func (r *Run) etcdPod(ctx context.Context, it *Item) error {
-	if err := r.etcdWorkload(ctx, it, "spec"); err != nil || it.Skipped || !r.seedsFromVolumes(it.ID.Namespace) {
+	if err := r.etcdWorkload(it, "spec"); err != nil || it.Skipped || !r.seedsFromVolumes(it.ID.Namespace) {
 		return err
 	}
 	claim, err := r.client.Find(ctx, ordering.NewID(hypershift.PersistentVolumeClaims, it.ID.Namespace, hypershift.EtcdClaimOf(it.ID.Name)))

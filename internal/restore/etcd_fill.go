@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 	"time"
 
@@ -13,21 +12,13 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/fill"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/archived"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/archive"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/operation"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
-
-// etcdState is what a restore has read for its clusters' etcd.
-type etcdState struct {
-	archive kube.Once[*archived.Inventory]
-	classes kube.Once[map[string]string]
-}
 
 // snapshotUse is how a cluster gets its snapshot.
 type snapshotUse struct {
@@ -44,43 +35,15 @@ func (r *Run) decide(ctx context.Context, it *Item, record *hypershift.Record) (
 		return use, err
 	}
 	if record.SnapshotURL != "" {
-		var backup *archived.Inventory
-		if facts.Stored, err = r.lookUp(ctx, record); err == nil {
-			backup, err = r.wholeBackup(ctx)
-		}
-		if err != nil {
+		if facts.Stored, err = r.lookUp(ctx, record); err != nil {
 			return use, fmt.Errorf("%w; fix that and restore again, or use another backup", err)
 		}
-		use.template = facts.ReadArchive(backup)
+		use.template = facts.ReadArchive(r.contents.Inventory)
 	}
 	if use.Decision, use.stored = fill.Decide(facts), facts.Stored; use.Refusal != nil {
 		return use, use.Refusal
 	}
 	return use, nil
-}
-
-// wholeBackup cannot wait for Velero to show etcd's StatefulSet, which comes
-// after the HostedCluster. Where the URL that Velero gave for the backup could
-// not be reached, the store that has the snapshot can.
-func (r *Run) wholeBackup(ctx context.Context) (*archived.Inventory, error) {
-	if r.contents != nil {
-		return r.contents.Inventory, nil
-	}
-	return r.etcd.archive.Get(func() (*archived.Inventory, error) {
-		location, err := r.openLocation(ctx)
-		if err != nil {
-			return nil, err
-		}
-		name := r.restore.Spec.BackupName
-		tarball, err := location.Get(ctx, path.Join(location.BackupFolder(name), name+".tar.gz"))
-		if err != nil {
-			return nil, err
-		}
-		defer tarball.Close()
-		return archived.Load(func(visit archive.Visitor) (archive.Summary, error) {
-			return archive.Read(tarball, archive.DefaultLimits(), visit)
-		}, archived.Options{})
-	})
 }
 
 func (r *Run) lookUp(ctx context.Context, record *hypershift.Record) (*fill.Stored, error) {

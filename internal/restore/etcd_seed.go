@@ -22,18 +22,11 @@ import (
 
 const seededReason = "HyperShift makes it again once etcd's members have their data"
 
-// seedsFromVolumes reports whether that is so for a control plane. Where the
-// backup cannot be read, its method shows only with the HostedCluster.
+// seedsFromVolumes reports whether that is so for a control plane.
 func (r *Run) seedsFromVolumes(controlPlane string) bool {
 	p := r.planes[controlPlane]
-	if p == nil || p.hadCluster() && !p.occupant.Held {
-		return false
-	}
-	if r.contents == nil {
-		return true
-	}
 	id, archived := r.contents.clusters[controlPlane]
-	return archived && r.archivedView(id).StartsFromVolumes()
+	return p != nil && archived && (!p.hadCluster() || p.occupant.Held) && r.archivedView(id).StartsFromVolumes()
 }
 
 // useVolumes keeps a HostedCluster from being released before its members are
@@ -43,18 +36,18 @@ func (r *Run) useVolumes(ctx context.Context, it *Item, live *unstructured.Unstr
 	if !was.StartsFromVolumes() {
 		return nil
 	}
-	var template *fill.Template
-	if r.contents != nil {
-		template = fill.TemplateIn(r.contents.Inventory, was.Cluster)
-	}
-	switch {
+	switch template := fill.TemplateIn(r.contents.Inventory, was.Cluster); {
 	case template != nil:
-		if err := r.prepareSeeding(ctx, was.Cluster, template); err != nil {
+		job, err := r.newJob(ctx, fill.Inspect, was.Cluster, template)
+		if err == nil {
+			// No Pod starts yet: Velero may still be copying files through its own.
+			err = r.etcdMembers(was.ControlPlane).Prepare(ctx, job, template)
+		}
+		if err != nil {
 			return err
 		}
 	case r.allowsNewNodes():
 		return nil
-	case r.contents == nil: // etcd's StatefulSet brings the template as it comes by
 	case len(was.EtcdClaims()) == 0:
 		return nil // the release tells of that
 	default:
@@ -65,15 +58,6 @@ func (r *Run) useVolumes(ctx context.Context, it *Item, live *unstructured.Unstr
 		return nil
 	}
 	return r.markUnfilled(ctx, live)
-}
-
-// prepareSeeding starts no Pod: Velero may still be copying files through its own.
-func (r *Run) prepareSeeding(ctx context.Context, cluster hypershift.Cluster, template *fill.Template) error {
-	job, err := r.newJob(ctx, fill.Inspect, cluster, template)
-	if err != nil {
-		return err
-	}
-	return r.etcdMembers(cluster.ControlPlane()).Prepare(ctx, job, template)
 }
 
 // heldVolumes returns a held cluster's HostedCluster and claims, with what its backup recorded.

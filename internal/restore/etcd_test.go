@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/fill"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/archived"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
@@ -20,7 +21,9 @@ import (
 )
 
 func etcdRun(api *fakeapi.API) *Run {
-	return NewRun(api.Client, &velerov1.Restore{ObjectMeta: metav1.ObjectMeta{Namespace: "velero"}, Spec: velerov1.RestoreSpec{BackupName: "nightly"}})
+	r := NewRun(api.Client, &velerov1.Restore{ObjectMeta: metav1.ObjectMeta{Namespace: "velero"}, Spec: velerov1.RestoreSpec{BackupName: "nightly"}})
+	r.contents.Inventory = &archived.Inventory{}
+	return r
 }
 
 func etcdItem(obj *unstructured.Unstructured) (*Item, *logtest.Hook) {

@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -52,14 +53,9 @@ func (r *Run) etcdClaim(ctx context.Context, it *Item) error {
 		return nil
 	}
 	kube.Unannotate(it, hypershift.AwaitsFilesAnnotation)
-	// Where the backup cannot be read, its method shows only with the HostedCluster.
-	var was *hosted.View
-	if r.contents != nil && r.contents.clusters[it.ID.Namespace].Name != "" {
-		was = r.archivedView(r.contents.clusters[it.ID.Namespace])
-	}
-	byVolumes := was == nil || was.Method() == hypershift.VolumeSnapshot
+	method := cmp.Or(r.etcdMethod(it.ID.Namespace), hypershift.VolumeSnapshot)
 	live, err := r.client.Find(ctx, it.ID)
-	if err != nil || !byVolumes {
+	if err != nil || method != hypershift.VolumeSnapshot {
 		return err
 	}
 	if live != nil {
@@ -92,7 +88,14 @@ func (r *Run) etcdClaim(ctx context.Context, it *Item) error {
 // etcdStatefulSet is left out under a held cluster that starts from volumes. It
 // would start etcd on them, and make empty ones for those that are missing.
 func (r *Run) etcdStatefulSet(ctx context.Context, it *Item) error {
-	if err := r.statefulSet(ctx, it); err != nil || it.Skipped || it.ID.Name != hypershift.EtcdName || r.planes[it.ID.Namespace] == nil {
+	if it.ID.Name != hypershift.EtcdName || r.planes[it.ID.Namespace] == nil {
+		return nil
+	}
+	// The backup may have been taken in mid-rollback.
+	if err := fill.SwapBack(it.Unstructured); err != nil {
+		return err
+	}
+	if err := r.etcdWorkload(it, "spec", "template", "spec"); err != nil || it.Skipped {
 		return err
 	}
 	cluster, err := r.restoredCluster(ctx, it.ID.Namespace)
@@ -106,18 +109,8 @@ func (r *Run) etcdStatefulSet(ctx context.Context, it *Item) error {
 		return nil
 	}
 	is, err := r.heldVolumes(ctx, cluster.Unstructured)
-	if err != nil || !is.StartsFromVolumes() {
-		return err
+	if err == nil && is.StartsFromVolumes() {
+		it.skip(seededReason)
 	}
-	if it.skip(seededReason); r.contents != nil {
-		return nil
-	}
-	template, err := fill.TemplateOf(cluster, it.Archived)
-	if err != nil {
-		return err
-	}
-	if err := r.prepareSeeding(ctx, cluster, template); err != nil || !r.allowsNewNodes() {
-		return err
-	}
-	return r.markUnfilled(ctx, cluster.DeepCopy())
+	return err
 }

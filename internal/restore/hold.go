@@ -58,22 +58,6 @@ func ownerNamedBy(it *Item, resource schema.GroupResource, annotation string) or
 	return ordering.NewID(resource, name.Namespace, name.Name)
 }
 
-// heldControlPlane keeps the control plane's operator from making anew a key
-// that has not come back. HyperShift would pass the pause on only a moment later.
-func (r *Run) heldControlPlane(ctx context.Context, it *Item) error {
-	if err := r.controlPlane(ctx, it); err != nil {
-		return err
-	}
-	var cluster ordering.ID
-	for _, edge := range ordering.Edges(it.ID, it.Unstructured) {
-		cluster = edge.To
-	}
-	if was := r.archivedView(cluster); was.Exists() {
-		hypershift.KeepOldKey(it.Unstructured, hold.Before(was.Cluster.Unstructured))
-	}
-	return r.holdInPlace(ctx, it, cluster)
-}
-
 // clusterAPICluster is created paused. Velero's default order brings it after
 // its machines, but --restore-resource-priorities can change that, and a
 // cluster that stays held must not have Cluster API make up for what it lacks.

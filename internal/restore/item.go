@@ -23,7 +23,7 @@ import (
 var handlers = map[schema.GroupResource]func(*Run, context.Context, *Item) error{
 	hypershift.HostedClusters:      (*Run).hostedCluster,
 	hypershift.NodePools:           (*Run).nodePool,
-	hypershift.HostedControlPlanes: (*Run).heldControlPlane,
+	hypershift.HostedControlPlanes: (*Run).controlPlane,
 	hypershift.Secrets:             (*Run).secret,
 	hypershift.Services:            (*Run).service,
 
@@ -79,6 +79,19 @@ func (it *Item) IsHyperShifts() bool {
 	return it.ID.Group == hypershift.Group || it.ID.GroupResource == hypershift.Secrets && token
 }
 
+func (it *Item) isHost() bool {
+	return it.ID.Group == hypershift.Agents.Group || it.ID.GroupResource == hypershift.BareMetalHosts
+}
+
+// owner returns a HostedControlPlane's HostedCluster, or a token or user-data
+// Secret's NodePool. The ID is zero if the item names none.
+func (it *Item) owner() ordering.ID {
+	if edges := ordering.Edges(it.ID, it.Unstructured); len(edges) > 0 {
+		return edges[len(edges)-1].To
+	}
+	return ordering.ID{}
+}
+
 func (it *Item) skip(why string) {
 	it.Skipped = true
 	it.Log.Infof("Not restoring %s: %s", it.ID, why)
@@ -106,16 +119,12 @@ func (r *Run) decideOn(ctx context.Context, it *Item) error {
 		return nil
 	}
 	controlPlane, err := r.controlPlaneOf(ctx, it)
-	if err != nil {
-		return err
-	}
-	r.note(it, controlPlane)
 	if it.ID.GroupResource == hypershift.HostedClusters && len(scope.OfRestore(r.restore).ControlPlanesOf(it.ID.Namespace)) > 0 {
 		it.Operations = append(it.Operations, NamedOp{it.ID.Namespace})
 	}
-	if controlPlane == "" {
+	if err == nil && controlPlane == "" {
 		err = r.guardOutside(ctx, it)
-	} else {
+	} else if err == nil {
 		err = r.guardPlane(ctx, it, controlPlane)
 	}
 	if it.ID.GroupResource == hypershift.PersistentVolumeClaims && (it.Skipped || err != nil) {

@@ -35,11 +35,10 @@ func (r *Run) guardOutside(ctx context.Context, it *Item) error {
 	if err != nil || r.maps(it.ID.Namespace) {
 		return nil // an application's Secret must not depend on this; a cluster's HostedCluster fails on it
 	}
-	if s.MayHaveNeighbours() {
-		r.downloadIfHosted(ctx, it)
-	}
-	if r.contents == nil {
-		return nil
+	if s.MayHaveNeighbours() || r.comesWithControlPlane(ctx, it) {
+		if err := r.downloadIfHosted(ctx, it); err != nil {
+			return err
+		}
 	}
 	written, err := r.writtenAmong(ctx, r.contents.owners[it.ID])
 	if err != nil {
@@ -65,8 +64,6 @@ func (r *Run) writtenAmong(ctx context.Context, clusters []ordering.ID) (map[ord
 		case err != nil:
 			return nil, err
 		case p.neighbour || p.refusal != nil:
-		case r.contents == nil:
-			written[cluster] = true
 		case len(r.contents.clusters) > 0:
 			written[cluster] = r.contents.chosen[cluster]
 		default: // as a backup of Secrets alone
@@ -103,7 +100,7 @@ func (r *Run) skipIfNeighbourUsesIt(ctx context.Context, it *Item) error {
 	})
 	if err != nil {
 		// Only what a hosted cluster had in the backup is worth failing for.
-		if r.downloadIfHosted(ctx, it); r.contents != nil && len(r.contents.owners[it.ID]) > 0 {
+		if r.downloadIfHosted(ctx, it) != nil || len(r.contents.owners[it.ID]) > 0 {
 			return fmt.Errorf("cannot tell whether a live hosted cluster uses it: %w; restore again", err)
 		}
 		return nil

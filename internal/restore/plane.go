@@ -3,11 +3,9 @@ package restore
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
@@ -16,7 +14,6 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/scope"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
 // plane is what a restore has decided about one control plane, at its first item.
@@ -44,7 +41,7 @@ func (r *Run) controlPlaneOf(ctx context.Context, it *Item) (string, error) {
 	case hypershift.NodePools:
 		return hypershift.Pool{Unstructured: it.Unstructured}.ControlPlane(), nil
 	case hypershift.PersistentVolumes:
-		namespace = hosted.ClaimOf(it.Archived).Namespace
+		namespace = it.claim().Namespace
 	}
 	if r.maps(namespace) {
 		to := r.restore.Spec.NamespaceMapping[namespace]
@@ -54,11 +51,13 @@ func (r *Run) controlPlaneOf(ctx context.Context, it *Item) (string, error) {
 		return "", nil
 	}
 	// Volumes come first, and a namespace that was made beforehand may have no label.
-	if it.ID.GroupResource == hypershift.PersistentVolumeClaims && hypershift.IsEtcdClaim(it.ID.Name) && r.mayBeUnlabelledPlane(ctx, namespace) {
-		r.downloadIfHosted(ctx, it)
+	if hypershift.IsEtcdClaim(it.claim().Name) && r.mayBeUnlabelledPlane(ctx, namespace) {
+		if err := r.downloadIfHosted(ctx, it); err != nil {
+			return "", err
+		}
 	}
-	poolsSecret := it.ID.GroupResource == hypershift.Secrets && len(ordering.Edges(it.ID, it.Unstructured)) > 0
-	if it.ID.Group == hypershift.Group || poolsSecret || r.contents != nil && r.contents.clusters[namespace].Name != "" {
+	poolsSecret := it.ID.GroupResource == hypershift.Secrets && it.owner().Name != ""
+	if it.ID.Group == hypershift.Group || poolsSecret || r.contents.clusters[namespace].Name != "" {
 		return namespace, nil
 	}
 	if labelled, err := r.isControlPlane(ctx, namespace); !labelled {
@@ -108,10 +107,6 @@ func (r *Run) guardPlane(ctx context.Context, it *Item, controlPlane string) err
 	if err != nil {
 		return err
 	}
-	isCluster := it.ID.GroupResource == hypershift.HostedClusters
-	if isCluster && r.contents == nil && p.occupant != nil && p.refusal == nil {
-		p.judge(r.archivedView(it.ID))
-	}
 	switch {
 	case p.neighbour:
 		it.skip("it is a neighbour's; the backup and the restore are not both for " + controlPlane)
@@ -121,7 +116,7 @@ func (r *Run) guardPlane(ctx context.Context, it *Item, controlPlane string) err
 			it.Operations = append(it.Operations, ReleaseOp{controlPlane})
 		}
 	case p.hadCluster() && isRollbacks(it, p.occupant):
-	case isCluster || !p.told:
+	case it.ID.GroupResource == hypershift.HostedClusters || !p.told:
 		p.told = true
 		return p.refusal
 	default:
@@ -130,13 +125,11 @@ func (r *Run) guardPlane(ctx context.Context, it *Item, controlPlane string) err
 	return nil
 }
 
-// isRollbacks reports whether an item is a volume for a cluster that rollback has fenced.
+// isRollbacks reports whether an item is a volume for a cluster that rollback has
+// fenced. That command has judged the backup itself, and has taken the old claims away.
 func isRollbacks(it *Item, occupant *live.Cluster) bool {
-	if !slices.Contains([]schema.GroupResource{hypershift.PersistentVolumeClaims, hypershift.PersistentVolumes, hypershift.VolumeSnapshots}, it.ID.GroupResource) {
-		return false
-	}
 	mark, _ := fence.Of(occupant.Cluster)
-	return mark != nil && mark.For == fence.Rollback
+	return it.claim().Resource != "" && mark != nil && mark.For == fence.Rollback
 }
 
 func (r *Run) planeOf(ctx context.Context, controlPlane string) (*plane, error) {
@@ -155,23 +148,23 @@ func (r *Run) planeOf(ctx context.Context, controlPlane string) (*plane, error) 
 	if err != nil {
 		return nil, err
 	}
-	r.download(ctx, backup)
-	p, c, s := &plane{}, r.contents, scope.NewRestore(r.restore, backup)
-	if c != nil {
-		p.refusal = c.lacks(named)
-		p.neighbour = p.refusal == nil && c.isNeighbour(controlPlane, s)
+	p := &plane{refusal: r.download(ctx, backup)}
+	if p.refusal == nil {
+		p.refusal = r.contents.lacks(named)
+		p.neighbour = p.refusal == nil && r.contents.isNeighbour(controlPlane, scope.NewRestore(r.restore, backup))
 	}
-	if occupied && !p.neighbour && p.refusal == nil {
+	if occupied && !p.neighbour {
 		if p.occupant, err = r.live.ReadPlane(ctx, controlPlane); err != nil {
 			return nil, err
 		}
-		if c == nil {
-			r.judgeByFilters(p, s)
-		} else {
-			was := r.archivedView(cmp.Or(c.clusters[controlPlane], p.occupant.ID))
-			if p.judge(was); r.updates() {
-				p.replacing = hosted.UpdateReplacesNodes(was, p.occupant.View)
-			}
+	}
+	if p.occupant != nil && p.refusal == nil {
+		was := r.archivedView(cmp.Or(r.contents.clusters[controlPlane], p.occupant.ID))
+		if refusals := hosted.Refusals(was, p.occupant.View); len(refusals) > 0 {
+			p.refusal = fmt.Errorf("nothing is written to %s: %s; %s", was.ControlPlane, refusals[0], refusals[0].Remedy)
+		}
+		if r.updates() {
+			p.replacing = hosted.UpdateReplacesNodes(was, p.occupant.View)
 		}
 	}
 	r.planes[controlPlane] = p
@@ -197,25 +190,6 @@ func (c *contents) isNeighbour(controlPlane string, s scope.Restore) bool {
 		return !c.chosen[id]
 	}
 	return len(c.chosen) > 0 && (s.Backup.ByLabel() || !s.Backup.Names(controlPlane) || s.IsNeighbourPlane(controlPlane, true))
-}
-
-func (p *plane) judge(was *hosted.View) {
-	if refusals := hosted.Refusals(was, p.occupant.View); len(refusals) > 0 {
-		p.refusal = fmt.Errorf("nothing is written to %s: %s; %s", was.ControlPlane, refusals[0], refusals[0].Remedy)
-	}
-}
-
-// judgeByFilters stands in where the backup cannot be read. A cluster that is
-// newer than the backup, and was not restored from it, may be another one.
-func (r *Run) judgeByFilters(p *plane, s scope.Restore) {
-	is := p.occupant
-	if p.judge(hosted.NewSet().View(is.ID)); p.refusal != nil || !is.Exists() || !r.updates() {
-		return
-	}
-	if p.neighbour = s.IsLiveNeighbour(is.Cluster); !p.neighbour && !s.BackupCouldHold(is.Cluster) {
-		p.refusal = fmt.Errorf("nothing is written to %s: HostedCluster %s is newer than the backup, which could not be read to see whether it is the same cluster (%w); "+
-			"let Velero's Pod reach the storage location's URL, or restore without policy update", is.ControlPlane, is.Cluster.Key(), cmp.Or(r.unreadable, errors.ErrUnsupported))
-	}
 }
 
 // warnOfReplacedNodes speaks as the item that would do it comes by.

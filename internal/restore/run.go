@@ -24,7 +24,7 @@ import (
 // Run is what one restore has read and seen so far. Nothing that a poll
 // needs is here, and what a new process lacks it finds out again.
 type Run struct {
-	// Open reaches the backup's files. Without it they count as unreadable.
+	// Open reaches the backup's files.
 	Open func(*kube.Client, *velerov1.Backup) Archive
 	// Log takes what is about no one item.
 	Log logrus.FieldLogger
@@ -42,26 +42,20 @@ type Run struct {
 	listed   kube.Once[[]catalog.ListedCluster]
 	occupied onceWithBackoff[map[string]bool]
 	users    onceWithBackoff[hosted.Owners]
-	etcd     etcdState
+	classes  kube.Once[map[string]string]
 	copied   kube.Once[map[podVolume]bool]
 	// pools have had their status seen to.
 	pools kube.Memo[ordering.ID, struct{}]
 	// labelled says, by namespace, whether it is labelled as a control plane.
 	labelled map[string]bool
-	// seeded says, by control plane, whether its etcd comes from a snapshot.
-	seeded map[string]bool
-
 	// contents or unreadable is set once the backup has been downloaded.
-	contents   *contents
+	contents   contents
 	unreadable error
-	planes     map[string]*plane
-
-	// seen stands in for contents with a few of the items that have come by, and
-	// hashed is what feeds their pools' config hashes.
-	seen   hosted.Set
-	hashed map[ordering.ID]bool
-	held   map[ordering.ID]bool
-	begun  map[Operation]bool
+	// unlisted says that Velero's list of the backup's objects could not be read.
+	unlisted bool
+	planes   map[string]*plane
+	held     map[ordering.ID]bool
+	begun    map[Operation]bool
 	// archived holds the control planes of which an item has come by.
 	archived map[string]bool
 	// hosts maps the BareMetalHost of each Agent that has come by to its control plane.
@@ -92,8 +86,8 @@ func (o *onceWithBackoff[V]) Get(read func() (V, error)) (value V, err error) {
 func NewRun(c *kube.Client, restore *velerov1.Restore) *Run {
 	return &Run{
 		client: c, restore: restore, live: live.NewLive(c), restored: live.NewLive(c), polled: live.NewLive(c),
-		Log: logrus.StandardLogger(), planes: map[string]*plane{}, seen: hosted.NewSet(), hashed: map[ordering.ID]bool{}, held: map[ordering.ID]bool{},
-		labelled: map[string]bool{}, seeded: map[string]bool{},
+		Open: Download, Log: logrus.StandardLogger(),
+		planes: map[string]*plane{}, held: map[ordering.ID]bool{}, labelled: map[string]bool{},
 		begun: map[Operation]bool{}, archived: map[string]bool{}, hosts: map[ordering.ID]string{},
 	}
 }
@@ -148,7 +142,7 @@ func (r *Run) isControlPlane(ctx context.Context, namespace string) (bool, error
 	if namespace == "" || r.maps(namespace) {
 		return false, nil
 	}
-	if r.archived[namespace] || r.planes[namespace] != nil {
+	if r.planes[namespace] != nil {
 		return true, nil
 	}
 	if labelled, known := r.labelled[namespace]; known {

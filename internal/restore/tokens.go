@@ -19,10 +19,7 @@ func (r *Run) secret(ctx context.Context, it *Item) error {
 		return nil
 	}
 	hold.Undo(it.Unstructured)
-	var pool ordering.ID
-	for _, edge := range ordering.Edges(it.ID, it.Unstructured) {
-		pool = edge.To
-	}
+	pool := it.owner()
 	if pool.Name == "" && !hypershift.IsKarpenters(it) {
 		it.Log.Warnf("Secret %s/%s: the annotation %s is %.100q, not <namespace>/<name>, so it is restored as it is and HyperShift may delete it.",
 			it.ID.Namespace, it.ID.Name, hypershift.NodePoolAnnotation, claimed)

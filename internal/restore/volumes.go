@@ -21,25 +21,35 @@ func (it *Item) skipIfMarked() bool {
 	return it.Skipped
 }
 
-func (r *Run) volume(ctx context.Context, it *Item) error {
-	return r.skipIfEtcds(ctx, it, hosted.ClaimOf(it.Archived))
+// claim returns the PersistentVolumeClaim that the item is, or is the volume or
+// snapshot of. The ID is zero for any other item.
+func (it *Item) claim() ordering.ID {
+	switch it.ID.GroupResource {
+	case hypershift.PersistentVolumeClaims:
+		return it.ID
+	case hypershift.PersistentVolumes:
+		return hosted.ClaimOf(it.Archived)
+	case hypershift.VolumeSnapshots:
+		name := hypershift.String(it.Archived, "spec", "source", "persistentVolumeClaimName")
+		return ordering.NewID(hypershift.PersistentVolumeClaims, it.ID.Namespace, name)
+	}
+	return ordering.ID{}
 }
 
-func (r *Run) skipIfEtcds(ctx context.Context, it *Item, claim ordering.ID) error {
-	if it.skipIfMarked() || !hypershift.IsEtcdClaim(claim.Name) || r.maps(claim.Namespace) {
-		return nil
-	}
-	seeded, err := r.isSeeded(ctx, it, claim.Namespace)
-	if seeded {
+// volume skips a volume or claim of an etcd that comes from a snapshot.
+func (r *Run) volume(_ context.Context, it *Item) error {
+	claim := it.claim()
+	if !it.skipIfMarked() && hypershift.IsEtcdClaim(claim.Name) && !r.maps(claim.Namespace) &&
+		r.etcdMethod(claim.Namespace).TakesSnapshot() {
 		it.skip(hypershift.SnapshotReason)
 	}
-	return err
+	return nil
 }
 
 func (r *Run) claim(ctx context.Context, it *Item) error {
 	err := r.nodePart(ctx, it)
 	if err == nil && !it.Skipped {
-		err = r.skipIfEtcds(ctx, it, it.ID)
+		err = r.volume(ctx, it)
 	}
 	if err == nil && !it.Skipped {
 		err = r.etcdClaim(ctx, it)
@@ -61,7 +71,7 @@ func (r *Run) refuseIfSnapshotLost(ctx context.Context, it *Item) error {
 	if original == "" || hypershift.String(it.Unstructured, "spec", "dataSource", "kind") != "VolumeSnapshot" {
 		return nil
 	}
-	if hosted, err := r.holdsHostedVolume(ctx, it.ID); !hosted {
+	if hosted, err := r.isControlPlane(ctx, it.ID.Namespace); !hosted {
 		return err
 	}
 	for _, id := range []ordering.ID{ordering.NewID(hypershift.VolumeSnapshots, it.ID.Namespace, source), it.ID} {
@@ -70,16 +80,6 @@ func (r *Run) refuseIfSnapshotLost(ctx context.Context, it *Item) error {
 		}
 	}
 	return fmt.Errorf("its data is lost: its VolumeSnapshot %s is not in the backup, or could not be restored; use another backup", original)
-}
-
-// holdsHostedVolume is isControlPlane for a claim. Volumes are restored before
-// anything else could show a control plane whose Namespace the backup lacks.
-func (r *Run) holdsHostedVolume(ctx context.Context, claim ordering.ID) (bool, error) {
-	if hosted, err := r.isControlPlane(ctx, claim.Namespace); err != nil || hosted || !hypershift.IsEtcdClaim(claim.Name) {
-		return hosted, err
-	}
-	s, err := r.scope(ctx)
-	return err == nil && s.Backup.Names(claim.Namespace) && len(s.Backup.SharedNamespacesOf(claim.Namespace)) > 0 && !r.maps(claim.Namespace), err
 }
 
 // volumeSnapshot skips a snapshot with nothing behind it. If a claim needs it,
@@ -97,8 +97,7 @@ func (r *Run) whyDeleted(ctx context.Context, it *Item) (string, error) {
 	if why := it.GetAnnotations()[hypershift.SkippedAnnotation]; why != "" {
 		return why, nil
 	}
-	claim := ordering.NewID(hypershift.PersistentVolumeClaims, it.ID.Namespace, hypershift.String(it.Archived, "spec", "source", "persistentVolumeClaimName"))
-	if hosted, err := r.holdsHostedVolume(ctx, claim); !hosted {
+	if hosted, err := r.isControlPlane(ctx, it.ID.Namespace); !hosted {
 		return "", err
 	}
 	if it.Archived.GetDeletionTimestamp() != nil {

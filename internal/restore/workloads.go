@@ -7,7 +7,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/fill"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 )
 
@@ -39,33 +38,18 @@ func (r *Run) pod(ctx context.Context, it *Item) error {
 	return nil
 }
 
-func (r *Run) statefulSet(ctx context.Context, it *Item) error {
-	if it.ID.Name != hypershift.EtcdName {
-		return nil
-	}
-	if hosted, err := r.isControlPlane(ctx, it.ID.Namespace); !hosted {
-		return err
-	}
-	// The backup may have been taken in mid-rollback.
-	if err := fill.SwapBack(it.Unstructured); err != nil {
-		return err
-	}
-	return r.etcdWorkload(ctx, it, "spec", "template", "spec")
-}
-
 // etcdWorkload skips etcd's Pod or StatefulSet where it would start before the
 // snapshot is in; HyperShift makes its own. Else it drops the init container
 // through which an earlier restore fetched its own, by a URL long expired.
-func (r *Run) etcdWorkload(ctx context.Context, it *Item, podSpec ...string) error {
-	seeded, err := r.isSeeded(ctx, it, it.ID.Namespace)
-	if seeded {
+func (r *Run) etcdWorkload(it *Item, podSpec ...string) error {
+	if r.etcdMethod(it.ID.Namespace).TakesSnapshot() {
 		it.skip(hypershift.SnapshotReason)
 	}
 	path := append(podSpec, "initContainers")
 	containers := hypershift.Objects(it.Unstructured, path...)
 	stale := slices.IndexFunc(containers, func(c *unstructured.Unstructured) bool { return hypershift.String(c, "name") == "etcd-init" })
-	if err != nil || stale < 0 {
-		return err
+	if stale < 0 {
+		return nil
 	}
 	list, _, _ := unstructured.NestedSlice(it.Object, path...)
 	return unstructured.SetNestedSlice(it.Object, slices.Delete(list, stale, stale+1), path...)

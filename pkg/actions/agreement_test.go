@@ -22,7 +22,7 @@ func answers(t *testing.T, all, archived []*unstructured.Unstructured, id orderi
 	t.Helper()
 	w := newWorldServing(t, all, nil)
 	w.serve(archived...)
-	source, err := catalog.Local(catalog.Stdin, bytes.NewReader(w.archive))
+	source, err := catalog.Local(catalog.Stdin, bytes.NewReader(w.archive.(tarball)))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -36,6 +36,7 @@ func worldOf(t *testing.T, clusters ...*fixture.Cluster) *world {
 		}
 	}
 	w := newWorld(t, objects...)
+	w.archived = objects
 	w.backup.Annotations = map[string]string{hypershift.MethodAnnotation: "none"}
 	return w
 }

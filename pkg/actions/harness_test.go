@@ -25,6 +25,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/restore"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/archive/archivetest"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fakeapi"
 )
@@ -43,8 +44,9 @@ type world struct {
 	// unlisted is a kind of list that fails, and refuse may fail a patch.
 	unlisted string
 	refuse   func(client.Object) error
-	// archive is the Backup's tarball. Without one, that cannot be read.
-	archive tarball
+	// archive is the Backup's files. Without it, they are what archived has when they are read.
+	archive  restore.Archive
+	archived []*unstructured.Unstructured
 
 	logs     *logtest.Hook
 	backups  *backupAction
@@ -152,8 +154,11 @@ func (w *world) restart() {
 	var log *logrus.Logger
 	log, w.logs = logtest.NewNullLogger()
 	env := environment{connect: func() (*kube.Client, error) { return w.client, nil }}
-	if w.archive != nil {
-		env.open = func(*kube.Client, *velerov1.Backup) restore.Archive { return w.archive }
+	env.open = func(*kube.Client, *velerov1.Backup) restore.Archive {
+		if w.archive != nil {
+			return w.archive
+		}
+		return tarball(archivetest.Tarball(w.t, w.archived...))
 	}
 	w.backups = &backupAction{environment: env, log: log, runs: &backupRuns{}}
 	w.restores = &restoreAction{environment: env, log: log}

@@ -3,6 +3,7 @@ package actions
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -12,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/restore"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/archive"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
@@ -44,20 +44,15 @@ func TestWithoutARecordTheArchiveTellsWhatAClusterHad(t *testing.T) {
 }
 
 func TestANarrowSecondRestoreDoesNotForgetAStaleKey(t *testing.T) {
-	for name, readable := range map[string]bool{"with the archive": true, "without it": false} {
-		instantly(t, name, func(t *testing.T) {
-			c := fixture.New(fixture.Options{})
-			archived, stale := archiveOf(t, true, c), c.Get("Secret", "hosted-etcd-encryption-key").DeepCopy()
-			stale.Object["data"] = map[string]any{"key": "b2xk"}
-			w := targetFor(t, archived, stale)
-			if !readable {
-				w.archive = nil
-			}
-			w.restoreFully(archived)
-			w.again()
-			wantOne(t, w.restoreFully(except(archived, "Secret")), "stays held", "was there already")
-		})
-	}
+	synctest.Test(t, func(t *testing.T) {
+		c := fixture.New(fixture.Options{})
+		archived, stale := archiveOf(t, true, c), c.Get("Secret", "hosted-etcd-encryption-key").DeepCopy()
+		stale.Object["data"] = map[string]any{"key": "b2xk"}
+		w := targetFor(t, archived, stale)
+		w.restoreFully(archived)
+		w.again()
+		wantOne(t, w.restoreFully(except(archived, "Secret")), "stays held", "was there already")
+	})
 }
 
 func TestARestoreForAClusterThatItsBackupLacksFails(t *testing.T) {
@@ -84,7 +79,7 @@ func TestABackupOfSecretsAloneFixesALiveClusters(t *testing.T) {
 
 // troubled is an archive whose download never ends, and whose list may fail.
 type troubled struct {
-	tarball
+	restore.Archive
 	listError error
 	downloads int
 }
@@ -99,23 +94,54 @@ func (a *troubled) HostedClusters(ctx context.Context) ([]catalog.ListedCluster,
 	if a.listError != nil {
 		return nil, a.listError
 	}
-	return a.tarball.HostedClusters(ctx)
+	return a.Archive.HostedClusters(ctx)
 }
 
 func (w *world) trouble() *troubled {
-	source := &troubled{tarball: w.archive}
-	w.restores.open = func(*kube.Client, *velerov1.Backup) restore.Archive { return source }
+	source := &troubled{Archive: w.archive}
+	w.archive = source
 	return source
 }
 
-func TestASlowDownloadLeavesTheItemTimeToBeRestored(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		c := fixture.New(fixture.Options{})
-		w := targetFor(t, archiveOf(t, true, c), c.All("Namespace")...)
-		w.trouble()
-		w.mustRestore(c.HostedCluster())
-		wantOne(t, w.logged(logrus.WarnLevel)[:1], "Cannot read backup")
-	})
+func TestNothingOfAHostedClusterIsWrittenFromABackupThatCannotBeRead(t *testing.T) {
+	for _, namespaces := range [][]string{{"clusters", "clusters-a"}, {"clusters-a"}, {"clusters"}, nil} {
+		for _, listError := range []error{nil, errors.New("no route to the store")} {
+			instantly(t, fmt.Sprint(namespaces, listError), func(t *testing.T) {
+				archived := archiveOf(t, true, fixture.New(fixture.Options{Name: "a"}), fixture.New(fixture.Options{Name: "b"}))
+				w := targetFor(t, archived)
+				w.backup.Spec.IncludedNamespaces, w.backup.Spec.StorageLocation = namespaces, "far"
+				source := w.trouble()
+				source.listError = listError
+				out := w.run(archived)
+				written := slices.DeleteFunc(out.written, func(id ordering.ID) bool { return id.GroupResource == hypershift.StorageClasses })
+				if len(written) > 0 || len(out.errors) == 0 || source.downloads != 1 {
+					t.Fatalf("wrote %v after %d downloads, with the errors %q", written, source.downloads, out.errors)
+				}
+				for _, message := range out.errors {
+					wantOne(t, []string{message}, "backup nightly cannot be read", "deadline exceeded", "storage location far and restore again")
+				}
+			})
+		}
+	}
+}
+
+func TestAnApplicationComesBackFromABackupThatCannotBeRead(t *testing.T) {
+	archived := []*unstructured.Unstructured{
+		object(t, `{apiVersion: v1, kind: Secret, metadata: {namespace: shop, name: key}}`),
+		object(t, `{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {namespace: shop-db, name: data-etcd-0}}`),
+	}
+	for _, namespaces := range [][]string{{"shop", "shop-db"}, nil} {
+		instantly(t, fmt.Sprint(namespaces), func(t *testing.T) {
+			// Its control plane, shop-eu-hosted, is named like one of the application's namespace.
+			w := targetFor(t, archived, fixture.New(fixture.Options{Namespace: "shop-eu"}).Objects...)
+			w.backup.Spec.IncludedNamespaces, w.restore.Spec.ExistingResourcePolicy = namespaces, velerov1.PolicyTypeUpdate
+			source := w.trouble()
+			source.listError = errors.New("no route to the store")
+			if out := w.run(archived); len(out.written) != 2 || len(out.errors)+source.downloads+len(w.logged(logrus.WarnLevel)) > 0 {
+				t.Errorf("%+v, after %d downloads", out, source.downloads)
+			}
+		})
+	}
 }
 
 func TestAnApplicationsRestoreDownloadsNoHostedCluster(t *testing.T) {

@@ -24,7 +24,9 @@ import (
 // before it asks about anything in it, and nothing else.
 func emptyWorld(t *testing.T, c *fixture.Cluster) *world {
 	t.Helper()
-	return newWorld(t, c.Get("Namespace", c.ControlPlaneNamespace))
+	w := newWorld(t, c.Get("Namespace", c.ControlPlaneNamespace))
+	w.archived = c.Objects
+	return w
 }
 
 func pausedUntil(obj *unstructured.Unstructured) string {

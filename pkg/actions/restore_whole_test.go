@@ -80,7 +80,6 @@ func TestAnEtcdVolumeThatWouldBeEmptyIsNotRestored(t *testing.T) {
 		"an empty target":                  targetFor(t, archived),
 		"a namespace made beforehand":      targetFor(t, archived, unlabelled),
 		"and a backup that names it alone": namingThePlane,
-		"an archive that cannot be read":   newWorldServing(t, archived, nil),
 	} {
 		t.Run(name, func(t *testing.T) {
 			w.restore.Spec.RestorePVs = new(false)
@@ -335,7 +334,7 @@ func TestNoPoolStatusIsTooLarge(t *testing.T) {
 		conditions = append(conditions, map[string]any{"type": fmt.Sprint("Type", i), "status": "False", "reason": "Because", "message": strings.Repeat("<", 2000)})
 	}
 	_ = unstructured.SetNestedSlice(pool.Object, conditions, "status", "conditions")
-	out := emptyWorld(t, c).mustRestore(pool)
+	out := newWorld(t, c.Get("Namespace", c.ControlPlaneNamespace)).mustRestore(pool)
 	if err := apivalidation.ValidateAnnotationsSize(out.GetAnnotations()); err != nil {
 		t.Error(err)
 	}

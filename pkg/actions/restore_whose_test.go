@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/sirupsen/logrus"
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
@@ -42,23 +41,6 @@ func TestARestoreNeverWritesIntoAnotherCluster(t *testing.T) {
 			})
 		}
 	}
-}
-
-func TestWithoutItsArchiveARestoreStillRefusesAnotherCluster(t *testing.T) {
-	c := fixture.New(fixture.Options{})
-	w := worldOf(t, fixture.New(fixture.Options{InfraID: "other"}))
-	_, err := w.tryRestore(c.HostedCluster())
-	wantError(t, err, `its infraID is "other"`)
-	if !w.mustRestore(c.All("Machine")[0]).skipped {
-		t.Error("a Machine would be written into it")
-	}
-
-	w.edit(c.HostedCluster(), func(obj *unstructured.Unstructured) { obj.SetCreationTimestamp(metav1.Now()) })
-	w.backup.Spec.IncludedNamespaces, w.backup.Status.StartTimestamp = c.Namespaces(), &metav1.Time{Time: time.Now().Add(-time.Hour)}
-	w.restore.Spec.ExistingResourcePolicy = velerov1.PolicyTypeUpdate
-	w.restart()
-	_, err = w.tryRestore(c.Get("Secret", "root-ca"))
-	wantError(t, err, "is newer than the backup")
 }
 
 func TestNothingIsMappedIntoALiveControlPlane(t *testing.T) {

@@ -42,7 +42,7 @@ func (b tarball) HostedClusters(ctx context.Context) (clusters []catalog.ListedC
 
 // serve makes the objects the archive of the world's Backup.
 func (w *world) serve(objects ...*unstructured.Unstructured) {
-	w.archive = archivetest.Tarball(w.t, objects...)
+	w.archive = tarball(archivetest.Tarball(w.t, objects...))
 	w.restart()
 }
 

@@ -5,6 +5,7 @@ package e2e
 import (
 	"cmp"
 	"encoding/json"
+	"encoding/pem"
 	"fmt"
 	"io"
 	"net/http"
@@ -113,9 +114,18 @@ func frontWithTLS(t *testing.T, store *cluster.Store, servers ...*cluster.Velero
 	front := httptest.NewTLSServer(httputil.NewSingleHostReverseProxy(behind))
 	t.Cleanup(front.Close)
 	for _, v := range servers {
-		editLocation(t, v, func(spec *velerov1.BackupStorageLocationSpec) { spec.Config["publicUrl"] = front.URL })
+		publishAt(t, v, front)
 	}
 	return front
+}
+
+// publishAt makes a front the location's publicUrl. With its CA, a restore can read its backup there.
+func publishAt(t *testing.T, v *cluster.Velero, front *httptest.Server) {
+	t.Helper()
+	editLocation(t, v, func(spec *velerov1.BackupStorageLocationSpec) {
+		spec.Config["publicUrl"] = front.URL
+		spec.ObjectStorage.CACert = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: front.Certificate().Raw})
+	})
 }
 
 func editLocation(t *testing.T, v *cluster.Velero, edit func(*velerov1.BackupStorageLocationSpec)) {

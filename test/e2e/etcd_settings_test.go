@@ -4,6 +4,9 @@ package e2e
 
 import (
 	"bytes"
+	"net/http"
+	"net/http/httptest"
+	"slices"
 	"testing"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
@@ -13,6 +16,7 @@ import (
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/expect"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/model"
 )
 
 // Upstream's plugin does not run: its backup is one by Velero alone, with the
@@ -44,9 +48,9 @@ func TestEtcdSnapshotByUpstreamsPluginComesBack(t *testing.T) {
 		t.Errorf("the URL gave %q", got)
 	}
 	fleet.wantAbsent(t, target.APIServer, "first", "StatefulSet/etcd", "Pod/etcd-0", "PersistentVolumeClaim/data-etcd-0")
-	for name, want := range map[string]bool{"first": false, "second": true} {
-		if got := target.Live(t, fleet.get(name).All("PersistentVolume")[0]) != nil; got != want {
-			t.Errorf("the etcd volume of %s was restored: %t, want %t", name, got, want)
+	for _, name := range []string{"first", "second"} {
+		if target.Live(t, fleet.get(name).All("PersistentVolume")[0]) != nil {
+			t.Errorf("the etcd volume of %s was restored", name)
 		}
 	}
 	if got := fleet.live(t, target.APIServer, "first", "HostedCluster", "first").GetAnnotations(); got[restoredFromBackup] != "true" || got[etcdUpstreamKey] != "" {
@@ -92,4 +96,24 @@ func TestEtcdSettingsAsPeopleGiveThem(t *testing.T) {
 	})
 	velero.CLI(t, "backup", "create", "scheduled", "--from-schedule", "objects")
 	wantMethod(velero.WaitBackup(t, "scheduled").Expect(t, velerov1.BackupPhaseCompleted), "none")
+}
+
+func TestABackupThatThePluginCannotReadRestoresNoHostedCluster(t *testing.T) {
+	t.Parallel()
+	source, target := cluster.StartPair(t, cluster.VeleroOptions{})
+	fleet := newEtcdFleet("a")
+	fleet.apply(t, source.APIServer)
+	useEtcdSnapshots(t, source, model.EtcdBackupOptions{Snapshot: fakeSnapshot})
+	backup := source.Backup(t, fleet.backup()).Expect(t, velerov1.BackupPhaseCompleted)
+
+	empty := httptest.NewServer(http.NotFoundHandler())
+	t.Cleanup(empty.Close)
+	editLocation(t, target, func(spec *velerov1.BackupStorageLocationSpec) { spec.Config["publicUrl"] = empty.URL })
+	errors := target.Restore(t, restoreOf(backup.Name)).Expect(t, velerov1.RestorePhasePartiallyFailed).Errors(t)
+	expect.Message(t, errors, "/a is not restored", "backup "+backup.Name+" cannot be read")
+	for _, obj := range slices.Concat(fleet.get("a").All("Secret"), fleet.get("a").All("NodePool")) {
+		if target.Live(t, obj) != nil {
+			t.Errorf("%s %s/%s was restored", obj.GetKind(), obj.GetNamespace(), obj.GetName())
+		}
+	}
 }

@@ -264,7 +264,7 @@ func TestEtcdSnapshotWithNothingToFillBy(t *testing.T) {
 		expect.NoMessage(t, append(errors, string(out)), "X-Amz-")
 	}
 	wantRefused("over https only")
-	editLocation(t, target, func(spec *velerov1.BackupStorageLocationSpec) { spec.Config["publicUrl"] = front.URL })
+	publishAt(t, target, front)
 	// A role's session token is part of a signed URL.
 	useCredential("\naws_session_token = " + strings.Repeat("x", 700) + "\n")
 	wantRefused("HyperShift allows 1024")

@@ -84,15 +84,6 @@ func (r Restore) IsNeighbourPlane(controlPlane string, archived bool) bool {
 	return slices.ContainsFunc(candidates, func(shared string) bool { return r.IsNeighbour(shared, controlPlane, archived) })
 }
 
-// IsLiveNeighbour reports whether a live cluster is not one that the restore
-// is for, so that what it refers to must not be overwritten. It serves when
-// the archive cannot be read, so doubt counts as yes.
-func (r Restore) IsLiveNeighbour(c hypershift.Cluster) bool {
-	return !r.Selects(c.GetNamespace(), c.ControlPlane(), c.GetLabels()) ||
-		r.IsNeighbour(c.GetNamespace(), c.ControlPlane(), true) ||
-		!r.BackupIsFor(c)
-}
-
 // BackupIsFor reports whether the backup, as far as its filters show, was for
 // a cluster that is live now.
 func (r Restore) BackupIsFor(c hypershift.Cluster) bool {
@@ -105,12 +96,6 @@ func (r Restore) BackupIsFor(c hypershift.Cluster) bool {
 	if r.Backup.Names(c.ControlPlane()) {
 		return true
 	}
-	return r.Backup.Selects(c.GetNamespace()) && !r.Backup.LeavesOut(c.GetNamespace(), c.ControlPlane()) && r.BackupCouldHold(c)
-}
-
-// BackupCouldHold reports whether a live cluster is older than the backup, or
-// was restored from it.
-func (r Restore) BackupCouldHold(c hypershift.Cluster) bool {
-	started, created := r.backup.Status.StartTimestamp, c.GetCreationTimestamp()
-	return !started.Before(&created) || c.GetLabels()[velerov1.BackupNameLabel] == label.GetValidName(r.backup.Name)
+	older := !r.backup.Status.StartTimestamp.Before(new(c.GetCreationTimestamp()))
+	return older && r.Backup.Selects(c.GetNamespace()) && !r.Backup.LeavesOut(c.GetNamespace(), c.ControlPlane())
 }

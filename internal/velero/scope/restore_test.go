@@ -39,24 +39,22 @@ func TestIsNeighbour(t *testing.T) {
 	}
 }
 
-func TestIsLiveNeighbour(t *testing.T) {
+func TestBackupIsFor(t *testing.T) {
 	taken := time.Date(2026, 1, 2, 0, 0, 0, 0, time.UTC)
 	for name, tc := range map[string]struct {
-		backup, restore string
-		byLabel, newer  bool
-		labels          map[string]string
-		want            bool
+		backup         string
+		byLabel, newer bool
+		labels         map[string]string
+		passedOver     bool
 	}{
-		"in a backup of all":            {backup: "*"},
-		"outside the backup":            {backup: "shop", want: true},
-		"outside the restore":           {backup: "*", restore: "shop", want: true},
-		"selected by label":             {backup: "clusters", byLabel: true, labels: map[string]string{"backup": "nightly"}},
-		"not selected by label":         {backup: "clusters", byLabel: true, want: true},
-		"newer than the backup":         {backup: "*", newer: true, want: true},
-		"newer, but named":              {backup: "clusters clusters-b", newer: true},
-		"newer, and from this backup":   {backup: "*", newer: true, labels: map[string]string{velerov1.BackupNameLabel: "nightly"}},
-		"newer, and from another":       {backup: "*", newer: true, labels: map[string]string{velerov1.BackupNameLabel: "weekly"}, want: true},
-		"from this backup, passed over": {backup: "*", restore: "clusters clusters-a", labels: map[string]string{velerov1.BackupNameLabel: "nightly"}, want: true},
+		"in a backup of all":          {backup: "*"},
+		"outside the backup":          {backup: "shop", passedOver: true},
+		"selected by label":           {backup: "clusters", byLabel: true, labels: map[string]string{"backup": "nightly"}},
+		"not selected by label":       {backup: "clusters", byLabel: true, passedOver: true},
+		"newer than the backup":       {backup: "*", newer: true, passedOver: true},
+		"newer, but named":            {backup: "clusters clusters-b", newer: true},
+		"newer, and from this backup": {backup: "*", newer: true, labels: map[string]string{velerov1.BackupNameLabel: "nightly"}},
+		"newer, and from another":     {backup: "*", newer: true, labels: map[string]string{velerov1.BackupNameLabel: "weekly"}, passedOver: true},
 	} {
 		backup := &velerov1.Backup{ObjectMeta: metav1.ObjectMeta{Name: "nightly"}}
 		backup.Spec.IncludedNamespaces, backup.Status.StartTimestamp = strings.Fields(tc.backup), &metav1.Time{Time: taken}
@@ -71,9 +69,8 @@ func TestIsLiveNeighbour(t *testing.T) {
 		if tc.newer {
 			cluster.SetCreationTimestamp(metav1.NewTime(taken.Add(time.Hour)))
 		}
-		restore := &velerov1.Restore{Spec: velerov1.RestoreSpec{IncludedNamespaces: strings.Fields(tc.restore)}}
-		if got := NewRestore(restore, backup).IsLiveNeighbour(cluster); got != tc.want {
-			t.Errorf("%s: got %v, want %v", name, got, tc.want)
+		if got := NewRestore(&velerov1.Restore{}, backup).BackupIsFor(cluster); got == tc.passedOver {
+			t.Errorf("%s: got %v", name, got)
 		}
 	}
 }
