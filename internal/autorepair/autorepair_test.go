@@ -1,6 +1,7 @@
 package autorepair
 
 import (
+	"errors"
 	"slices"
 	"testing"
 	"time"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/operation"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fakeapi"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
 )
@@ -164,15 +166,29 @@ func TestAHealthCheckThatAppearsLaterIsHeld(t *testing.T) {
 	o.poll(0, "a", "b")
 }
 
-func TestADamagedHoldCanBeLifted(t *testing.T) {
+func TestADamagedHoldIsNotTakenOverButCanBeLifted(t *testing.T) {
 	o := newOutage(t)
 	o.hold(restore, start)
 	o.Change(o.check("a"), func(obj *unstructured.Unstructured) { kube.Annotate(obj, hypershift.AutoRepairAnnotation, "{") })
-	if err := Lift(t.Context(), o.Client, o.ControlPlaneNamespace, func(h Held) bool { return h.Owner != restore }); err != nil {
+	if err := Hold(t.Context(), o.Client, o.ControlPlaneNamespace, restore, start); !errors.Is(err, operation.ErrFinal) {
+		t.Errorf("holding it again gave %v", err)
+	}
+	check := o.Live(o.check("a"))
+	if err := (Held{check, *Of(check)}).Lift(t.Context(), o.Client); err != nil {
 		t.Fatal(err)
 	}
 	o.wantAsBefore("a")
-	if !Paused(o.Live(o.check("b"))) {
-		t.Error("b was lifted too")
+}
+
+func TestAPauseThatAUserWritesDuringTheHoldOutlastsIt(t *testing.T) {
+	for _, takenOver := range []bool{false, true} {
+		check := newOutage(t).check("a").DeepCopy()
+		Place(check, restore, start)
+		if kube.Annotate(check, hypershift.ClusterAPIPausedAnnotation, "maintenance"); takenOver {
+			Place(check, Owner{Kind: ByRollback}, start)
+		}
+		if Undo(check); check.GetAnnotations()[hypershift.ClusterAPIPausedAnnotation] != "maintenance" || Of(check) != nil {
+			t.Errorf("taken over %v: it has %v", takenOver, check.GetAnnotations())
+		}
 	}
 }

@@ -12,6 +12,8 @@ import (
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/pause"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/operation"
 )
 
 // placeholderLabel is what a placeholder selects. No Machine has it.
@@ -25,7 +27,7 @@ type Held struct {
 
 // Off reports whether auto-repair is off because of the hold: not if the user
 // had turned it off before, nor if someone has removed the pause since.
-func (h Held) Off() bool { return Paused(h) && !h.WasPaused }
+func (h Held) Off() bool { return Paused(h.Unstructured) && !h.WasPaused }
 
 // Find returns the held MachineHealthChecks of a control-plane namespace, or of
 // all namespaces if that is "".
@@ -54,6 +56,10 @@ func Hold(ctx context.Context, c *kube.Client, controlPlane string, owner Owner,
 		return err
 	}
 	for _, check := range checks {
+		if state := Of(check); state != nil && state.Damaged != nil {
+			return fmt.Errorf("%w; remove it, and %s too unless that pause is your own (%w)",
+				state.Damaged, pause.ClusterAPI.Name, operation.ErrFinal)
+		}
 		if err := c.Edit(ctx, check, func(obj *unstructured.Unstructured) { Place(obj, owner, now) }); err != nil {
 			return err
 		}
@@ -109,23 +115,6 @@ func placeholder(pool hypershift.Pool, clusterName string) *unstructured.Unstruc
 // awaits HyperShift's spec. Paused or not, it repairs nothing.
 func IsPlaceholder(check *unstructured.Unstructured) bool {
 	return hypershift.String(check, "spec", "selector", "matchLabels", placeholderLabel) != ""
-}
-
-// Lift turns auto-repair back on, whatever state the nodes are in, for each held
-// MachineHealthCheck that which accepts.
-func Lift(ctx context.Context, c *kube.Client, controlPlane string, which func(Held) bool) error {
-	held, err := Find(ctx, c, controlPlane)
-	if err != nil {
-		return err
-	}
-	for _, h := range held {
-		if which(h) {
-			if err := h.Lift(ctx, c); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }
 
 // Lift ends this one hold, unless another owner has taken it over meanwhile.

@@ -2,6 +2,7 @@ package autorepair
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,7 +27,7 @@ type Machine struct {
 // the Machine names none.
 func InfrastructureOf(machine *unstructured.Unstructured) ordering.ID {
 	for _, edge := range ordering.Edges(ordering.IDOf(machine), machine) {
-		if edge.Reason == "spec.infrastructureRef" {
+		if edge.From.GroupResource == hypershift.Machines && strings.HasSuffix(edge.To.Resource, "machines") {
 			return edge.To
 		}
 	}

@@ -2,13 +2,11 @@ package autorepair
 
 import (
 	"context"
-	"fmt"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/config"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/phase"
@@ -43,16 +41,8 @@ func (o Owner) Waiting(ctx context.Context, c *kube.Client) (bool, error) {
 
 // restore returns nil if the owner is no Restore, or one that is gone.
 func (o Owner) restore(ctx context.Context, c *kube.Client) (*velerov1.Restore, error) {
-	if o.Kind != ByRestore || o.Name == "" {
+	if o.Kind != ByRestore {
 		return nil, nil
 	}
-	restore := &velerov1.Restore{}
-	err := c.Get(ctx, client.ObjectKey{Namespace: o.Namespace, Name: o.Name}, restore)
-	if client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
-		return nil, fmt.Errorf("reading %s: %w", o, err)
-	}
-	if err != nil || restore.UID != o.UID {
-		return nil, nil
-	}
-	return restore, nil
+	return hold.Owner{Namespace: o.Namespace, Name: o.Name, UID: o.UID}.Restore(ctx, c)
 }

@@ -2,6 +2,7 @@ package autorepair
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -26,9 +27,7 @@ func Awaited(covered []Machine, now time.Time) []Machine {
 	for _, machine := range covered {
 		switch node := machine.Node; node.State {
 		case NodeReady:
-			if node.ReadySince.After(lastBack) {
-				lastBack = node.ReadySince
-			}
+			lastBack = later(lastBack, node.ReadySince)
 		case NodeNotReady, NodeUnconfirmed:
 			awaited = append(awaited, machine)
 			unconfirmed = unconfirmed || node.State == NodeUnconfirmed
@@ -94,8 +93,14 @@ func LiftReady(ctx context.Context, c *kube.Client, controlPlane string, owner O
 			return false, Held{check, *state}.Lift(ctx, c)
 		}
 	})
-	if err == nil && p.Done() {
-		err = Lift(ctx, c, controlPlane, func(h Held) bool { return h.Owner == owner })
+	if err != nil || !p.Done() {
+		return p, err
+	}
+	held, err := Find(ctx, c, controlPlane)
+	for _, h := range held {
+		if h.Owner == owner {
+			err = errors.Join(err, h.Lift(ctx, c))
+		}
 	}
 	return p, err
 }

@@ -7,16 +7,12 @@ import (
 	"slices"
 	"time"
 
-	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/operation"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/phase"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
@@ -28,6 +24,13 @@ type Object struct {
 
 // ID names the object.
 func (o Object) ID() ordering.ID { return ordering.IDOf(o.Unstructured) }
+
+// IsClusterOrPool reports whether it is a HostedCluster or NodePool, whose hold HyperShift passes on to the rest.
+func (o Object) IsClusterOrPool() bool { return isClusterOrPool(o.ID().GroupResource) }
+
+func isClusterOrPool(resource schema.GroupResource) bool {
+	return resource == hypershift.HostedClusters || resource == hypershift.NodePools
+}
 
 // Held is all that is held of one hosted cluster, in the order of release.
 type Held []Object
@@ -50,19 +53,25 @@ func Among(objects []*unstructured.Unstructured) (Held, error) {
 	return held, nil
 }
 
-// Find is a quick look, by label, at what is held of the cluster with this control plane.
+// Find returns what is held of the cluster with this control plane, without reading the rest of it.
 func Find(ctx context.Context, c *kube.Client, controlPlane string) (Held, error) {
 	var all []*unstructured.Unstructured
 	for _, p := range pauses {
-		namespace := controlPlane
-		if p.resource.Group == hypershift.Group {
-			namespace = ""
+		list, namespace := c.AllMetadata, controlPlane
+		if isClusterOrPool(p.resource) {
+			list, namespace = c.All, ""
 		}
-		objects, err := c.AllMetadata(ctx, p.resource, namespace, client.MatchingLabels{hypershift.HeldLabel: controlPlane})
+		objects, err := list(ctx, p.resource, namespace)
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, objects...)
+		for _, obj := range objects {
+			cluster, pool := hypershift.Cluster{Unstructured: obj}, hypershift.Pool{Unstructured: obj}
+			if namespace != "" || p.resource == hypershift.HostedClusters && cluster.ControlPlane() == controlPlane ||
+				p.resource == hypershift.NodePools && pool.ControlPlane() == controlPlane {
+				all = append(all, obj)
+			}
+		}
 	}
 	return Among(all)
 }
@@ -88,36 +97,4 @@ func (held Held) Since() time.Time {
 		}
 	}
 	return newest
-}
-
-// Running returns a Restore, other than except, that holds part of the cluster
-// and whose release Velero will still poll, or nil.
-func (held Held) Running(ctx context.Context, c *kube.Client, except Owner) (*Owner, error) {
-	return held.ownerIn(ctx, c, except, phase.IsRunning)
-}
-
-// Creating is Running for a Restore that is still creating objects. One restore
-// waits for another only that long, or two would wait for each other.
-func (held Held) Creating(ctx context.Context, c *kube.Client, except Owner) (*Owner, error) {
-	return held.ownerIn(ctx, c, except, func(p velerov1.RestorePhase) bool { return p == velerov1.RestorePhaseInProgress })
-}
-
-func (held Held) ownerIn(ctx context.Context, c *kube.Client, except Owner, counts func(velerov1.RestorePhase) bool) (*Owner, error) {
-	asked := map[Owner]bool{except: true, {}: true}
-	for _, o := range held {
-		owner := o.Hold.Restore
-		if asked[owner] {
-			continue
-		}
-		asked[owner] = true
-		var restore velerov1.Restore
-		err := c.Get(ctx, client.ObjectKey{Namespace: owner.Namespace, Name: owner.Name}, &restore)
-		if client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
-			return nil, fmt.Errorf("reading Restore %s/%s, which holds %s: %w", owner.Namespace, owner.Name, o.ID(), err)
-		}
-		if err == nil && restore.UID == owner.UID && counts(restore.Status.Phase) {
-			return &owner, nil
-		}
-	}
-	return nil, nil
 }

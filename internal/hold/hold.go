@@ -13,7 +13,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
@@ -26,13 +25,6 @@ const (
 	// status straight after creating it.
 	restoreStatusAnnotation = "velero.io/restore-status"
 )
-
-// Owner is the Restore that placed a hold.
-type Owner struct {
-	Namespace string    `json:"namespace"`
-	Name      string    `json:"name"`
-	UID       types.UID `json:"uid"`
-}
 
 // Hold is the value of the hold annotation.
 type Hold struct {
@@ -159,7 +151,7 @@ func Place(obj *unstructured.Unstructured, options Options) {
 		Version: version, Restore: options.Restore, Since: options.Now.UTC(),
 		Status: options.Status, OwnerHeld: options.OwnerHeld, Record: options.Record, Digests: options.Digests,
 	}
-	if old != nil && (resource == hypershift.HostedClusters || resource == hypershift.NodePools) {
+	if old != nil && isClusterOrPool(resource) {
 		h.Lapsed = old.Lapsed || !InEffect(obj, options.Now)
 	}
 	Undo(obj)

@@ -11,6 +11,8 @@ import (
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fakeapi"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
 )
 
 var noon = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
@@ -80,5 +82,18 @@ func TestAHoldThatCannotBeReadIsAnError(t *testing.T) {
 		if _, err := Of(obj); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", text, err, want)
 		}
+	}
+}
+
+func TestAHoldThatLostItsLabelIsStillFound(t *testing.T) {
+	ours, other := fixture.New(fixture.Options{Name: "a"}), fixture.New(fixture.Options{Name: "b"})
+	objects := []*unstructured.Unstructured{ours.All("NodePool")[0], ours.HostedCluster(), other.All("NodePool")[0], other.HostedCluster()}
+	for _, obj := range objects {
+		Place(obj, options(noon))
+		kube.Unlabel(obj, hypershift.HeldLabel)
+	}
+	held, err := Find(t.Context(), fakeapi.New(t, objects...).Client, ours.ControlPlaneNamespace)
+	if err != nil || len(held) != 2 || held[1].GetName() != "a" {
+		t.Errorf("found %d objects: %v", len(held), err)
 	}
 }

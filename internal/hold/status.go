@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
@@ -113,16 +114,22 @@ func fitPoolStatus(status map[string]any, room int) json.RawMessage {
 // 1.16 it ignores the restore-status annotation, and any version can die between
 // creating a pool and writing its status.
 func ReturnPoolStatus(ctx context.Context, c *kube.Client, pool *unstructured.Unstructured) error {
-	h, _ := Of(pool)
-	if h == nil || len(h.Status) == 0 || (hypershift.Pool{Unstructured: pool}).Version() != "" {
-		return nil
-	}
-	patch, err := json.Marshal(struct {
-		Status json.RawMessage `json:"status"`
-	}{h.Status})
-	if err == nil {
-		err = c.Status().Patch(ctx, pool, client.RawPatch(types.MergePatchType, patch))
-	}
+	stale := false
+	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		if stale {
+			if err := c.Get(ctx, client.ObjectKeyFromObject(pool), pool); err != nil {
+				return err
+			}
+		}
+		stale = true
+		h, _ := Of(pool)
+		if h == nil || len(h.Status) == 0 || (hypershift.Pool{Unstructured: pool}).Version() != "" {
+			return nil
+		}
+		// The version keeps this off a status that HyperShift has written since the pool was read.
+		patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q},"status":%s}`, pool.GetResourceVersion(), h.Status)
+		return c.Status().Patch(ctx, pool, client.RawPatch(types.MergePatchType, patch))
+	})
 	if client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("writing the status of NodePool %s/%s: %w", pool.GetNamespace(), pool.GetName(), err)
 	}

@@ -1,5 +1,5 @@
-// Package pause has the fields that keep controllers away from an object. A hold
-// and a fence both set them, and put back what was there.
+// Package pause has the fields that keep controllers away from an object. Holds,
+// fences and the wait for nodes all set them, and put back what was there.
 package pause
 
 import (

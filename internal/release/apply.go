@@ -103,7 +103,7 @@ func unseenFor(held hold.Held, now time.Time) time.Duration {
 	}
 	var wait time.Duration
 	for _, o := range held {
-		if resource := o.ID().GroupResource; resource == hypershift.HostedClusters || resource == hypershift.NodePools {
+		if o.IsClusterOrPool() {
 			// Since is exact but precedes the creation; the creation time is the
 			// server's, rounded down to a second.
 			wait = max(wait, o.Hold.Since.Add(cacheLag).Sub(now), o.GetCreationTimestamp().Add(cacheLag).Sub(now))

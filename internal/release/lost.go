@@ -53,7 +53,7 @@ func lost(c *live.Cluster, held hold.Held, now time.Time, whole bool) []string {
 		if owner := ownerOf(c, o); owner != nil && !hold.IsHeld(owner) && !hold.InEffect(owner, now) {
 			note(owner, "was overwritten")
 		}
-		if resource := o.ID().GroupResource; resource != hypershift.HostedClusters && resource != hypershift.NodePools {
+		if !o.IsClusterOrPool() {
 			continue
 		}
 		end, err := time.Parse(time.RFC3339, hypershift.PausedUntil(o.Unstructured))

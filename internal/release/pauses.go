@@ -9,7 +9,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/pause"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
@@ -34,15 +34,13 @@ func StalePauses(v *hosted.View, now time.Time) []Pause {
 	free := func(owner *unstructured.Unstructured) bool { return !hold.IsHeld(owner) && !hold.InEffect(owner, now) }
 	var pauses []Pause
 	for _, scaler := range append(v.All(hypershift.MachineDeployments), v.All(hypershift.MachineSets)...) {
-		_, paused := scaler.GetAnnotations()[hypershift.ClusterAPIPausedAnnotation]
-		if !paused || hold.IsHeld(scaler) || hosted.PoolOf(scaler) != scaler.GetName() {
+		if pause.ClusterAPI.Get(scaler) == nil || hold.IsHeld(scaler) || hosted.PoolOf(scaler) != scaler.GetName() {
 			continue
 		}
 		pool, exists := v.Pool(scaler.GetName())
 		going := scaler.GetDeletionTimestamp() != nil || v.Exists() && v.Cluster.GetDeletionTimestamp() != nil
 		if exists && free(pool.Unstructured) || !exists && going {
-			pauses = append(pauses, Pause{scaler, "its NodePool", "remove " + hypershift.ClusterAPIPausedAnnotation,
-				func(obj *unstructured.Unstructured) { kube.Unannotate(obj, hypershift.ClusterAPIPausedAnnotation) }})
+			pauses = append(pauses, stale(scaler, "its NodePool", pause.ClusterAPI, nil))
 		}
 	}
 	if !v.Exists() || hold.IsHeld(v.Cluster) {
@@ -51,21 +49,21 @@ func StalePauses(v *hosted.View, now time.Time) []Pause {
 	wanted := hypershift.PausedUntil(v.Cluster.Unstructured)
 	for _, plane := range v.All(hypershift.HostedControlPlanes) {
 		if copied := hypershift.PausedUntil(plane); copied != "" && copied != wanted && !hold.IsHeld(plane) {
-			pauses = append(pauses, Pause{plane, "its HostedCluster", "remove spec.pausedUntil", func(obj *unstructured.Unstructured) {
-				unstructured.RemoveNestedField(obj.Object, "spec", "pausedUntil")
-				if wanted != "" {
-					_ = unstructured.SetNestedField(obj.Object, wanted, "spec", "pausedUntil") // spec was just read
-				}
-			}})
+			pauses = append(pauses, stale(plane, "its HostedCluster", pause.Until, pause.Until.Get(v.Cluster.Unstructured)))
 		}
 	}
 	for _, cluster := range v.All(hypershift.Clusters) {
-		if paused, _, _ := unstructured.NestedBool(cluster.Object, "spec", "paused"); paused && !hold.IsHeld(cluster) && free(v.Cluster.Unstructured) {
-			pauses = append(pauses, Pause{cluster, "its HostedCluster", "remove spec.paused",
-				func(obj *unstructured.Unstructured) { unstructured.RemoveNestedField(obj.Object, "spec", "paused") }})
+		if pause.Cluster.Reads(cluster, new("true")) && !hold.IsHeld(cluster) && free(v.Cluster.Unstructured) {
+			pauses = append(pauses, stale(cluster, "its HostedCluster", pause.Cluster, nil))
 		}
 	}
 	return pauses
+}
+
+// stale describes a copied pause. Lifting it leaves alone any edit that was made since it was read.
+func stale(obj *unstructured.Unstructured, owner string, field pause.Field, wanted *string) Pause {
+	copied := field.Get(obj)
+	return Pause{obj, owner, "remove " + field.Name, func(obj *unstructured.Unstructured) { field.PutBack(obj, copied, wanted) }}
 }
 
 // Preview returns what Apply would, and changes nothing.

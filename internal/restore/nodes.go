@@ -41,7 +41,10 @@ func (r *Run) healthCheck(ctx context.Context, it *Item) error {
 		it.skip("it was a restore's placeholder; HyperShift makes the real one")
 		return nil
 	}
-	autorepair.Undo(it)
+	if state := autorepair.Of(it.Unstructured); state != nil && state.Damaged != nil {
+		it.Log.Warnf("In the backup, %v. Its pause is not restored; if that was your own, set it again.", state.Damaged)
+	}
+	autorepair.Undo(it.Unstructured)
 	if hosted, err := r.isControlPlane(ctx, it.ID.Namespace); !hosted {
 		return err
 	}
@@ -52,15 +55,18 @@ func (r *Run) healthCheck(ctx context.Context, it *Item) error {
 	if err := r.takeOverAutoRepair(ctx, it, live); err != nil {
 		return err
 	}
-	autorepair.CopyFromLive(it, live)
+	autorepair.CopyFromLive(it.Unstructured, live)
 	return nil
 }
 
 // takeOverAutoRepair makes this restore answer for a hold that an earlier one
 // left, so that it cannot be Completed with auto-repair off.
 func (r *Run) takeOverAutoRepair(ctx context.Context, it *Item, live *unstructured.Unstructured) error {
-	owner := autorepair.Of(live).Owner
-	if waiting, err := owner.Waiting(ctx, r.client); err != nil || waiting || owner.Kind == autorepair.ByRollback {
+	state := autorepair.Of(live)
+	if state.Damaged != nil {
+		return fmt.Errorf("%w; remove it and restore again", state.Damaged)
+	}
+	if waiting, err := state.Owner.Waiting(ctx, r.client); err != nil || waiting || state.Owner.Kind == autorepair.ByRollback {
 		return err
 	}
 	err := r.client.Edit(ctx, live, func(obj *unstructured.Unstructured) {

@@ -117,7 +117,7 @@ func TestASecondRestoreAnswersForAutoRepairThatTheFirstLeftOff(t *testing.T) {
 	check := n.hosted.All("MachineHealthCheck")[0]
 	it, _ := n.item(check)
 	n.must(n.run().healthCheck(t.Context(), it))
-	if !slices.Contains(it.Operations, Operation(NodesOp{n.hosted.ControlPlaneNamespace})) || !autorepair.Paused(it) {
+	if !slices.Contains(it.Operations, Operation(NodesOp{n.hosted.ControlPlaneNamespace})) || !autorepair.Paused(it.Unstructured) {
 		t.Errorf("operations %v, annotations %v", it.Operations, it.GetAnnotations())
 	}
 	wantGivenUp()
@@ -136,7 +136,7 @@ func TestAHoldInTheBackupIsNotRestoredButAUsersPauseIs(t *testing.T) {
 		}
 		autorepair.Place(archived, autorepair.Owner{Kind: autorepair.ByRollback}, time.Now())
 		it, _ := n.item(archived)
-		if n.must(n.run().healthCheck(t.Context(), it)); autorepair.Paused(it) != users || autorepair.Of(it) != nil {
+		if n.must(n.run().healthCheck(t.Context(), it)); autorepair.Paused(it.Unstructured) != users || autorepair.Of(it.Unstructured) != nil {
 			t.Errorf("with a user's pause %v, it comes back with %v", users, it.GetAnnotations())
 		}
 	}

@@ -3,6 +3,7 @@ package actions
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	logtest "github.com/sirupsen/logrus/hooks/test"
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"github.com/vmware-tanzu/velero/pkg/plugin/velero"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -109,7 +111,7 @@ func newWorldServing(t *testing.T, others, live []*unstructured.Unstructured) *w
 	w.restore = &velerov1.Restore{ObjectMeta: metav1.ObjectMeta{Namespace: "velero", Name: "undo", UID: "restore-uid"}}
 	w.restore.Spec.BackupName = w.backup.Name
 	w.restore.Annotations = map[string]string{hypershift.WaitForNodesAnnotation: "false"} // no node ever reports here
-	builder.WithInterceptorFuncs(interceptor.Funcs{Get: w.get, List: w.list, Patch: w.patch})
+	builder.WithInterceptorFuncs(interceptor.Funcs{Get: w.get, List: w.list, Patch: w.patch, SubResourcePatch: patchStatus})
 	w.client = &kube.Client{Client: builder.WithRESTMapper(mapper).Build(), Discovery: resources}
 	w.restart()
 	return w
@@ -147,6 +149,20 @@ func (w *world) patch(ctx context.Context, c client.WithWatch, obj client.Object
 		}
 	}
 	return c.Patch(ctx, obj, patch, opts...)
+}
+
+// patchStatus honours a resource version in the patch, as an API server does and the fake does not.
+func patchStatus(ctx context.Context, c client.Client, name string, obj client.Object, patch client.Patch, opts ...client.SubResourcePatchOption) error {
+	var sent metav1.PartialObjectMetadata
+	current := obj.DeepCopyObject().(client.Object)
+	data, err := patch.Data(obj)
+	if err := errors.Join(err, json.Unmarshal(data, &sent), c.Get(ctx, client.ObjectKeyFromObject(obj), current)); err != nil {
+		return err
+	}
+	if sent.ResourceVersion != "" && sent.ResourceVersion != current.GetResourceVersion() {
+		return apierrors.NewConflict(schema.GroupResource{}, obj.GetName(), errors.New("it has been modified"))
+	}
+	return c.SubResource(name).Patch(ctx, obj, patch, opts...)
 }
 
 // restart stands for a new plugin process, as each poll gets.

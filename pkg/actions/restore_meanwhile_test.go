@@ -1,6 +1,7 @@
 package actions
 
 import (
+	"errors"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -12,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
@@ -199,4 +201,18 @@ func TestFinalizingKeepsTheFirstCopyOfAClusterThatHasSinceGotANewKey(t *testing.
 	w.backup.Status.StartTimestamp, w.backup.Status.Phase = &start, velerov1.BackupPhaseFinalizing
 	_, _, _, _, err := w.backups.Execute(c.HostedCluster().DeepCopy(), w.backup)
 	wantError(t, err, "archived first", "hosted-etcd-encryption-key")
+}
+
+func TestAPoolKeepsAStatusThatWasWrittenSinceItWasRead(t *testing.T) {
+	c := fixture.New(fixture.Options{})
+	w, pool := emptyWorld(t, c), c.All("NodePool")[0]
+	w.restoreAll(pool)
+	read, newer := w.live(pool), w.live(pool)
+	newer.Object["status"] = map[string]any{"version": "newer"}
+	if err := errors.Join(w.client.Status().Update(t.Context(), newer), hold.ReturnPoolStatus(t.Context(), w.client, read)); err != nil {
+		t.Fatal(err)
+	}
+	if got := hypershift.String(w.live(pool), "status", "version"); got != "newer" {
+		t.Errorf("status.version is %q", got)
+	}
 }
