@@ -180,10 +180,10 @@ func (r *Run) controlPlane(ctx context.Context, it *Item) error {
 	if !filter.Selects(id, cluster.GetLabels()) && !Finalizing(r.backup) {
 		it.add(id)
 	}
-	method, err := r.method(ctx, cluster)
+	chosen, err := r.choose(ctx, cluster)
 	if err != nil {
 		return err
 	}
-	kube.Annotate(it, hypershift.RecordAnnotation, hypershift.Record{Backup: r.backup.Name, Method: method}.Encode())
+	kube.Annotate(it, hypershift.RecordAnnotation, hypershift.Record{Backup: r.backup.Name, Method: chosen.method}.Encode())
 	return nil
 }

@@ -5,15 +5,12 @@ import (
 	"errors"
 
 	"github.com/sirupsen/logrus"
-	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/config"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/live"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/operation"
 )
 
 const noSnapshot = "HostedCluster %s: no etcd snapshot was taken, so this backup cannot restore it: %v."
@@ -58,51 +55,32 @@ func (r *Run) captureEtcd(ctx context.Context, it *Item, cluster hypershift.Clus
 		}
 		return nil
 	}
-	op := SnapshotOp{cluster.ControlPlane(), settings.OperatorNamespace}
-	if err := r.startSnapshot(ctx, it.Log, cluster, op); err != nil {
+	if err := r.startSnapshot(ctx, it.Log, cluster, settings); err != nil {
 		it.Log.Errorf(noSnapshot, cluster.Key(), err)
 		return nil
 	}
-	it.Operation = op
+	it.Operation = SnapshotOp{cluster.ControlPlane(), settings.OperatorNamespace}
 	return nil
 }
 
-func (r *Run) startSnapshot(ctx context.Context, log logrus.FieldLogger, cluster hypershift.Cluster, op SnapshotOp) error {
-	settings, err := r.settings(ctx)
+func (r *Run) startSnapshot(ctx context.Context, log logrus.FieldLogger, cluster hypershift.Cluster, settings config.Config) error {
+	direct, err := r.directSnapshot(ctx, cluster)
 	if err != nil {
 		return err
 	}
-	location, err := r.openLocation(ctx)
-	if err != nil {
-		return err
-	}
+	location, op := direct.Location, SnapshotOp{cluster.ControlPlane(), settings.OperatorNamespace}
 	if location.Endpoint != "" && r.first("endpoint") {
 		log.Warnf("BackupStorageLocation %s has a custom endpoint, for which HCPEtcdBackup has no field; unless HyperShift's upload reaches the same store by other means, use the method %s.",
 			location.Name, hypershift.DirectSnapshot)
 	}
-	if err := snapshotRequest(r.client, r.backup, op).Start(ctx, cluster, location); err != nil {
+	if err := op.request(r).Start(ctx, cluster, location); err != nil {
 		return err
 	}
 	// The snapshot is worth having even so: the location can be fixed later.
-	if err := etcd.TrySigning(ctx, location, r.backup.Name, cluster.ControlPlane(), settings.SignedURLLifetime); err != nil {
+	if err := direct.TrySigning(ctx, settings.SignedURLLifetime); err != nil {
 		log.Errorf("HostedCluster %s: a restore could not hand its etcd snapshot to HyperShift: %v.", cluster.Key(), err)
 	}
 	return nil
-}
-
-func snapshotRequest(c *kube.Client, backup *velerov1.Backup, op SnapshotOp) etcd.Request {
-	return etcd.Request{Client: c, Backup: backup, ControlPlane: op.ControlPlane, OperatorNamespace: op.OperatorNamespace}
-}
-
-func pollSnapshot(ctx context.Context, request etcd.Request) (operation.Progress, error) {
-	state, err := request.Poll(ctx)
-	switch {
-	case err != nil || !state.Done:
-		return operation.Pending(state.Note), err
-	case state.Failure != "":
-		return operation.Finished(state.Note, "no etcd snapshot of the control plane in "+request.ControlPlane+", so this backup cannot restore it: "+state.Failure+"; fix the cause and take another backup"), nil
-	}
-	return operation.Finished(state.Note), nil
 }
 
 // finalRecord is the record of a cluster whose operation is over. The request
@@ -110,25 +88,24 @@ func pollSnapshot(ctx context.Context, request etcd.Request) (operation.Progress
 // the copy that was archived first is sure to have the method that was used.
 func (r *Run) finalRecord(ctx context.Context, cluster hypershift.Cluster) (record hypershift.Record, err error) {
 	record.Backup = r.backup.Name
-	if record.Method, err = r.method(ctx, cluster); err != nil {
+	chosen, err := r.choose(ctx, cluster)
+	if err != nil {
 		return record, err
 	}
+	record.Method = chosen.method
 	settings, err := r.settings(ctx)
 	if err != nil {
 		return record, err
 	}
-	state, err := snapshotRequest(r.client, r.backup, SnapshotOp{ControlPlane: cluster.ControlPlane()}).State(ctx)
+	state, err := SnapshotOp{ControlPlane: cluster.ControlPlane()}.request(r).State(ctx)
 	switch started := r.backup.Status.StartTimestamp; {
 	case err != nil:
-		return record, err
 	case state.Requested:
 		record.Method, record.SnapshotURL = hypershift.EtcdSnapshot, state.URL
 	case started != nil && settings.Changed.After(started.Time):
-		return record, errors.New("the plugin's settings changed during the backup")
+		err = errors.New("the plugin's settings changed during the backup")
 	case record.Method == hypershift.DirectSnapshot:
-		if err := r.findSnapshot(ctx, cluster, &record); err != nil {
-			return record, err
-		}
+		err = r.findSnapshot(ctx, cluster, &record)
 	}
-	return record, nil
+	return record, err
 }

@@ -68,10 +68,6 @@ func (r *Run) findSnapshot(ctx context.Context, cluster hypershift.Cluster, reco
 }
 
 func (r *Run) directSnapshot(ctx context.Context, cluster hypershift.Cluster) (etcd.Direct, error) {
-	location, err := r.openLocation(ctx)
+	location, err := r.location.Get(func() (*objectstore.Location, error) { return etcd.OpenLocation(ctx, r.client, r.backup) })
 	return etcd.Direct{Client: r.client, Location: location, Backup: r.backup, ControlPlane: cluster.ControlPlane()}, err
-}
-
-func (r *Run) openLocation(ctx context.Context) (*objectstore.Location, error) {
-	return r.location.Get(func() (*objectstore.Location, error) { return etcd.OpenLocation(ctx, r.client, r.backup) })
 }

@@ -3,6 +3,7 @@ package backup
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
@@ -22,12 +23,22 @@ type SnapshotOp struct{ ControlPlane, OperatorNamespace string }
 
 // Poll implements Operation.
 func (op SnapshotOp) Poll(ctx context.Context, r *Run) (operation.Progress, error) {
-	return pollSnapshot(ctx, snapshotRequest(r.client, r.backup, op))
+	state, err := op.request(r).Poll(ctx)
+	progress := operation.Progress{Done: err == nil && state.Done, Note: state.Note}
+	if state.Failure != "" {
+		progress.Failures = []string{fmt.Sprintf("no etcd snapshot of the control plane in %s, so this backup cannot restore it: %s; "+
+			"fix the cause and take another backup", op.ControlPlane, state.Failure)}
+	}
+	return progress, err
+}
+
+func (op SnapshotOp) request(r *Run) etcd.Request {
+	return etcd.Request{Client: r.client, Backup: r.backup, ControlPlane: op.ControlPlane, OperatorNamespace: op.OperatorNamespace}
 }
 
 // Cancel implements Operation.
 func (op SnapshotOp) Cancel(ctx context.Context, r *Run) error {
-	return snapshotRequest(r.client, r.backup, op).Cancel(ctx)
+	return op.request(r).Cancel(ctx)
 }
 
 // KeepOp does nothing. It exists so that a HostedCluster can be an item that

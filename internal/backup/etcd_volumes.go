@@ -123,7 +123,7 @@ func (r *Run) readFileCopies(ctx context.Context, namespace string, captures map
 	}
 	for _, c := range copies.Items {
 		if c.Spec.Pod.Namespace == namespace && c.Spec.Volume == hypershift.EtcdVolume {
-			captures[c.Spec.Volume+"-"+c.Spec.Pod.Name] = capture{
+			captures[hypershift.EtcdClaimOf(c.Spec.Pod.Name)] = capture{
 				done: c.Status.Phase == velerov1.PodVolumeBackupPhaseCompleted && c.Status.SnapshotID != "", reason: "PodVolumeBackup " + c.Name + " stored nothing",
 			}
 		}

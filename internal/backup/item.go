@@ -22,7 +22,7 @@ var handlers = map[schema.GroupResource]func(*Run, context.Context, *Item) error
 	hypershift.HostedClusters:         (*Run).hostedCluster,
 	hypershift.HostedControlPlanes:    (*Run).controlPlane,
 	hypershift.PersistentVolumeClaims: (*Run).claim,
-	hypershift.PersistentVolumes:      (*Run).volume,
+	hypershift.PersistentVolumes:      (*Run).skipRecreatedVolume,
 	hypershift.DataVolumes:            (*Run).skipRecreatedVolume,
 	hypershift.Machines:               (*Run).nodePart,
 	hypershift.KubevirtMachines:       (*Run).nodePart,

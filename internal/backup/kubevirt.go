@@ -3,8 +3,6 @@ package backup
 import (
 	"context"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
@@ -46,12 +44,13 @@ func (r *Run) nodePart(ctx context.Context, it *Item) error {
 }
 
 // skipKubeVirtVolume is nodePart for a volume. subject is the item itself, or
-// for a PersistentVolume its PVC, of which obj is then nil.
-func (r *Run) skipKubeVirtVolume(ctx context.Context, it *Item, cluster hypershift.Cluster, subject ordering.ID, obj *unstructured.Unstructured) error {
+// for a PersistentVolume its PVC.
+func (r *Run) skipKubeVirtVolume(ctx context.Context, it *Item, cluster hypershift.Cluster, subject ordering.ID) error {
 	if !hosted.RunsNodeVMs(cluster) {
 		return nil
 	}
-	if obj == nil {
+	obj := it.Unstructured
+	if subject != it.ID {
 		claims, err := r.live.Objects(ctx, subject.GroupResource, subject.Namespace)
 		if obj = claims[subject]; obj == nil {
 			return err

@@ -22,11 +22,6 @@ type choice struct {
 
 var errSharded = fmt.Errorf("its etcd is sharded, and %s covers no shard", hypershift.DirectSnapshot)
 
-func (r *Run) method(ctx context.Context, cluster hypershift.Cluster) (hypershift.Method, error) {
-	chosen, err := r.choose(ctx, cluster)
-	return chosen.method, err
-}
-
 // choose decides once for each cluster, since its volumes come by before its
 // HostedCluster. Unless a method is set, it takes one snapshot wherever it can:
 // volumes are three moments, and may not even reach the bucket.

@@ -45,11 +45,11 @@ func (d Direct) URL() string { return d.Location.URL(d.key()) }
 // Take saves the snapshot and uploads it. It goes by way of the disk, since
 // etcd holds a transaction open, and its database grows, for as long as it sends.
 func (d Direct) Take(ctx context.Context) (*hypershift.Snapshot, error) {
-	file, discard, err := namelessFile()
+	file, err := namelessFile()
 	if err != nil {
 		return nil, fmt.Errorf("making a temporary file: %w; mount a writable volume there, or point TMPDIR at one", err)
 	}
-	defer discard()
+	defer file.Close()
 	snapshot, err := Save(ctx, d.Client, d.ControlPlane, file)
 	if err != nil {
 		return nil, err
@@ -94,17 +94,10 @@ func (d Direct) Stored(ctx context.Context) (*hypershift.Snapshot, error) {
 
 // namelessFile returns a temporary file that cannot outlive this process, even
 // if that is killed: it is large, and holds a cluster's Secrets.
-func namelessFile() (file *os.File, discard func(), err error) {
-	first, err := os.CreateTemp("", "etcd-snapshot-")
+func namelessFile() (*os.File, error) {
+	file, err := os.CreateTemp("", "etcd-snapshot-")
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	if err = os.Remove(first.Name()); err == nil {
-		// Save needs a name by which to open it again.
-		file, err = os.OpenFile(fmt.Sprintf("/dev/fd/%d", first.Fd()), os.O_RDWR, 0)
-	}
-	if err != nil {
-		return nil, nil, errors.Join(err, first.Close())
-	}
-	return file, func() { _, _ = file.Close(), first.Close() }, nil
+	return file, os.Remove(file.Name())
 }

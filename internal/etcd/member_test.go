@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -53,19 +52,12 @@ func TestALocalFaultIsNotTheMembers(t *testing.T) {
 func TestTheTemporaryFileHasNoNameToOutliveUs(t *testing.T) {
 	dir := t.TempDir()
 	t.Setenv("TMPDIR", dir)
-	file, discard, err := namelessFile()
+	file, err := namelessFile()
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer discard()
-	if _, err := file.WriteAt([]byte("no database"), 0); err != nil {
-		t.Fatal(err)
-	}
-	left, _ := filepath.Glob(dir + "/*")
-	if content, err := os.ReadFile(file.Name()); string(content) != "no database" || len(left) > 0 {
-		t.Errorf("read %q, %v; the folder holds %q", content, err, left)
-	}
-	if _, err := revisionOf(file.Name()); err == nil {
-		t.Error("that has a revision")
+	defer file.Close()
+	if left, _ := filepath.Glob(dir + "/*"); len(left) > 0 {
+		t.Errorf("the folder holds %q", left)
 	}
 }

@@ -85,10 +85,7 @@ func (r Request) Poll(ctx context.Context) (State, error) {
 	if err := r.removeCredential(ctx); err != nil || state.Failure != "" {
 		return state, err
 	}
-	location, err := OpenLocation(ctx, r.Client, r.Backup)
-	if err == nil {
-		_, err = locate(ctx, location, state.URL, Folder(location, r.Backup.Name, r.ControlPlane))
-	}
+	err = r.checkUpload(ctx, state.URL)
 	if errors.Is(err, errUnusable) || errors.Is(err, objectstore.ErrNotFound) || err != nil && time.Since(state.since) > storeGrace {
 		state.Failure, err = err.Error(), nil
 	}

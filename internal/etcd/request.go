@@ -1,6 +1,6 @@
 // Package etcd gets a hosted cluster's etcd into a backup and out of it again:
-// by a snapshot of our own, by HyperShift's HCPEtcdBackup, or by judging
-// Velero's copy of its volumes. It also reaches and compares live members.
+// by a snapshot of our own, or by HyperShift's HCPEtcdBackup.
+// It also reaches and compares live members.
 package etcd
 
 import (

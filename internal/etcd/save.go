@@ -4,21 +4,19 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
 
-	"go.etcd.io/bbolt"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	etcdsnapshot "github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/snapshot"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 )
@@ -170,44 +168,11 @@ func (d *Dialer) save(ctx context.Context, pod string, newest int64, file *os.Fi
 	if err := buffer.Flush(); err != nil {
 		return none, fmt.Errorf("the snapshot %w: %w", errWrite, err)
 	}
-	if snapshot.Revision, err = revisionOf(file.Name()); err != nil {
+	if snapshot.Revision, err = etcdsnapshot.Revision(file); err != nil {
 		return none, fmt.Errorf("%s: its database cannot be read: %w", pod, err)
 	}
 	if snapshot.Revision < current {
 		return none, fmt.Errorf("%s: its database ends at revision %d, though it serves %d", pod, snapshot.Revision, current)
 	}
 	return snapshot, nil
-}
-
-// revisionOf returns the revision at which etcd would start from a database. It
-// touches a few pages, whatever the size.
-func revisionOf(path string) (revision int64, err error) {
-	// bbolt meets a damaged page with a panic, or with a read outside the file.
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if r := recover(); r != nil {
-			err = fmt.Errorf("%v", r)
-		}
-	}()
-	db, err := bbolt.Open(path, 0, &bbolt.Options{ReadOnly: true})
-	if err != nil {
-		return 0, err
-	}
-	defer db.Close()
-	revision = 1
-	err = db.View(func(tx *bbolt.Tx) error {
-		keys, meta := tx.Bucket([]byte("key")), tx.Bucket([]byte("meta"))
-		if keys == nil || meta == nil {
-			return errors.New("it lacks etcd's buckets")
-		}
-		// Compaction can remove the newest revision, if that was a deletion.
-		newest, _ := keys.Cursor().Last()
-		for _, encoded := range [][]byte{newest, meta.Get([]byte("finishedCompactRev")), meta.Get([]byte("scheduledCompactRev"))} {
-			if len(encoded) >= 8 {
-				revision = max(revision, int64(binary.BigEndian.Uint64(encoded)))
-			}
-		}
-		return nil
-	})
-	return revision, err
 }

@@ -34,7 +34,7 @@ func (r *Run) downloadsFor(ctx context.Context, claim ordering.ID, options ...cl
 	}), nil
 }
 
-// settleDownload ends the download for a claim that we skip. It would wait for
+// settleDownload ends the download for a claim that we skip or refuse. It would wait for
 // that claim until it times out, or fill the one that HyperShift makes. Any phase
 // but Completed would fail the restore.
 func (r *Run) settleDownload(ctx context.Context, it *Item) error {

@@ -8,12 +8,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/config"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/objectstore"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
@@ -77,14 +75,6 @@ func copyEtcdStorage(it *Item, from *unstructured.Unstructured) error {
 		}
 	}
 	return nil
-}
-
-func (r *Run) openLocation(ctx context.Context) (*objectstore.Location, error) {
-	backup, err := r.backup(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return r.location.Get(func() (*objectstore.Location, error) { return etcd.OpenLocation(ctx, r.client, backup) })
 }
 
 // upstreamSubject returns the control plane of which upstream's plugin took its

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/fill"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/live"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
@@ -125,11 +126,8 @@ func (r *Run) hasFiles(ctx context.Context, volume podVolume) (bool, error) {
 // hasClaimsFiles is hasFiles for any of a Pod's claims. A copy of an emptyDir,
 // which file-system backup always makes, is no reason to restore a Pod.
 func (r *Run) hasClaimsFiles(ctx context.Context, pod *Item) (bool, error) {
-	for _, volume := range hypershift.Objects(pod.Archived, "spec", "volumes") {
-		if volume.Object["persistentVolumeClaim"] == nil {
-			continue
-		}
-		if has, err := r.hasFiles(ctx, podVolume{pod.ID, hypershift.String(volume, "name")}); has || err != nil {
+	for _, volume := range live.ClaimVolumes(pod.Archived) {
+		if has, err := r.hasFiles(ctx, podVolume{pod.ID, volume}); has || err != nil {
 			return has, err
 		}
 	}

@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,9 +12,11 @@ import (
 	"github.com/vmware-tanzu/velero/pkg/label"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/fill"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/objectstore"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/operation"
@@ -35,7 +38,11 @@ func (r *Run) decide(ctx context.Context, it *Item, record *hypershift.Record) (
 		return use, err
 	}
 	if record.SnapshotURL != "" {
-		if facts.Stored, err = r.lookUp(ctx, record); err != nil {
+		location, lifetime, err := r.openLocation(ctx)
+		if err == nil {
+			facts.Stored, err = fill.Look(ctx, location, record, lifetime)
+		}
+		if err != nil {
 			return use, fmt.Errorf("%w; fix that and restore again, or use another backup", err)
 		}
 		use.template = facts.ReadArchive(r.contents.Inventory)
@@ -44,18 +51,6 @@ func (r *Run) decide(ctx context.Context, it *Item, record *hypershift.Record) (
 		return use, use.Refusal
 	}
 	return use, nil
-}
-
-func (r *Run) lookUp(ctx context.Context, record *hypershift.Record) (*fill.Stored, error) {
-	settings, err := r.settings(ctx)
-	if err != nil {
-		return nil, err
-	}
-	location, err := r.openLocation(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return fill.Look(ctx, location, record, settings.SignedURLLifetime)
 }
 
 // useSnapshot serves a cluster that this restore creates.
@@ -132,17 +127,24 @@ func (r *Run) startFilling(ctx context.Context, it *Item, use snapshotUse) error
 	return members.Start(ctx, job, use.template)
 }
 
+// openLocation also returns how long a URL that it signs may last.
+func (r *Run) openLocation(ctx context.Context) (*objectstore.Location, time.Duration, error) {
+	backup, err := r.backup(ctx)
+	settings, settingsErr := r.settings(ctx)
+	if err := cmp.Or(err, settingsErr); err != nil {
+		return nil, 0, err
+	}
+	location, err := r.location.Get(func() (*objectstore.Location, error) { return etcd.OpenLocation(ctx, r.client, backup) })
+	return location, settings.SignedURLLifetime, err
+}
+
 func (r *Run) etcdMembers(controlPlane string) fill.Members {
 	return fill.Members{Client: r.client, Namespace: controlPlane, Sign: func(ctx context.Context, key string) (fill.Access, error) {
-		settings, err := r.settings(ctx)
+		location, lifetime, err := r.openLocation(ctx)
 		if err != nil {
 			return fill.Access{}, err
 		}
-		location, err := r.openLocation(ctx)
-		if err != nil {
-			return fill.Access{}, err
-		}
-		return fill.SignerFor(location, settings.SignedURLLifetime)(ctx, key)
+		return fill.SignerFor(location, lifetime)(ctx, key)
 	}}
 }
 

@@ -3,7 +3,6 @@ package restore
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -60,7 +59,7 @@ func (r *Run) etcdClaim(ctx context.Context, it *Item) error {
 	}
 	if live != nil {
 		if found := hosted.VolumeInTheWay(live, it.Archived, r.restore.Spec.BackupName, hypershift.VolumeSnapshot); len(found) > 0 {
-			return errors.Join(fmt.Errorf("the one in the cluster %s; %s", found[0].Message, found[0].Remedy), r.settleDownload(ctx, it))
+			return fmt.Errorf("the one in the cluster %s; %s", found[0].Message, found[0].Remedy)
 		}
 		if awaitsFiles(live) { // policy update would take it off
 			kube.Annotate(it, hypershift.AwaitsFilesAnnotation, "true")

@@ -13,6 +13,7 @@ import (
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/operation"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/scope"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
@@ -55,6 +56,13 @@ var handlers = map[schema.GroupResource]func(*Run, context.Context, *Item) error
 // others, to keep each out of another cluster's control plane.
 func Ignored() []schema.GroupResource {
 	return []schema.GroupResource{{Group: "apiextensions.k8s.io", Resource: "customresourcedefinitions"}}
+}
+
+// Operation is work that Velero polls once every item is in, each time from a
+// new process. So its fields hold all that a poll needs. After an error it is
+// polled again.
+type Operation interface {
+	Poll(context.Context, *Run) (operation.Progress, error)
 }
 
 // Item is the object that Velero is about to create, and what we ask of Velero
@@ -102,7 +110,11 @@ func (r *Run) Handle(ctx context.Context, it *Item) error {
 	if err := errors.Join(fence.Undo(it.Unstructured), fence.Undo(it.Archived)); err != nil {
 		return err
 	}
-	if err := r.decideOn(ctx, it); err != nil {
+	err := r.decideOn(ctx, it)
+	if it.ID.GroupResource == hypershift.PersistentVolumeClaims && (it.Skipped || err != nil) {
+		err = errors.Join(err, r.settleDownload(ctx, it))
+	}
+	if err != nil {
 		return err
 	}
 	// One operation serves a cluster, however many items ask for it.
@@ -115,7 +127,10 @@ func (r *Run) Handle(ctx context.Context, it *Item) error {
 }
 
 func (r *Run) decideOn(ctx context.Context, it *Item) error {
-	if r.keepToListedObjects(it) {
+	// A Restore that brings one NodePool back into a live cluster lists its objects.
+	list, narrowed := r.restore.Annotations[hypershift.OnlyObjectsAnnotation]
+	if narrowed && !slices.Contains(hypershift.ListedObjects(list), it.ID.String()) {
+		it.skip("the annotation " + hypershift.OnlyObjectsAnnotation + " does not list it")
 		return nil
 	}
 	controlPlane, err := r.controlPlaneOf(ctx, it)
@@ -126,9 +141,6 @@ func (r *Run) decideOn(ctx context.Context, it *Item) error {
 		err = r.guardOutside(ctx, it)
 	} else if err == nil {
 		err = r.guardPlane(ctx, it, controlPlane)
-	}
-	if it.ID.GroupResource == hypershift.PersistentVolumeClaims && (it.Skipped || err != nil) {
-		err = errors.Join(err, r.settleDownload(ctx, it))
 	}
 	if err != nil || it.Skipped {
 		return err

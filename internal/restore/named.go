@@ -5,23 +5,27 @@ import (
 	"fmt"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/operation"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/scope"
 )
 
-// checkNamed fails a restore that names a control plane which its backup lacks.
-// Velero would restore nothing of it, and say Completed.
-func (r *Run) checkNamed(ctx context.Context, op NamedOp) ([]string, error) {
+// NamedOp fails a restore that names a control plane which its backup lacks, for a
+// namespace of HostedClusters. Velero would restore nothing of it, and say Completed.
+type NamedOp struct{ Namespace string }
+
+// Poll implements Operation.
+func (op NamedOp) Poll(ctx context.Context, r *Run) (operation.Progress, error) {
 	sc, err := r.scope(ctx)
 	if err != nil {
-		return nil, err
+		return operation.Progress{}, err
 	}
 	clusters, err := r.restored.Clusters(ctx)
 	if err != nil {
-		return nil, err
+		return operation.Progress{}, err
 	}
 	namespaces, err := r.restored.Objects(ctx, hypershift.Namespaces, "")
 	if err != nil {
-		return nil, err
+		return operation.Progress{}, err
 	}
 	var failures, ordinary []string
 	entries := sc.Own.ControlPlanesOf(op.Namespace)
@@ -47,5 +51,5 @@ func (r *Run) checkNamed(ctx context.Context, op NamedOp) ([]string, error) {
 		failures = append(failures, fmt.Sprintf("no hosted cluster in %s was restored: the restore names %v, which reads as a control-plane namespace but is none; "+
 			"name the clusters' control-plane namespaces too", op.Namespace, ordinary))
 	}
-	return failures, nil
+	return operation.Finished("Done", failures...), nil
 }

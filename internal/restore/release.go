@@ -18,6 +18,9 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/operation"
 )
 
+// ReleaseOp lifts the holds of a control plane's cluster.
+type ReleaseOp struct{ ControlPlane string }
+
 // Poll implements Operation.
 func (op ReleaseOp) Poll(ctx context.Context, r *Run) (operation.Progress, error) {
 	// A fill can change the HostedCluster, so it goes before the reading.

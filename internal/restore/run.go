@@ -86,7 +86,7 @@ func (o *onceWithBackoff[V]) Get(read func() (V, error)) (value V, err error) {
 func NewRun(c *kube.Client, restore *velerov1.Restore) *Run {
 	return &Run{
 		client: c, restore: restore, live: live.NewLive(c), restored: live.NewLive(c), polled: live.NewLive(c),
-		Open: Download, Log: logrus.StandardLogger(),
+		Log:    logrus.StandardLogger(),
 		planes: map[string]*plane{}, held: map[ordering.ID]bool{}, labelled: map[string]bool{},
 		begun: map[Operation]bool{}, archived: map[string]bool{}, hosts: map[ordering.ID]string{},
 	}

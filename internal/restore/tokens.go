@@ -1,13 +1,15 @@
 package restore
 
 import (
+	"cmp"
 	"context"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/pause"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/operation"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
@@ -32,8 +34,8 @@ func (r *Run) secret(ctx context.Context, it *Item) error {
 		return err
 	}
 	// Policy update removes every annotation that the backup lacks.
-	if live != nil && reachedIgnition(live) && !reachedIgnition(it.Unstructured) {
-		kube.Annotate(it, hypershift.IgnitionReachedAnnotation, live.GetAnnotations()[hypershift.IgnitionReachedAnnotation])
+	if live != nil && ignitionReached.Get(it.Unstructured) == nil {
+		ignitionReached.Set(it.Unstructured, ignitionReached.Get(live))
 	}
 	if pool.Name == "" {
 		return nil
@@ -55,22 +57,20 @@ func (r *Run) ReturnStatus(ctx context.Context, id ordering.ID) error {
 	return err
 }
 
-// reachedIgnition tests for presence alone, as HyperShift does.
-func reachedIgnition(token *unstructured.Unstructured) bool {
-	_, ok := token.GetAnnotations()[hypershift.IgnitionReachedAnnotation]
-	return ok
-}
+// ignitionReached counts by its presence alone, as it does for HyperShift.
+var ignitionReached = pause.Annotation(hypershift.IgnitionReachedAnnotation)
 
-// markIgnited sets what only the NodePool's status knew: after an in-place
-// upgrade the current token has never served a node.
-func (r *Run) markIgnited(ctx context.Context, op IgnitedOp) ([]string, error) {
+// IgnitedOp marks a token Secret as having served a node. Only the NodePool's
+// status knew that: after an in-place upgrade the current token has never served one.
+type IgnitedOp struct{ ControlPlane, Token string }
+
+// Poll implements Operation.
+func (op IgnitedOp) Poll(ctx context.Context, r *Run) (operation.Progress, error) {
 	token, err := r.client.Find(ctx, ordering.NewID(hypershift.Secrets, op.ControlPlane, op.Token))
-	if token == nil {
-		return nil, err
+	if token != nil {
+		err = r.client.Edit(ctx, token, func(token *unstructured.Unstructured) {
+			ignitionReached.Set(token, cmp.Or(ignitionReached.Get(token), new("True")))
+		})
 	}
-	return nil, r.client.Edit(ctx, token, func(token *unstructured.Unstructured) {
-		if !reachedIgnition(token) {
-			kube.Annotate(token, hypershift.IgnitionReachedAnnotation, "True")
-		}
-	})
+	return operation.Finished("Done"), err
 }

@@ -54,11 +54,8 @@ func (r *Run) claim(ctx context.Context, it *Item) error {
 	if err == nil && !it.Skipped {
 		err = r.etcdClaim(ctx, it)
 	}
-	switch {
-	case err != nil:
+	if err != nil || it.Skipped {
 		return err
-	case it.Skipped:
-		return r.settleDownload(ctx, it)
 	}
 	return r.refuseIfSnapshotLost(ctx, it)
 }

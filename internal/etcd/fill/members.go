@@ -58,7 +58,7 @@ func (m Members) Prepare(ctx context.Context, job Job, template *Template) error
 	if earlier != nil && earlier.Finishing && earlier.Job == job {
 		return nil // etcd may be serving the result
 	}
-	o := &order{Job: job, Attempt: NewID(), Template: template, secret: &corev1.Secret{}}
+	o := &jobState{Job: job, Attempt: NewID(), Template: template, secret: &corev1.Secret{}}
 	if earlier != nil {
 		o.secret = earlier.secret
 	}
@@ -109,7 +109,7 @@ func (m Members) Poll(ctx context.Context) (State, error) {
 }
 
 // runJob has the StatefulSet run this attempt, and returns the Pods that do.
-func (m Members) runJob(ctx context.Context, o *order) ([]corev1.Pod, error) {
+func (m Members) runJob(ctx context.Context, o *jobState) ([]corev1.Pod, error) {
 	if err := m.takeOver(ctx, o); err != nil {
 		return nil, err
 	}
@@ -221,19 +221,19 @@ func (m Members) dropEarlierVolumes(ctx context.Context) error {
 	if err != nil || set == nil || !isOwn(set) {
 		return err
 	}
-	claims, err := m.ownClaims(ctx)
-	if err != nil {
-		return err
-	}
 	if err := m.Client.Remove(ctx, m.setID()); err != nil {
 		return err
 	}
+	claims, err := m.ownClaims(ctx)
 	for _, claim := range claims {
-		if hypershift.String(claim, "spec", "volumeName") == "" {
-			if err := m.Client.Remove(ctx, ordering.IDOf(claim)); err != nil {
-				return err
-			}
+		if hypershift.String(claim, "spec", "volumeName") != "" {
+			continue
+		}
+		// A conflict may mean that it has got a volume since it was listed.
+		err := m.Client.Delete(ctx, claim, client.Preconditions{ResourceVersion: new(claim.GetResourceVersion())})
+		if client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
+			return fmt.Errorf("deleting %s: %w", ordering.IDOf(claim), err)
 		}
 	}
-	return nil
+	return err
 }

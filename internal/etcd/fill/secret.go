@@ -12,13 +12,13 @@ import (
 )
 
 const (
-	orderKey     = "order.json"
-	orderVersion = 1
+	stateKey     = "order.json"
+	stateVersion = 1
 )
 
-// order is a job that has been started. It lives in the Pods' Secret, where the
+// jobState is a job that has been started. It lives in the Pods' Secret, where the
 // owner of a HostedCluster cannot change what is signed.
-type order struct {
+type jobState struct {
 	Version int    `json:"v"`
 	Job     Job    `json:"job"`
 	Attempt string `json:"attempt"`
@@ -35,17 +35,17 @@ type order struct {
 }
 
 // read returns nil if no job has been started.
-func (m Members) read(ctx context.Context) (*order, error) {
-	o := &order{secret: &corev1.Secret{}}
+func (m Members) read(ctx context.Context) (*jobState, error) {
+	o := &jobState{secret: &corev1.Secret{}}
 	err := m.Client.Get(ctx, client.ObjectKey{Namespace: m.Namespace, Name: Name}, o.secret)
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	}
 	if err == nil {
-		err = json.Unmarshal(o.secret.Data[orderKey], o)
+		err = json.Unmarshal(o.secret.Data[stateKey], o)
 	}
-	if err == nil && o.Version > orderVersion {
-		err = fmt.Errorf("it has format %d, and this build reads up to %d; use a newer one", o.Version, orderVersion)
+	if err == nil && o.Version > stateVersion {
+		err = fmt.Errorf("it has format %d, and this build reads up to %d; use a newer one", o.Version, stateVersion)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("reading Secret %s/%s: %w", m.Namespace, Name, err)
@@ -53,9 +53,9 @@ func (m Members) read(ctx context.Context) (*order, error) {
 	return o, nil
 }
 
-func (m Members) write(ctx context.Context, o *order) (err error) {
-	o.Version = orderVersion
-	if o.secret.Data[orderKey], err = json.Marshal(o); err != nil {
+func (m Members) write(ctx context.Context, o *jobState) (err error) {
+	o.Version = stateVersion
+	if o.secret.Data[stateKey], err = json.Marshal(o); err != nil {
 		return err
 	}
 	if o.secret.ResourceVersion == "" {
@@ -69,7 +69,7 @@ func (m Members) write(ctx context.Context, o *order) (err error) {
 	return nil
 }
 
-func (o *order) sign(ctx context.Context, sign Signer) error {
+func (o *jobState) sign(ctx context.Context, sign Signer) error {
 	access, err := sign(ctx, o.Job.Snapshot.Key)
 	if err != nil {
 		return err
@@ -81,7 +81,7 @@ func (o *order) sign(ctx context.Context, sign Signer) error {
 
 // needsSigning is true from half of a URL's life on, since a kubelet takes a
 // minute to pass a new one on. A URL also dies early, with its credential.
-func (o *order) needsSigning(now time.Time, failing bool) bool {
+func (o *jobState) needsSigning(now time.Time, failing bool) bool {
 	age := now.Sub(o.Signed)
 	return o.Job.downloads() && (age >= o.Expires.Sub(o.Signed)/2 || failing && age >= time.Minute)
 }

@@ -46,7 +46,7 @@ func newestSound(namespace string, pods []corev1.Pod) (newest Donor, passedOver 
 
 // startSeeding goes on from an Inspect that is done. It takes a new ID, since an
 // earlier try may have left some members with another donor's data.
-func (m Members) startSeeding(ctx context.Context, o *order, pods []corev1.Pod) (State, error) {
+func (m Members) startSeeding(ctx context.Context, o *jobState, pods []corev1.Pod) (State, error) {
 	state := State{Members: o.Job.Members}
 	if o.Job.Donor, o.PassedOver = newestSound(m.Namespace, pods); o.Job.Donor.Name == "" {
 		state.Failure = "no member has a sound database (" + strings.Join(o.PassedOver, "; ") + "); use another backup"

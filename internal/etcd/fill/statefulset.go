@@ -30,7 +30,7 @@ func (m Members) setID() ordering.ID {
 
 func isOwn(set metav1.Object) bool { return set.GetLabels()[hypershift.FillLabel] != "" }
 
-func (m Members) takeOver(ctx context.Context, o *order) error {
+func (m Members) takeOver(ctx context.Context, o *jobState) error {
 	set, err := m.Client.Find(ctx, m.setID())
 	switch {
 	case err != nil:
@@ -46,7 +46,7 @@ func (m Members) takeOver(ctx context.Context, o *order) error {
 }
 
 // swapIn changes nothing if it fails.
-func swapIn(set *unstructured.Unstructured, o *order) error {
+func swapIn(set *unstructured.Unstructured, o *jobState) error {
 	if hypershift.String(set, "spec", "template", "metadata", "annotations", attemptAnnotation) != o.Attempt {
 		etcd := o.Template
 		if !isOwn(set) || etcd == nil {
@@ -74,7 +74,7 @@ func swapIn(set *unstructured.Unstructured, o *order) error {
 	return unstructured.SetNestedField(set.Object, int64(o.Job.Members), "spec", "replicas")
 }
 
-func (m Members) create(ctx context.Context, o *order) error {
+func (m Members) create(ctx context.Context, o *jobState) error {
 	pod, err := podFor(o.Template.Pod, m.Namespace, o.Job, o.Attempt)
 	if err != nil {
 		return err

@@ -18,24 +18,18 @@ const revisionSize = 8 + 1 + 8
 
 // count walks the revisions from the newest. Older ones stay in the file until
 // etcd compacts, perhaps under a key that has been rotated out since.
-func (c *Contents) count(tx *bolt.Tx, keys [][]byte) error {
-	bucket := tx.Bucket([]byte("key"))
-	if bucket == nil {
-		return fmt.Errorf("its database is not etcd's: %w", ErrDamaged)
+func (c *Contents) count(tx *bolt.Tx, keys [][]byte) (err error) {
+	if c.Revision, err = newestRevision(tx); err != nil {
+		return err
 	}
-	c.EtcdVersion = string(get(tx, "cluster", "clusterVersion"))
-	// Compaction can remove the newest record, if that is a deletion.
-	c.Revision = max(revisionOf(get(tx, "meta", "scheduledCompactRev")), revisionOf(get(tx, "meta", "finishedCompactRev")))
-
-	c.Alarms = alarms(tx)
+	c.EtcdVersion, c.Alarms = string(get(tx, "cluster", "clusterVersion")), alarms(tx)
 
 	decrypter := newDecrypter(keys)
 	// Hashes take a tenth of the memory that the keys would.
 	seed, seen := maphash.MakeSeed(), map[uint64]struct{}{}
 	var kv mvccpb.KeyValue
-	cursor := bucket.Cursor()
+	cursor := tx.Bucket([]byte("key")).Cursor()
 	for revision, record := cursor.Last(); revision != nil; revision, record = cursor.Prev() {
-		c.Revision = max(c.Revision, revisionOf(revision))
 		// `etcdutl snapshot restore --bump-revision` writes an empty record,
 		// which is in every later snapshot of that cluster.
 		if len(record) == 0 {
@@ -62,6 +56,17 @@ func (c *Contents) count(tx *bolt.Tx, keys [][]byte) error {
 		}
 	}
 	return nil
+}
+
+func newestRevision(tx *bolt.Tx) (int64, error) {
+	bucket := tx.Bucket([]byte("key"))
+	if bucket == nil {
+		return 0, fmt.Errorf("its database is not etcd's: %w", ErrDamaged)
+	}
+	// Compaction can remove the newest record, if that is a deletion.
+	newest, _ := bucket.Cursor().Last()
+	scheduled, finished := get(tx, "meta", "scheduledCompactRev"), get(tx, "meta", "finishedCompactRev")
+	return max(revisionOf(newest), revisionOf(scheduled), revisionOf(finished)), nil
 }
 
 // alarms reads a bucket that has one key for each member's alarm.

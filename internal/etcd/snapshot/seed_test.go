@@ -8,6 +8,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/snapshot/snapshottest"
 	model "github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/snapshot/snapshottest"
 )
 
@@ -49,4 +50,23 @@ func FuzzHarmedDatabase(f *testing.F) {
 			t.Errorf("%d keys at revision %d became %d at %d", d.Keys, d.Revision, seeded.Keys, seeded.Revision)
 		}
 	})
+}
+
+func TestRevisionReadsAFileWithNoNameAndLeavesItOpen(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "db")
+	snapshottest.Write(t, path, slices.Values([]snapshottest.Record{snapshottest.Object("a"), snapshottest.Object("b")}))
+	file, err := os.OpenFile(path, os.O_RDWR, 0)
+	if err := errors.Join(err, os.Remove(path)); err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	if revision, err := Revision(file); revision != 2 || err != nil {
+		t.Errorf("got %d, %v", revision, err)
+	}
+	if _, err := file.WriteAt(make([]byte, 1<<16), 0); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := Revision(file); !errors.Is(err, ErrDamaged) {
+		t.Errorf("a file of zeros gave %v", err)
+	}
 }

@@ -93,7 +93,12 @@ func open(in io.Reader, keys [][]byte, needsHash bool) (*Database, error) {
 		err = d.checkHash()
 	}
 	if err == nil {
-		err = d.read(keys)
+		err = d.view(func(tx *bolt.Tx) error {
+			if err := checkPages(tx, d.database()); err != nil {
+				return err
+			}
+			return d.count(tx, keys)
+		})
 	}
 	if err != nil {
 		d.Close()
@@ -162,7 +167,7 @@ func (d *Database) database() *io.SectionReader {
 	return io.NewSectionReader(d.file, 0, d.Bytes-d.Bytes%sector)
 }
 
-func (d *Database) read(keys [][]byte) (err error) {
+func (d *Database) view(read func(*bolt.Tx) error) (err error) {
 	// bbolt maps the file and trusts what it finds there.
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
@@ -185,10 +190,20 @@ func (d *Database) read(keys [][]byte) (err error) {
 	case err != nil:
 		return fmt.Errorf("its database does not open (%w): %w", err, ErrDamaged)
 	}
-	return d.db.View(func(tx *bolt.Tx) error {
-		if err := checkPages(tx, d.database()); err != nil {
-			return err
-		}
-		return d.count(tx, keys)
+	return d.db.View(read)
+}
+
+// Revision returns the revision at which etcd would start from a database, and
+// leaves the file open. It touches a few pages, whatever the size.
+func Revision(file *os.File) (revision int64, err error) {
+	d := &Database{}
+	if d.file, err = os.Open(fmt.Sprintf("/dev/fd/%d", file.Fd())); err != nil { // it may have no other name
+		return 0, err
+	}
+	defer d.Close()
+	err = d.view(func(tx *bolt.Tx) error {
+		revision, err = newestRevision(tx)
+		return err
 	})
+	return max(revision, 1), err
 }

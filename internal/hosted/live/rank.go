@@ -64,9 +64,17 @@ func (p *Plan) findClaimUsers(ctx context.Context, c *kube.Client, v *hosted.Vie
 	}
 	pods, err := c.All(ctx, hypershift.Pods, v.ControlPlane)
 	for _, pod := range pods {
-		p.mountsClaim[pod.GetName()] = slices.ContainsFunc(hypershift.Objects(pod, "spec", "volumes"), func(volume *unstructured.Unstructured) bool {
-			return volume.Object["persistentVolumeClaim"] != nil
-		})
+		p.mountsClaim[pod.GetName()] = len(ClaimVolumes(pod)) > 0
 	}
 	return err
+}
+
+// ClaimVolumes returns the names of a Pod's volumes that are PersistentVolumeClaims.
+func ClaimVolumes(pod *unstructured.Unstructured) (names []string) {
+	for _, volume := range hypershift.Objects(pod, "spec", "volumes") {
+		if volume.Object["persistentVolumeClaim"] != nil {
+			names = append(names, hypershift.String(volume, "name"))
+		}
+	}
+	return names
 }

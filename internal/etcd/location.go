@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"time"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -25,27 +24,22 @@ func OpenLocation(ctx context.Context, c client.Reader, backup *velerov1.Backup)
 	return objectstore.Open(ctx, c, &location)
 }
 
-// locate returns the key of a snapshot that exists in the location, directly in
-// folder.
-func locate(ctx context.Context, location *objectstore.Location, url, folder string) (string, error) {
+// checkUpload asks the store whether HyperShift's snapshot is there, in the cluster's own folder.
+func (r Request) checkUpload(ctx context.Context, url string) error {
+	location, err := OpenLocation(ctx, r.Client, r.Backup)
+	if err != nil {
+		return err
+	}
 	key, err := location.Key(url)
 	if err != nil {
-		return "", fmt.Errorf("%w: %w", errUnusable, err)
+		return fmt.Errorf("%w: %w", errUnusable, err)
 	}
-	if path.Dir(key) != folder {
-		return "", fmt.Errorf("%w: %s is not in this cluster's folder %s", errUnusable, key, folder)
+	if folder := Folder(location, r.Backup.Name, r.ControlPlane); path.Dir(key) != folder {
+		return fmt.Errorf("%w: %s is not in this cluster's folder %s", errUnusable, key, folder)
 	}
 	size, err := location.Size(ctx, key)
 	if err == nil && size == 0 {
 		err = fmt.Errorf("%w: %s is empty", errUnusable, key)
 	}
-	return key, err
-}
-
-// TrySigning signs the key that a snapshot is going to have, to find on the day
-// of the backup what would stop its restore.
-func TrySigning(ctx context.Context, location *objectstore.Location, backup, controlPlane string, life time.Duration) error {
-	// HyperShift names the file by the time in seconds.
-	_, err := location.Sign(ctx, fmt.Sprintf("%s/%d.db", Folder(location, backup, controlPlane), time.Now().Unix()), life)
 	return err
 }
