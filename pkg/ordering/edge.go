@@ -1,6 +1,6 @@
 // Package ordering says how the objects of a hosted cluster depend on each
 // other. Edges turns one object into its edges; a Graph of many gives what
-// belongs to a cluster and an order to create it in.
+// belongs to a cluster, and what each object needs restored before it.
 //
 // The package is pure, so the same edges serve a live cluster and an archive.
 package ordering

@@ -2,7 +2,6 @@ package ordering
 
 import (
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
@@ -85,64 +84,4 @@ func (g *Graph) Closure(root ID) (objects []ID, dangling []Edge) {
 	slices.SortFunc(objects, ID.Compare)
 	slices.SortFunc(dangling, Edge.compare)
 	return objects, dangling
-}
-
-// Order returns every object, each after all that it needs. If there is no
-// such order, the error is a *CycleError.
-func (g *Graph) Order() ([]ID, error) {
-	var (
-		order []ID
-		trail []Edge
-		done  = map[ID]bool{}
-		open  = map[ID]int{} // where in trail an object's own edges start
-		visit func(ID) error
-	)
-	visit = func(id ID) error {
-		if start, ok := open[id]; ok {
-			return &CycleError{Path: slices.Clone(trail[start:])}
-		}
-		if done[id] || !g.Has(id) {
-			return nil
-		}
-		open[id] = len(trail)
-		for _, edge := range g.From(id) {
-			if edge.Relation != Needs {
-				continue
-			}
-			trail = append(trail, edge)
-			if err := visit(edge.To); err != nil {
-				return err
-			}
-			trail = trail[:len(trail)-1]
-		}
-		delete(open, id)
-		done[id] = true
-		order = append(order, id)
-		return nil
-	}
-	var all []ID
-	for namespace := range g.names {
-		all = g.appendNamespace(all, namespace)
-	}
-	slices.SortFunc(all, ID.Compare)
-	for _, id := range all {
-		if err := visit(id); err != nil {
-			return nil, err
-		}
-	}
-	return order, nil
-}
-
-// CycleError reports objects that need each other.
-type CycleError struct {
-	// Path's last edge leads back to where its first starts.
-	Path []Edge
-}
-
-func (e *CycleError) Error() string {
-	steps := make([]string, len(e.Path))
-	for i, edge := range e.Path {
-		steps[i] = edge.From.String() + " needs " + edge.To.String() + " (" + edge.Reason + ")"
-	}
-	return "dependency cycle: " + strings.Join(steps, ", ")
 }

@@ -1,11 +1,8 @@
 package ordering
 
 import (
-	"errors"
 	"flag"
-	"slices"
 	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -61,23 +58,6 @@ func seeded(t *testing.T, property func(*rapid.T)) {
 	rapid.Check(t, property)
 }
 
-func TestOrderRespectsEveryEdge(t *testing.T) {
-	seeded(t, func(t *rapid.T) {
-		objects := acyclic(t)
-		order, err := graphOf(objects).Order()
-		if err != nil || len(order) != len(objects) {
-			t.Fatalf("ordered %d of %d objects: %v", len(order), len(objects), err)
-		}
-		for _, o := range objects {
-			for _, edge := range o.edges {
-				if edge.Relation == Needs && slices.Index(order, edge.To) >= slices.Index(order, edge.From) {
-					t.Fatalf("%s comes before %s, which it needs", edge.From, edge.To)
-				}
-			}
-		}
-	})
-}
-
 func TestShuffledInputChangesNothing(t *testing.T) {
 	seeded(t, func(t *rapid.T) {
 		objects := acyclic(t)
@@ -86,34 +66,10 @@ func TestShuffledInputChangesNothing(t *testing.T) {
 			shuffled[i].edges = rapid.Permutation(shuffled[i].edges).Draw(t, "edges")
 		}
 		a, b := graphOf(objects), graphOf(shuffled)
-		orderA, _ := a.Order()
-		orderB, _ := b.Order()
 		closureA, danglingA := a.Closure(objects[0].id)
 		closureB, danglingB := b.Closure(objects[0].id)
-		if diff := cmp.Diff(orderA, orderB) + cmp.Diff(closureA, closureB) + cmp.Diff(danglingA, danglingB); diff != "" {
+		if diff := cmp.Diff(closureA, closureB) + cmp.Diff(danglingA, danglingB); diff != "" {
 			t.Fatal(diff)
-		}
-	})
-}
-
-func TestACycleIsReportedWithItsPath(t *testing.T) {
-	seeded(t, func(t *rapid.T) {
-		objects := acyclic(t)
-		g := graphOf(objects)
-		ring := rapid.Permutation(objects).Draw(t, "ring")[:rapid.IntRange(1, len(objects)).Draw(t, "length")]
-		for i, o := range ring {
-			g.Add(o.id, Edge{From: o.id, To: ring[(i+1)%len(ring)].id, Relation: Needs, Reason: "ring"})
-		}
-		_, err := g.Order()
-		cycle, ok := errors.AsType[*CycleError](err)
-		if !ok || len(cycle.Path) == 0 {
-			t.Fatalf("got %v, want a cycle", err)
-		}
-		for i, edge := range cycle.Path {
-			next := cycle.Path[(i+1)%len(cycle.Path)]
-			if edge.To != next.From || edge.Relation != Needs || !slices.Contains(g.From(edge.From), edge) || !strings.Contains(err.Error(), edge.From.String()) {
-				t.Fatalf("step %d is no step of a cycle in the graph: %v", i, err)
-			}
 		}
 	})
 }

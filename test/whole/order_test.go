@@ -19,16 +19,14 @@ func wantCreatedInOrder(t *testing.T, target *cluster.Velero, archive cluster.Ar
 		id := ordering.IDOf(object)
 		graph.Add(id, ordering.Edges(id, object)...)
 	}
-	order, err := graph.Order()
-	cluster.Must(t, err)
 
 	created := target.Requests(t).Created()
 	place := func(id ordering.ID) int {
 		return slices.Index(created, cluster.Key(id.GroupResource.String(), id.Namespace, id.Name))
 	}
 	checked := 0
-	// In this order the first fault that is reported is the deepest.
-	for _, id := range order {
+	for _, object := range archive {
+		id := ordering.IDOf(object)
 		for _, edge := range graph.From(id) {
 			// A restore leaves some objects out, such as Pods.
 			if edge.Relation != ordering.Needs || place(id) < 0 || place(edge.To) < 0 {
