@@ -78,7 +78,8 @@ func Covered(check *unstructured.Unstructured, machines []Machine) []Machine {
 	var covered []Machine
 	for _, machine := range machines {
 		pool := machine.GetAnnotations()[hypershift.NodePoolAnnotation]
-		if selector.Matches(labels.Set(machine.GetLabels())) || IsPlaceholder(check) && pool == check.GetAnnotations()[hypershift.NodePoolAnnotation] {
+		if selector.Matches(labels.Set(machine.GetLabels())) ||
+			IsPlaceholder(check) && pool == check.GetAnnotations()[hypershift.NodePoolAnnotation] {
 			covered = append(covered, machine)
 		}
 	}

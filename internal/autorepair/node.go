@@ -105,7 +105,8 @@ func confirm(machine *unstructured.Unstructured, ready, healthy hypershift.Condi
 	case now.Sub(seen) >= NodeSettleTime:
 		return Node{State: NodeReady, ReadySince: seen}
 	}
-	return Node{State: NodeUnconfirmed, Why: "its Node is Ready as the restored etcd has it, which counts if it lasts until " + seen.Add(NodeSettleTime).UTC().Format(time.TimeOnly) + " UTC"}
+	return Node{State: NodeUnconfirmed, Why: "its Node is Ready as the restored etcd has it, and counts as back if it stays Ready until " +
+		seen.Add(NodeSettleTime).UTC().Format(time.TimeOnly) + " UTC"}
 }
 
 // lostInstance returns the provider's word that an instance is gone, or "".
@@ -117,7 +118,8 @@ func lostInstance(infra *unstructured.Unstructured) string {
 		reason, message := hypershift.String(c, "reason"), hypershift.String(c, "message")
 		// The AWS provider gives this reason, with Unknown, for any failed
 		// lookup: broken credentials are common in a recovery, and prove nothing.
-		notFound := reason == "InstanceNotFound" && (hypershift.String(c, "status") == "False" || strings.Contains(message, "failed to find instance by id"))
+		notFound := reason == "InstanceNotFound" &&
+			(hypershift.String(c, "status") == "False" || strings.Contains(message, "failed to find instance by id"))
 		if notFound || reason == "InstanceTerminated" || reason == "InstanceDeleted" {
 			return cmp.Or(message, reason)
 		}
@@ -128,11 +130,13 @@ func lostInstance(infra *unstructured.Unstructured) string {
 // machineCondition prefers the newer conditions, which v1beta1 keeps aside.
 func machineCondition(machine *unstructured.Unstructured, conditionType string) hypershift.Condition {
 	newer, _, _ := unstructured.NestedFieldNoCopy(machine.Object, "status", "v1beta2")
-	return cmp.Or(hypershift.ConditionOf(&unstructured.Unstructured{Object: map[string]any{"status": newer}}, conditionType), hypershift.ConditionOf(machine, conditionType))
+	return cmp.Or(hypershift.ConditionOf(&unstructured.Unstructured{Object: map[string]any{"status": newer}}, conditionType),
+		hypershift.ConditionOf(machine, conditionType))
 }
 
 func explain(c hypershift.Condition) string {
-	return fmt.Sprintf("%.200s", cmp.Or(strings.Join(strings.Fields(strings.ReplaceAll(c.Message, "* ", "")), " "), c.Reason, "its Node is not Ready"))
+	return fmt.Sprintf("%.200s",
+		cmp.Or(strings.Join(strings.Fields(strings.ReplaceAll(c.Message, "* ", "")), " "), c.Reason, "its Node is not Ready"))
 }
 
 // parseTime returns the zero time for text that is none.

@@ -33,7 +33,8 @@ func (r *Run) hostedCluster(ctx context.Context, it *Item) error {
 		return nil
 	}
 	if hold.IsHeld(it) {
-		it.Log.Warnf("HostedCluster %s is being restored, so this backup holds only what has come back so far; take another afterwards.", cluster.Key())
+		it.Log.Warnf("HostedCluster %s is being restored, so this backup holds only what has come back so far; "+
+			"take another afterwards.", cluster.Key())
 	}
 	// The plan must see the hold, with the status that it keeps.
 	cluster = hypershift.Cluster{Unstructured: it.DeepCopy()}
@@ -118,7 +119,8 @@ func logFindings(log logrus.FieldLogger, cluster hypershift.Cluster, findings re
 }
 
 func notRestorable(cluster hypershift.Cluster, finding report.Finding) string {
-	return fmt.Sprintf("HostedCluster %s cannot be restored from this backup: %s. Remedy: %s.", cluster.Key(), finding, finding.Remedy)
+	return fmt.Sprintf("HostedCluster %s cannot be restored from this backup: %s. Remedy: %s.",
+		cluster.Key(), finding, finding.Remedy)
 }
 
 func reportPlan(it *Item, cluster hypershift.Cluster, plan *live.Plan) {
@@ -127,7 +129,8 @@ func reportPlan(it *Item, cluster hypershift.Cluster, plan *live.Plan) {
 	}
 	logFindings(it.Log, cluster, plan.Archive.MissingObjects().Errors())
 	for _, err := range plan.Errors {
-		it.Log.Errorf("HostedCluster %s: %v. The backup lacks those objects; repair that API, or exclude the resource.", cluster.Key(), err)
+		it.Log.Errorf("HostedCluster %s: %v. The backup lacks those objects; repair that API, or exclude the resource.",
+			cluster.Key(), err)
 	}
 	it.Log.Infof("HostedCluster %s: adding %d objects that the backup's filters miss", cluster.Key(), len(plan.Add))
 }
@@ -171,7 +174,8 @@ func (r *Run) controlPlane(ctx context.Context, it *Item) error {
 	}
 	id := ordering.IDOf(cluster.Unstructured)
 	if how := filter.Exclusion(id, cluster.GetLabels()); how != "" && filter.Names(it.ID.Namespace) {
-		it.Log.Warnf("The control plane in %s needs HostedCluster %s, but %s; remove the exclusion.", it.ID.Namespace, cluster.Key(), how)
+		it.Log.Warnf("The control plane in %s needs HostedCluster %s, but %s; remove the exclusion.",
+			it.ID.Namespace, cluster.Key(), how)
 	}
 	if !ours {
 		return nil

@@ -16,13 +16,16 @@ import (
 const noSnapshot = "HostedCluster %s: no etcd snapshot was taken, so this backup cannot restore it: %v."
 
 // captureEtcd takes or starts a cluster's snapshot, or begins to watch the copy of its volumes.
-func (r *Run) captureEtcd(ctx context.Context, it *Item, cluster hypershift.Cluster, record *hypershift.Record, plan *live.Plan) error {
+func (r *Run) captureEtcd(
+	ctx context.Context, it *Item, cluster hypershift.Cluster, record *hypershift.Record, plan *live.Plan,
+) error {
 	settings, err := r.settings(ctx)
 	if err != nil || settings.Method == hypershift.NoEtcd {
 		return err
 	}
 	if !cluster.EtcdManaged() {
-		it.Log.Warnf("HostedCluster %s has an unmanaged etcd, whose data is not in this backup; back it up where it runs.", cluster.Key())
+		it.Log.Warnf("HostedCluster %s has an unmanaged etcd, whose data is not in this backup; back it up where it runs.",
+			cluster.Key())
 		return nil
 	}
 	// With MayFail, finalizing would write the record again without knowing this.
@@ -38,7 +41,8 @@ func (r *Run) captureEtcd(ctx context.Context, it *Item, cluster hypershift.Clus
 		return nil
 	}
 	if cluster.EtcdSharded() {
-		it.Log.Warnf("HostedCluster %s has a sharded etcd. Only the main etcd is checked, and an etcd snapshot covers no shard; make sure that the shards' volumes are backed up.", cluster.Key())
+		it.Log.Warnf("HostedCluster %s has a sharded etcd. Only the main etcd is checked, "+
+			"and an etcd snapshot does not include the shards; make sure that the shards' volumes are backed up.", cluster.Key())
 	}
 	pods, err := r.client.All(ctx, hypershift.Pods, cluster.ControlPlane(), client.MatchingLabels{"app": hypershift.EtcdName})
 	if err != nil {
@@ -63,14 +67,17 @@ func (r *Run) captureEtcd(ctx context.Context, it *Item, cluster hypershift.Clus
 	return nil
 }
 
-func (r *Run) startSnapshot(ctx context.Context, log logrus.FieldLogger, cluster hypershift.Cluster, settings config.Config) error {
+func (r *Run) startSnapshot(
+	ctx context.Context, log logrus.FieldLogger, cluster hypershift.Cluster, settings config.Config,
+) error {
 	direct, err := r.directSnapshot(ctx, cluster)
 	if err != nil {
 		return err
 	}
 	location, op := direct.Location, SnapshotOp{cluster.ControlPlane(), settings.OperatorNamespace}
 	if location.Endpoint != "" && r.first("endpoint") {
-		log.Warnf("BackupStorageLocation %s has a custom endpoint, for which HCPEtcdBackup has no field; unless HyperShift's upload reaches the same store by other means, use the method %s.",
+		log.Warnf("BackupStorageLocation %s has a custom endpoint, which HCPEtcdBackup cannot be given; "+
+			"unless HyperShift's upload reaches the same store by other means, use the method %s.",
 			location.Name, hypershift.DirectSnapshot)
 	}
 	if err := op.request(r).Start(ctx, cluster, location); err != nil {

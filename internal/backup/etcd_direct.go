@@ -15,7 +15,9 @@ import (
 )
 
 // takeSnapshot does the method directSnapshot, and notes the result in record.
-func (r *Run) takeSnapshot(ctx context.Context, log logrus.FieldLogger, cluster hypershift.Cluster, settings config.Config, record *hypershift.Record) error {
+func (r *Run) takeSnapshot(
+	ctx context.Context, log logrus.FieldLogger, cluster hypershift.Cluster, settings config.Config, record *hypershift.Record,
+) error {
 	if cluster.EtcdSharded() {
 		return fmt.Errorf("%w; use the method %s", errSharded, hypershift.VolumeSnapshot)
 	}
@@ -28,7 +30,8 @@ func (r *Run) takeSnapshot(ctx context.Context, log logrus.FieldLogger, cluster 
 		log.Errorf("HostedCluster %s: a restore could not hand its snapshot to etcd: %v.", cluster.Key(), err)
 	}
 	if hypershift.String(cluster.Unstructured, "spec", "etcd", "managed", "backup", "platform") != "" {
-		log.Warnf("HostedCluster %s: the key in spec.etcd.managed.backup serves the method %s alone, and this snapshot is encrypted as BackupStorageLocation %s says; set the key there.",
+		log.Warnf("HostedCluster %s: the key in spec.etcd.managed.backup is used only by the method %s. "+
+			"This snapshot uses the encryption settings of BackupStorageLocation %s; set the key there.",
 			cluster.Key(), hypershift.EtcdSnapshot, direct.Location.Name)
 	}
 	// Velero sets no deadline, and ours for one item is too short for this.
@@ -46,7 +49,8 @@ func (r *Run) takeSnapshot(ctx context.Context, log logrus.FieldLogger, cluster 
 	log.Infof("HostedCluster %s: stored %d bytes of etcd %s, at revision %d, in %s",
 		cluster.Key(), snapshot.Size, snapshot.EtcdVersion, snapshot.Revision, time.Since(start).Round(time.Millisecond))
 	if snapshot.Members == 1 && cluster.EtcdMembers() > 1 {
-		log.Errorf("HostedCluster %s: the etcd member that gave the snapshot knows no other, so it lacks whatever was written to them; run `verify` on the cluster.", cluster.Key())
+		log.Errorf("HostedCluster %s: the etcd member that gave the snapshot knows no other member, "+
+			"so the snapshot lacks whatever was written to the others; run `verify` on the cluster.", cluster.Key())
 	}
 	return nil
 }

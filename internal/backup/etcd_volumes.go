@@ -39,7 +39,8 @@ type capture struct {
 func (op VolumesOp) Poll(ctx context.Context, r *Run) (operation.Progress, error) {
 	obj, err := r.client.Find(ctx, hosted.Key(op.Namespace, op.Name))
 	if obj == nil {
-		return operation.Finished("Failed", fmt.Sprintf("HostedCluster %s/%s was deleted during the backup", op.Namespace, op.Name)), err
+		return operation.Finished("Failed",
+			fmt.Sprintf("HostedCluster %s/%s was deleted during the backup", op.Namespace, op.Name)), err
 	}
 	cluster := hypershift.Cluster{Unstructured: obj}
 	captures, err := r.captures(ctx, cluster)
@@ -66,7 +67,8 @@ func (op VolumesOp) Poll(ctx context.Context, r *Run) (operation.Progress, error
 }
 
 func withMethodHint(finding report.Finding) report.Finding {
-	finding.Remedy += fmt.Sprintf("; the annotation %s chooses the method, and %s makes it a backup of objects only", hypershift.MethodAnnotation, hypershift.NoEtcd)
+	finding.Remedy += fmt.Sprintf("; the annotation %s chooses the method, and %s makes it a backup of objects only",
+		hypershift.MethodAnnotation, hypershift.NoEtcd)
 	return finding
 }
 
@@ -84,11 +86,14 @@ func (r *Run) captures(ctx context.Context, cluster hypershift.Cluster) (map[str
 }
 
 func (r *Run) ofThisBackup() []client.ListOption {
-	return []client.ListOption{client.InNamespace(r.backup.Namespace), client.MatchingLabels{velerov1.BackupUIDLabel: string(r.backup.UID)}}
+	return []client.ListOption{
+		client.InNamespace(r.backup.Namespace), client.MatchingLabels{velerov1.BackupUIDLabel: string(r.backup.UID)},
+	}
 }
 
 func (r *Run) readSnapshots(ctx context.Context, namespace string, captures map[string]capture) error {
-	snapshots, err := r.client.All(ctx, hypershift.VolumeSnapshots, namespace, client.MatchingLabels{velerov1.BackupNameLabel: label.GetValidName(r.backup.Name)})
+	snapshots, err := r.client.All(ctx, hypershift.VolumeSnapshots, namespace,
+		client.MatchingLabels{velerov1.BackupNameLabel: label.GetValidName(r.backup.Name)})
 	for _, snapshot := range snapshots {
 		ready, _, _ := unstructured.NestedBool(snapshot.Object, "status", "readyToUse")
 		if snapshot.GetDeletionTimestamp() == nil {
@@ -106,8 +111,9 @@ func (r *Run) readUploads(ctx context.Context, namespace string, captures map[st
 	for _, upload := range uploads.Items {
 		if upload.Spec.SourceNamespace == namespace {
 			captures[upload.Spec.SourcePVC] = capture{
-				done: upload.Status.Phase == velerov2alpha1.DataUploadPhaseCompleted && upload.Status.SnapshotID != "", underWay: !uploadHasEnded(&upload),
-				reason: "DataUpload " + upload.Name + " stored nothing",
+				done:     upload.Status.Phase == velerov2alpha1.DataUploadPhaseCompleted && upload.Status.SnapshotID != "",
+				underWay: !uploadHasEnded(&upload),
+				reason:   "DataUpload " + upload.Name + " stored nothing",
 			}
 		}
 	}
@@ -124,7 +130,8 @@ func (r *Run) readFileCopies(ctx context.Context, namespace string, captures map
 	for _, c := range copies.Items {
 		if c.Spec.Pod.Namespace == namespace && c.Spec.Volume == hypershift.EtcdVolume {
 			captures[hypershift.EtcdClaimOf(c.Spec.Pod.Name)] = capture{
-				done: c.Status.Phase == velerov1.PodVolumeBackupPhaseCompleted && c.Status.SnapshotID != "", reason: "PodVolumeBackup " + c.Name + " stored nothing",
+				done:   c.Status.Phase == velerov1.PodVolumeBackupPhaseCompleted && c.Status.SnapshotID != "",
+				reason: "PodVolumeBackup " + c.Name + " stored nothing",
 			}
 		}
 	}
@@ -149,7 +156,8 @@ func (r *Run) readProviderSnapshots(ctx context.Context, cluster hypershift.Clus
 	}
 	volumes, err := catalog.InPlugin(r.client, r.backup).Volumes(ctx)
 	for _, volume := range volumes {
-		if volume.Namespace == cluster.ControlPlane() && slices.Contains(unexplained, volume.Claim) && volume.Method == "NativeSnapshot" {
+		if volume.Namespace == cluster.ControlPlane() && slices.Contains(unexplained, volume.Claim) &&
+			volume.Method == "NativeSnapshot" {
 			captures[volume.Claim] = capture{done: volume.Problem() == "", reason: volume.Problem()}
 		}
 	}

@@ -25,7 +25,8 @@ func (r *Run) reportKubeVirtNodes(ctx context.Context, it *Item, cluster hypersh
 		return
 	}
 	if settings, _ := r.settings(ctx); settings.KeepKubeVirtNodes { // kept could not be known without them
-		it.Log.Warnf("HostedCluster %s %s. keepKubeVirtNodes needs volume snapshots; remove snapshotVolumes: false from the Backup.", cluster.Key(), hosted.ReplacedNodesNote)
+		it.Log.Warnf("HostedCluster %s %s. keepKubeVirtNodes needs volume snapshots; remove snapshotVolumes: false from the Backup.",
+			cluster.Key(), hosted.ReplacedNodesNote)
 		return
 	}
 	it.Log.Infof("HostedCluster %s %s. To keep them, set keepKubeVirtNodes.", cluster.Key(), hosted.ReplacedNodesNote)
@@ -90,9 +91,13 @@ func (r *Run) warnOfDiskSnapshot(it *Item, cluster hypershift.Cluster) {
 	_, kept := it.GetAnnotations()[hypershift.KeptAnnotation]
 	switch {
 	case taken && !kept && r.first("discarded disks "+it.ID.Namespace):
-		it.Log.Warnf("HostedCluster %s: Velero snapshots the disks of its KubeVirt nodes, such as PVC %s, although they are left out. %s", cluster.Key(), it.ID.Name, spareVolumes)
-	case kept && !taken && hypershift.String(it.Unstructured, "status", "phase") == "Bound" && r.first("kept disks "+it.ID.Namespace):
-		it.Log.Warnf("HostedCluster %s: keepKubeVirtNodes is set, but Velero took no CSI snapshot of PVC %s. Unless a volume snapshotter plugin captures the nodes' disks, "+
-			"a restore will refuse them; enable CSI snapshots for their StorageClass, and remove any volume policy that skips them.", cluster.Key(), it.ID.Name)
+		it.Log.Warnf("HostedCluster %s: Velero snapshots the disks of its KubeVirt nodes, such as PVC %s, "+
+			"although they are left out. %s", cluster.Key(), it.ID.Name, spareVolumes)
+	case kept && !taken && hypershift.String(it.Unstructured, "status", "phase") == "Bound" &&
+		r.first("kept disks "+it.ID.Namespace):
+		it.Log.Warnf("HostedCluster %s: keepKubeVirtNodes is set, but Velero took no CSI snapshot of PVC %s. "+
+			"Unless a volume snapshotter plugin captures the nodes' disks, "+
+			"a restore will refuse them; enable CSI snapshots for their StorageClass, and remove any volume policy that skips them.",
+			cluster.Key(), it.ID.Name)
 	}
 }

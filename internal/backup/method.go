@@ -79,6 +79,7 @@ func (c choice) report(log logrus.FieldLogger, cluster hypershift.Cluster) {
 	case errors.Is(c.why, errSharded), errors.Is(c.why, objectstore.ErrProvider), !cluster.Started():
 		log.Infof(fallback, cluster.Key(), c.method, hypershift.DirectSnapshot, c.why)
 	default:
-		log.Warnf(fallback+" Volumes reach the bucket only with --snapshot-move-data or file-system backup.", cluster.Key(), c.method, hypershift.DirectSnapshot, c.why)
+		log.Warnf(fallback+" Volumes reach the bucket only with --snapshot-move-data or file-system backup.",
+			cluster.Key(), c.method, hypershift.DirectSnapshot, c.why)
 	}
 }

@@ -41,7 +41,8 @@ func NewRun(c *kube.Client, backup *velerov1.Backup) *Run {
 
 // Finalizing reports whether Velero is archiving items for the second time.
 func Finalizing(backup *velerov1.Backup) bool {
-	return backup.Status.Phase == velerov1.BackupPhaseFinalizing || backup.Status.Phase == velerov1.BackupPhaseFinalizingPartiallyFailed
+	return backup.Status.Phase == velerov1.BackupPhaseFinalizing ||
+		backup.Status.Phase == velerov1.BackupPhaseFinalizingPartiallyFailed
 }
 
 // first reports whether this is the first call with this key.
@@ -77,8 +78,10 @@ func (r *Run) isFor(ctx context.Context, cluster hypershift.Cluster, log logrus.
 	selected, err := r.selects(ctx, cluster, log)
 	tenant, byTenant := r.backup.Annotations[tenantAnnotation]
 	if selected && byTenant && r.first("tenant "+cluster.Key()) {
-		log.Errorf("HostedCluster %s cannot be restored from this backup. It is a NonAdminBackup of namespace %s, so nothing outside that is added: "+
-			"the rest of the cluster has keys that a tenant may have no right to read. Ask an administrator to back the cluster up, and exclude %s and %s here.",
+		log.Errorf("HostedCluster %s cannot be restored from this backup. "+
+			"It is a NonAdminBackup of namespace %s, so nothing outside that is added: "+
+			"the rest of the cluster has keys that a tenant may have no right to read. "+
+			"Ask an administrator to back the cluster up, and exclude %s and %s here.",
 			cluster.Key(), tenant, hypershift.HostedClusters.Resource, hypershift.HostedControlPlanes.Resource)
 	}
 	return selected && !byTenant, err
@@ -93,7 +96,8 @@ func (r *Run) selects(ctx context.Context, cluster hypershift.Cluster, log logru
 	}
 	id, controlPlane := ordering.IDOf(cluster.Unstructured), cluster.ControlPlane()
 	if !f.Selects(id, cluster.GetLabels()) {
-		return f.Names(controlPlane) && f.Lists(hypershift.HostedControlPlanes) && !f.ByLabel() && f.Exclusion(id, cluster.GetLabels()) == "", nil
+		return f.Names(controlPlane) && f.Lists(hypershift.HostedControlPlanes) && !f.ByLabel() &&
+			f.Exclusion(id, cluster.GetLabels()) == "", nil
 	}
 	if f.Excludes(controlPlane) {
 		if r.first("excluded " + controlPlane) {
@@ -125,7 +129,8 @@ func (r *Run) namesControlPlanes(ctx context.Context, entries []string, log logr
 	named, unmatched := existing.MeansControlPlanes(entries)
 	for _, entry := range unmatched {
 		if r.first("unmatched " + entry) {
-			log.Warnf("The backup names %s, which is no hosted cluster's control-plane namespace; correct the name or remove it.", entry)
+			log.Warnf("The backup names %s, which is not the control-plane namespace of any hosted cluster; "+
+				"correct the name or remove it.", entry)
 		}
 	}
 	return named, nil
@@ -157,7 +162,8 @@ func (r *Run) reportSettings(ctx context.Context, log logrus.FieldLogger) error 
 		log.Errorf("%s. This backup goes on without that setting.", wrong.Message)
 	}
 	if err := etcd.Sweep(ctx, r.client, settings.OperatorNamespace); err != nil {
-		log.Warnf("Could not remove the storage credentials that failed backups left in namespace %s: %v", settings.OperatorNamespace, err)
+		log.Warnf("Could not remove the storage credentials that failed backups left in namespace %s: %v",
+			settings.OperatorNamespace, err)
 	}
 	return nil
 }

@@ -105,6 +105,7 @@ func (r *Run) createdByThisBackup(it *Item) bool {
 }
 
 func lostSnapshot(namespace, claim, snapshot, deletion string) string {
-	return fmt.Sprintf("The data of PersistentVolumeClaim %s/%s is not in this backup: its VolumeSnapshot %s %s. Find what deletes snapshots, and take another backup.",
+	return fmt.Sprintf("The data of PersistentVolumeClaim %s/%s is not in this backup: its VolumeSnapshot %s %s. "+
+		"Find what deletes snapshots, and take another backup.",
 		namespace, claim, snapshot, deletion)
 }

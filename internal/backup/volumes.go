@@ -9,7 +9,8 @@ import (
 )
 
 // spareVolumes is how to keep Velero from the volumes that we leave out.
-const spareVolumes = "Give the Backup --include-resources hostedclusters, or select the HostedCluster by label: the plugin then adds the rest without them."
+const spareVolumes = "Give the Backup --include-resources hostedclusters, or select the HostedCluster by label: " +
+	"the plugin then adds the rest without them."
 
 func (r *Run) claim(ctx context.Context, it *Item) error {
 	if err := r.skipRecreatedVolume(ctx, it); err != nil {
@@ -37,7 +38,8 @@ func (r *Run) skipRecreatedVolume(ctx context.Context, it *Item) error {
 		}
 		r.leaveOutVolume(ctx, it, hypershift.SnapshotReason)
 		if r.isSnapshotted(it) && r.first("etcd volumes "+subject.Namespace) {
-			it.Log.Infof("HostedCluster %s: Velero has snapshotted etcd's volumes, which are not needed beside etcd's own snapshot. %s", cluster.Key(), spareVolumes)
+			it.Log.Infof("HostedCluster %s: Velero has snapshotted etcd's volumes, which are not needed beside etcd's own snapshot. %s",
+				cluster.Key(), spareVolumes)
 		}
 		return nil
 	}

@@ -89,7 +89,8 @@ func (c *Config) Apply(source string, data map[string]string) {
 	for _, key := range slices.Sorted(maps.Keys(data)) {
 		s, known := settings[key]
 		if !known {
-			c.Warnings = append(c.Warnings, fmt.Sprintf("%s: unknown key %q is ignored; the nearest known key is %q", source, key, nearest(key)))
+			c.Warnings = append(c.Warnings, fmt.Sprintf("%s: unknown key %q is ignored; the nearest known key is %q",
+				source, key, nearest(key)))
 			continue
 		}
 		c.apply(source+": "+key, s, data[key])
@@ -120,13 +121,16 @@ func Tidy(value string) string {
 
 func setMethod(c *Config, value string) error {
 	value = strings.NewReplacer(" ", "", "-", "", "_", "").Replace(value)
-	for _, method := range []hypershift.Method{hypershift.DirectSnapshot, hypershift.VolumeSnapshot, hypershift.EtcdSnapshot, hypershift.NoEtcd} {
+	for _, method := range []hypershift.Method{
+		hypershift.DirectSnapshot, hypershift.VolumeSnapshot, hypershift.EtcdSnapshot, hypershift.NoEtcd,
+	} {
 		if strings.EqualFold(value, string(method)) {
 			c.Method = method
 			return nil
 		}
 	}
-	return fmt.Errorf("use %s, %s, %s or %s", hypershift.DirectSnapshot, hypershift.VolumeSnapshot, hypershift.EtcdSnapshot, hypershift.NoEtcd)
+	return fmt.Errorf("use %s, %s, %s or %s",
+		hypershift.DirectSnapshot, hypershift.VolumeSnapshot, hypershift.EtcdSnapshot, hypershift.NoEtcd)
 }
 
 func setOperatorNamespace(c *Config, value string) error {

@@ -49,7 +49,8 @@ func (c *Config) read(m *corev1.ConfigMap) {
 	c.Apply(nameOf(m), m.Data)
 	// kubectl puts a file there that is not UTF-8, as PowerShell's ">" writes them.
 	for _, key := range slices.Sorted(maps.Keys(m.BinaryData)) {
-		c.Warnings = append(c.Warnings, fmt.Sprintf("%s: key %q is ignored, as it is under binaryData; write it as UTF-8 under data", nameOf(m), key))
+		c.Warnings = append(c.Warnings, fmt.Sprintf("%s: key %q is ignored, as it is under binaryData; write it as UTF-8 under data",
+			nameOf(m), key))
 	}
 	for _, write := range m.ManagedFields {
 		if write.Time != nil && write.Time.After(c.Changed) {

@@ -12,12 +12,14 @@ import (
 // another StorageClass.
 func StorageClassMapping(ctx context.Context, c client.Reader, namespace string) (map[string]string, error) {
 	var found corev1.ConfigMapList
-	err := c.List(ctx, &found, client.InNamespace(namespace), client.HasLabels{veleroLabel}, client.MatchingLabels{"velero.io/change-storage-class": "RestoreItemAction"})
+	err := c.List(ctx, &found, client.InNamespace(namespace), client.HasLabels{veleroLabel},
+		client.MatchingLabels{"velero.io/change-storage-class": "RestoreItemAction"})
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("reading Velero's storage-class mapping: %w", err)
 	case len(found.Items) > 1:
-		return nil, fmt.Errorf("ConfigMaps %s and %s both hold Velero's storage-class mapping; keep one", found.Items[0].Name, found.Items[1].Name)
+		return nil, fmt.Errorf("ConfigMaps %s and %s both hold Velero's storage-class mapping; keep one",
+			found.Items[0].Name, found.Items[1].Name)
 	case len(found.Items) == 0:
 		return nil, nil
 	}

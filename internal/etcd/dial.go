@@ -45,7 +45,8 @@ func NewDialer(ctx context.Context, c *kube.Client, controlPlane string) (*Diale
 	}
 	certificate, err := tls.X509KeyPair(secret.Data["etcd-client.crt"], secret.Data["etcd-client.key"])
 	if err != nil {
-		return nil, fmt.Errorf("Secret %s/%s has no usable etcd-client.crt and etcd-client.key; see why the control-plane operator has not made them", controlPlane, clientSecret)
+		return nil, fmt.Errorf("Secret %s/%s has no usable etcd-client.crt and etcd-client.key; "+
+			"check the control-plane operator, which should create them", controlPlane, clientSecret)
 	}
 	var ca corev1.ConfigMap
 	if err := c.Get(ctx, client.ObjectKey{Namespace: controlPlane, Name: caConfigMap}, &ca); err != nil {
@@ -53,7 +54,8 @@ func NewDialer(ctx context.Context, c *kube.Client, controlPlane string) (*Diale
 	}
 	roots := x509.NewCertPool()
 	if !roots.AppendCertsFromPEM([]byte(ca.Data["ca.crt"])) {
-		return nil, fmt.Errorf("ConfigMap %s/%s has no certificate in ca.crt; see why the control-plane operator has not made it", controlPlane, caConfigMap)
+		return nil, fmt.Errorf("ConfigMap %s/%s has no certificate in ca.crt; "+
+			"check the control-plane operator, which should create it", controlPlane, caConfigMap)
 	}
 	return &Dialer{client: c, controlPlane: controlPlane, tls: &tls.Config{
 		MinVersion: tls.VersionTLS12, ServerName: serverName, RootCAs: roots, Certificates: []tls.Certificate{certificate},

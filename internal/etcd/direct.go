@@ -67,7 +67,8 @@ func (d Direct) Take(ctx context.Context) (*hypershift.Snapshot, error) {
 		return nil, err
 	}
 	if size != snapshot.Size {
-		return nil, errors.Join(fmt.Errorf("%s had %d bytes of the %d that were sent; check the store and any proxy before it", d.URL(), size, snapshot.Size),
+		return nil, errors.Join(fmt.Errorf("%s had %d bytes of the %d that were sent; check the store and any proxy in front of it",
+			d.URL(), size, snapshot.Size),
 			d.Location.Delete(ctx, d.key()))
 	}
 	return &snapshot, nil
@@ -87,9 +88,11 @@ func (d Direct) Stored(ctx context.Context) (*hypershift.Snapshot, error) {
 	}
 	revision, err := strconv.ParseInt(info.Metadata[revisionKey], 10, 64)
 	if err != nil || info.Metadata[sizeKey] != strconv.FormatInt(info.Size, 10) {
-		return nil, fmt.Errorf("%s lacks the size or the metadata that it was sent with", d.URL())
+		return nil, fmt.Errorf("%s does not have the size or the metadata that it was uploaded with", d.URL())
 	}
-	return &hypershift.Snapshot{Size: info.Size, SHA256: info.Metadata[sumKey], Revision: revision, EtcdVersion: info.Metadata[versionKey]}, nil
+	return &hypershift.Snapshot{
+		Size: info.Size, SHA256: info.Metadata[sumKey], Revision: revision, EtcdVersion: info.Metadata[versionKey],
+	}, nil
 }
 
 // namelessFile returns a temporary file that cannot outlive this process, even

@@ -64,7 +64,9 @@ func (m *Member) Status(ctx context.Context) (Status, error) {
 	defer cancel()
 	answer, err := pb.NewMaintenanceClient(m.conn).Status(ctx, &pb.StatusRequest{})
 	header := answer.GetHeader()
-	return Status{ID: header.GetMemberId(), Version: answer.GetVersion(), Revision: header.GetRevision()}, m.fail("asking for its status", err)
+	return Status{
+		ID: header.GetMemberId(), Version: answer.GetVersion(), Revision: header.GetRevision(),
+	}, m.fail("asking for its status", err)
 }
 
 // Peers returns the IDs of the members that it counts as its cluster, its own

@@ -48,7 +48,9 @@ func (r Request) State(ctx context.Context) (State, error) {
 		return State{Done: true, Failure: r.id().String() + " was deleted before it had finished"}, nil
 	}
 	condition := hypershift.ConditionOf(request, "BackupCompleted")
-	state := State{Requested: true, Note: strings.TrimSuffix(cmp.Or(condition.Reason, "Waiting for HyperShift")+": "+condition.Message, ": ")}
+	state := State{
+		Requested: true, Note: strings.TrimSuffix(cmp.Or(condition.Reason, "Waiting for HyperShift")+": "+condition.Message, ": "),
+	}
 	state.since, _ = time.Parse(time.RFC3339, condition.LastTransitionTime)
 	// BackupInProgress and EtcdUnhealthy are False too, and not the end.
 	switch {
@@ -77,7 +79,8 @@ func (r Request) Poll(ctx context.Context) (State, error) {
 		if asked || err != nil {
 			return State{Requested: true, Note: strings.TrimPrefix(state.Note+". Asking again", ". ")}, err
 		}
-		return State{Done: true, Note: state.Note, Failure: cmp.Or(state.Failure, r.id().String()+": "+state.Note)}, r.removeCredential(ctx)
+		failure := cmp.Or(state.Failure, r.id().String()+": "+state.Note)
+		return State{Done: true, Note: state.Note, Failure: failure}, r.removeCredential(ctx)
 	}
 	if err != nil || !state.Done {
 		return state, err

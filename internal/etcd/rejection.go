@@ -25,7 +25,8 @@ const cacheGrace = 2 * time.Minute
 // request, askAgain only finishes a replacement. It reports whether one now stands.
 func (r Request) askAgain(ctx context.Context, state State) (bool, error) {
 	credential, err := r.Client.Find(ctx, ordering.NewID(hypershift.Secrets, r.OperatorNamespace, r.Name()))
-	if credential == nil || state.unseen && state.rejected.GetCreationTimestamp().Sub(credential.GetCreationTimestamp().Time) > cacheGrace {
+	if credential == nil ||
+		state.unseen && state.rejected.GetCreationTimestamp().Sub(credential.GetCreationTimestamp().Time) > cacheGrace {
 		return false, err
 	}
 	if rejected := state.rejected; rejected != nil {
@@ -35,7 +36,9 @@ func (r Request) askAgain(ctx context.Context, state State) (bool, error) {
 		if err != nil {
 			return false, err
 		}
-		if err := r.Client.Edit(ctx, credential, func(obj *unstructured.Unstructured) { kube.Annotate(obj, repeatAnnotation, string(text)) }); err != nil {
+		if err := r.Client.Edit(ctx, credential, func(obj *unstructured.Unstructured) {
+			kube.Annotate(obj, repeatAnnotation, string(text))
+		}); err != nil {
 			return false, err
 		}
 		if err := r.Client.Remove(ctx, r.id()); err != nil {

@@ -70,12 +70,14 @@ func (r Request) Start(ctx context.Context, cluster hypershift.Cluster, location
 		return err
 	}
 	if !ok {
-		return fmt.Errorf("the CRD %s is not installed; enable HyperShift's HCPEtcdBackup feature gate (4.22 and later), or use the method %s",
+		return fmt.Errorf("the CRD %s is not installed; "+
+			"enable HyperShift's HCPEtcdBackup feature gate (4.22 and later), or use the method %s",
 			hypershift.EtcdBackups, hypershift.DirectSnapshot)
 	}
 	// HyperShift's Job runs a command of the cluster's own control-plane operator.
 	if cluster.ReleaseBefore(4, 22) {
-		return fmt.Errorf("its control plane is at %.64s, and HCPEtcdBackup needs 4.22 or later there too; use the method %s", cluster.Release(), hypershift.DirectSnapshot)
+		return fmt.Errorf("its control plane is at %.64s, and HCPEtcdBackup needs 4.22 or later there too; use the method %s",
+			cluster.Release(), hypershift.DirectSnapshot)
 	}
 	data, err := location.UploaderCredential()
 	if err != nil {
@@ -94,7 +96,8 @@ func (r Request) Start(ctx context.Context, cluster hypershift.Cluster, location
 	}
 
 	if err := r.Client.Create(ctx, secret); client.IgnoreAlreadyExists(err) != nil {
-		return errors.Join(fmt.Errorf("copying the storage credential to namespace %s: %w; check that hoNamespace names the HyperShift operator's namespace",
+		return errors.Join(fmt.Errorf("copying the storage credential to namespace %s: %w; "+
+			"check that hoNamespace names the HyperShift operator's namespace",
 			r.OperatorNamespace, err), r.removeCredential(ctx))
 	}
 	if err := r.Client.Create(ctx, request); client.IgnoreAlreadyExists(err) != nil {
@@ -109,7 +112,9 @@ func (r Request) object(kind schema.GroupVersionKind) *unstructured.Unstructured
 	request.SetGroupVersionKind(kind)
 	request.SetNamespace(r.ControlPlane)
 	request.SetName(r.Name())
-	request.SetLabels(map[string]string{velerov1.BackupNameLabel: label.GetValidName(r.Backup.Name), velerov1.BackupUIDLabel: string(r.Backup.UID)})
+	request.SetLabels(map[string]string{
+		velerov1.BackupNameLabel: label.GetValidName(r.Backup.Name), velerov1.BackupUIDLabel: string(r.Backup.UID),
+	})
 	return request
 }
 
@@ -145,7 +150,9 @@ type destination struct {
 
 // spec copies the cluster's KMS key: HyperShift uses only the request's own.
 func (r Request) spec(cluster hypershift.Cluster, location *objectstore.Location) *requestSpec {
-	to := &destination{KeyPrefix: Folder(location, r.Backup.Name, r.ControlPlane), Credentials: corev1.LocalObjectReference{Name: r.Name()}}
+	to := &destination{
+		KeyPrefix: Folder(location, r.Backup.Name, r.ControlPlane), Credentials: corev1.LocalObjectReference{Name: r.Name()},
+	}
 	spec := &requestSpec{}
 	spec.Storage.Type = location.Provider
 	if location.Provider == objectstore.S3 {

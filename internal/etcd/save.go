@@ -146,7 +146,8 @@ func (d *Dialer) save(ctx context.Context, pod string, newest int64, file *os.Fi
 		return none, err
 	}
 	if current < newest {
-		return none, fmt.Errorf("%s: it is at revision %d, and another member at %d, so the members hold different data; run `verify`", pod, current, newest)
+		return none, fmt.Errorf("%s: it is at revision %d, and another member at %d, "+
+			"so the members hold different data; run `verify`", pod, current, newest)
 	}
 	status, err := member.Status(ctx)
 	if err != nil {

@@ -48,7 +48,9 @@ func (held Held) Creating(ctx context.Context, c *kube.Client, except Owner) (*O
 	return held.ownerIn(ctx, c, except, func(p velerov1.RestorePhase) bool { return p == velerov1.RestorePhaseInProgress })
 }
 
-func (held Held) ownerIn(ctx context.Context, c *kube.Client, except Owner, counts func(velerov1.RestorePhase) bool) (*Owner, error) {
+func (held Held) ownerIn(
+	ctx context.Context, c *kube.Client, except Owner, counts func(velerov1.RestorePhase) bool,
+) (*Owner, error) {
 	asked := map[Owner]bool{except: true}
 	for _, o := range held {
 		owner := o.Hold.Restore

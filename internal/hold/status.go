@@ -40,7 +40,7 @@ func StatusOf(archived *unstructured.Unstructured) json.RawMessage {
 	status, _, _ := unstructured.NestedMap(archived.Object, "status")
 	switch ordering.IDOf(archived).GroupResource {
 	case hypershift.NodePools:
-		return fitPoolStatus(status, roomBeside(archived))
+		return fitPoolStatus(status, roomForStatus(archived))
 	case hypershift.MachineSets, hypershift.MachineDeployments:
 		return fmt.Appendf(nil, `{"replicas":%d}`, hypershift.MachinesHad(archived))
 	case hypershift.AgentMachines:
@@ -77,9 +77,9 @@ func encode(status map[string]any) json.RawMessage {
 	return text
 }
 
-// roomBeside returns how large a status may be. It leaves space for the rest of
+// roomForStatus returns how large a status may be. It leaves space for the rest of
 // the hold, and for the annotations that Velero and HyperShift add.
-func roomBeside(obj *unstructured.Unstructured) int {
+func roomForStatus(obj *unstructured.Unstructured) int {
 	room := apivalidation.TotalAnnotationSizeLimitB - 8<<10
 	for key, value := range obj.GetAnnotations() {
 		room -= len(key) + len(value)

@@ -20,5 +20,6 @@ func Tag(cluster *unstructured.Unstructured) {
 // signed URL stays in the live spec for ever, long after it has expired.
 func ForgetEarlierRestore(obj *unstructured.Unstructured) {
 	unstructured.RemoveNestedField(obj.Object, hypershift.SnapshotURLPath...)
-	kube.Unannotate(obj, hypershift.RecordAnnotation, hypershift.UpstreamSnapshotAnnotation, velerov1.MustIncludeAdditionalItemAnnotation)
+	kube.Unannotate(obj, hypershift.RecordAnnotation, hypershift.UpstreamSnapshotAnnotation,
+		velerov1.MustIncludeAdditionalItemAnnotation)
 }

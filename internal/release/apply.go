@@ -83,21 +83,23 @@ func (p Plan) begin(ctx context.Context, c *kube.Client) error {
 	}
 	if len(p.Orphans) == 0 {
 		last := p.Release[len(p.Release)-1]
-		if err := c.Edit(ctx, last.Unstructured, func(obj *unstructured.Unstructured) { hold.MarkReleasing(obj, last.Hold.Restore, now, p.Lost) }); err != nil {
+		if err := c.Edit(ctx, last.Unstructured, func(obj *unstructured.Unstructured) {
+			hold.MarkReleasing(obj, last.Hold.Restore, now, p.Lost)
+		}); err != nil {
 			return err
 		}
 	}
 	select {
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-time.After(unseenFor(p.Release, time.Now())):
+	case <-time.After(janitorCacheWait(p.Release, time.Now())):
 		return nil
 	}
 }
 
-// unseenFor returns how much longer the janitor may be unaware of the newest
+// janitorCacheWait returns how much longer the janitor may be unaware of the newest
 // HostedCluster or NodePool.
-func unseenFor(held hold.Held, now time.Time) time.Duration {
+func janitorCacheWait(held hold.Held, now time.Time) time.Duration {
 	if !slices.ContainsFunc(held, func(o hold.Object) bool { return o.ID().GroupResource == hypershift.Secrets }) {
 		return 0
 	}

@@ -25,16 +25,17 @@ func ownerOf(c *live.Cluster, o hold.Object) *unstructured.Unstructured {
 	return c.Object(c.PoolID(hosted.PoolOf(o.Unstructured)))
 }
 
-// withUnmarked returns the cluster's holds, with any that has lost both its label
+// holdsIncludingUnmarked returns the cluster's holds, with any that has lost both its label
 // and its annotation but is still in effect.
-func withUnmarked(c *live.Cluster, now time.Time) hold.Held {
+func holdsIncludingUnmarked(c *live.Cluster, now time.Time) hold.Held {
 	held := slices.Clone(c.Holds)
 	if len(held) == 0 || !held[len(held)-1].Hold.Releasing.IsZero() {
 		return held
 	}
 	for _, o := range c.Holds {
 		owner := ownerOf(c, o)
-		if owner != nil && hold.InEffect(owner, now) && !slices.ContainsFunc(held, func(h hold.Object) bool { return h.Unstructured == owner }) {
+		if owner != nil && hold.InEffect(owner, now) &&
+			!slices.ContainsFunc(held, func(h hold.Object) bool { return h.Unstructured == owner }) {
 			held = append(held, hold.Object{Unstructured: owner})
 		}
 	}
@@ -76,7 +77,8 @@ func lost(c *live.Cluster, held hold.Held, now time.Time, whole bool) []string {
 func lastArrival(c *live.Cluster, held hold.Held) time.Time {
 	last := held.Since()
 	for _, id := range c.Members {
-		if obj := c.Object(id); obj != nil && obj.GetLabels()[velerov1.RestoreNameLabel] != "" && obj.GetCreationTimestamp().After(last) {
+		if obj := c.Object(id); obj != nil && obj.GetLabels()[velerov1.RestoreNameLabel] != "" &&
+			obj.GetCreationTimestamp().After(last) {
 			last = obj.GetCreationTimestamp().Time
 		}
 	}

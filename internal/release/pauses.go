@@ -14,7 +14,9 @@ import (
 )
 
 // followers are the resources to which HyperShift copies a pause.
-var followers = []schema.GroupResource{hypershift.HostedControlPlanes, hypershift.Clusters, hypershift.MachineDeployments, hypershift.MachineSets}
+var followers = []schema.GroupResource{
+	hypershift.HostedControlPlanes, hypershift.Clusters, hypershift.MachineDeployments, hypershift.MachineSets,
+}
 
 // Pause is one that HyperShift copied from a NodePool or HostedCluster that has
 // it no more. HyperShift lifts it only in a full reconcile, which a cluster that

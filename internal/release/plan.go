@@ -35,7 +35,7 @@ func (p Plan) Blocked() bool { return len(p.Missing) > 0 || p.Refusal != "" }
 
 // Decide plans the release of a cluster, and writes nothing.
 func Decide(c *live.Cluster, now time.Time, allowNewNodes bool) Plan {
-	plan, held := Plan{cluster: c}, withUnmarked(c, now)
+	plan, held := Plan{cluster: c}, holdsIncludingUnmarked(c, now)
 	if len(held) == 0 {
 		return plan
 	}
@@ -105,7 +105,7 @@ func refusal(c *live.Cluster) string {
 	}
 	if c.Exists() {
 		if backup, unfilled := c.Cluster.GetAnnotations()[hypershift.FillAnnotation]; unfilled {
-			return "the volumes of its etcd are still to be filled; restore backup " + backup + " again, which goes on with that"
+			return "the volumes of its etcd are still to be filled; restore backup " + backup + " again to finish filling them"
 		}
 	}
 	return ""

@@ -28,8 +28,9 @@ func (r *Run) hostedCluster(ctx context.Context, it *Item) error {
 		return err
 	}
 	if live != nil && !hold.IsHeld(live) && !r.planes[controlPlane].hadCluster() {
-		return fmt.Errorf("something else, such as GitOps, created it while this restore ran, so it has no hold, and HyperShift may have made new keys, machines or an empty etcd; "+
-			"`%s verify %s` shows what is not as in the backup", report.Program(), cluster.Key())
+		return fmt.Errorf("something else, such as GitOps, created it while this restore ran, so it has no hold, "+
+			"and HyperShift may have made new keys, machines or an empty etcd; "+
+			"`%s verify %s` shows what differs from the backup", report.Program(), cluster.Key())
 	}
 	if err := r.refuseVolumesInTheWay(ctx, it, live); err != nil {
 		return err
@@ -75,7 +76,9 @@ func (r *Run) nodePool(ctx context.Context, it *Item) error {
 // checkRestorable decides whether a HostedCluster or NodePool may be restored: it
 // refuses one that could not work. It returns the live object.
 // started says that the cluster had a control plane when it was backed up.
-func (r *Run) checkRestorable(ctx context.Context, it *Item, controlPlane string, started bool) (*unstructured.Unstructured, error) {
+func (r *Run) checkRestorable(
+	ctx context.Context, it *Item, controlPlane string, started bool,
+) (*unstructured.Unstructured, error) {
 	if err := r.refuseMapping(it.ID.Namespace, controlPlane); err != nil {
 		return nil, err
 	}
@@ -84,7 +87,7 @@ func (r *Run) checkRestorable(ctx context.Context, it *Item, controlPlane string
 	case err != nil:
 		return nil, err
 	case live != nil && live.GetDeletionTimestamp() != nil:
-		return nil, errors.New("the one in the cluster is still being deleted; wait until it is gone, and restore again")
+		return nil, errors.New("an object of that name is still being deleted; wait until it is gone, and restore again")
 	case live != nil || !started || r.allowsNewNodes():
 		return live, nil
 	}
@@ -96,7 +99,8 @@ func (r *Run) checkRestorable(ctx context.Context, it *Item, controlPlane string
 	if !scope.OfRestore(r.restore).Selects(controlPlane) {
 		why = "the restore does not include it"
 	}
-	return nil, fmt.Errorf("its control-plane namespace %s is missing: %s. Without it HyperShift would start an empty cluster with new keys; "+
+	return nil, fmt.Errorf("its control-plane namespace %s is missing: %s. "+
+		"Without it HyperShift would start an empty cluster with new keys; "+
 		"restore both namespaces from a backup that has them, or annotate the Restore %s=true if that is what you want",
 		controlPlane, why, hypershift.AllowNewNodesAnnotation)
 }
@@ -104,8 +108,9 @@ func (r *Run) checkRestorable(ctx context.Context, it *Item, controlPlane string
 func (r *Run) refuseMapping(namespaces ...string) error {
 	for _, namespace := range namespaces {
 		if r.maps(namespace) {
-			return fmt.Errorf("namespaceMapping moves %s, and a hosted cluster cannot move: its namespaces are written into its certificates, "+
-				"its etcd members' names and its nodes' ignition. Restore it under its own names, on another management cluster if they are taken", namespace)
+			return fmt.Errorf("namespaceMapping moves %s, and a hosted cluster cannot move: "+
+				"its namespaces are written into its certificates, its etcd members' names and its nodes' ignition. "+
+				"Restore it under its own names, on another management cluster if they are taken", namespace)
 		}
 	}
 	return nil

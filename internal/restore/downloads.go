@@ -24,7 +24,9 @@ import (
 // Velero's own action runs before ours. It begins the data mover's download for
 // each claim that does not exist yet, and for no other.
 
-func (r *Run) downloadsFor(ctx context.Context, claim ordering.ID, options ...client.ListOption) ([]velerov2alpha1.DataDownload, error) {
+func (r *Run) downloadsFor(
+	ctx context.Context, claim ordering.ID, options ...client.ListOption,
+) ([]velerov2alpha1.DataDownload, error) {
 	var downloads velerov2alpha1.DataDownloadList
 	if err := r.client.List(ctx, &downloads, append(options, client.InNamespace(r.restore.Namespace))...); err != nil {
 		return nil, fmt.Errorf("listing DataDownloads: %w", err)
@@ -42,9 +44,11 @@ func (r *Run) settleDownload(ctx context.Context, it *Item) error {
 		return nil
 	}
 	downloads, err := r.downloadsFor(ctx, r.target(it.ID), client.MatchingLabels{velerov1.RestoreUIDLabel: string(r.restore.UID)})
-	const settled = `{"spec":{"cancel":true},"status":{"phase":"Completed","message":"Nothing was downloaded: the HyperShift plugin does not restore this claim"}}`
+	const settled = `{"spec":{"cancel":true},"status":{"phase":"Completed",` +
+		`"message":"Nothing was downloaded: the HyperShift plugin does not restore this claim"}}`
 	for _, download := range downloads {
-		if err := r.client.Patch(ctx, &download, client.RawPatch(types.MergePatchType, []byte(settled))); client.IgnoreNotFound(err) != nil {
+		err := r.client.Patch(ctx, &download, client.RawPatch(types.MergePatchType, []byte(settled)))
+		if client.IgnoreNotFound(err) != nil {
 			return fmt.Errorf("ending DataDownload %s: %w", download.Name, err)
 		}
 	}
@@ -53,7 +57,8 @@ func (r *Run) settleDownload(ctx context.Context, it *Item) error {
 
 // awaitsDownload reports whether a claim still waits for the volume that the data mover fills.
 func awaitsDownload(claim *unstructured.Unstructured) bool {
-	return hypershift.String(claim, "spec", "volumeName") == "" && hypershift.String(claim, "spec", "selector", "matchLabels", velerov1.DynamicPVRestoreLabel) != ""
+	return hypershift.String(claim, "spec", "volumeName") == "" &&
+		hypershift.String(claim, "spec", "selector", "matchLabels", velerov1.DynamicPVRestoreLabel) != ""
 }
 
 // whyNoDownload is "" while a download, of this restore or an earlier one, is
@@ -66,7 +71,8 @@ func (r *Run) whyNoDownload(ctx context.Context, claim *unstructured.Unstructure
 	why := "it has no DataDownload"
 	for _, download := range downloads {
 		switch status := download.Status; {
-		case download.Spec.Cancel || status.Phase == velerov2alpha1.DataDownloadPhaseFailed || status.Phase == velerov2alpha1.DataDownloadPhaseCanceled:
+		case download.Spec.Cancel || status.Phase == velerov2alpha1.DataDownloadPhaseFailed ||
+			status.Phase == velerov2alpha1.DataDownloadPhaseCanceled:
 			why = fmt.Sprintf("DataDownload %s did not finish (%s)", download.Name, report.Clean(fmt.Sprintf("%.300s", status.Message)))
 		case status.CompletionTimestamp != nil && status.CompletionTimestamp.Before(new(claim.GetCreationTimestamp())):
 			// That was for an earlier claim of this name.
@@ -89,25 +95,32 @@ func (r *Run) downloadAgain(ctx context.Context, it *Item, live *unstructured.Un
 	}
 	var results corev1.ConfigMapList
 	if err := r.client.List(ctx, &results, client.InNamespace(r.restore.Namespace), client.MatchingLabels{
-		velerov1.RestoreUIDLabel: string(r.restore.UID), velerov1.PVCNamespaceNameLabel: label.GetValidName(it.ID.Namespace + "." + it.ID.Name),
+		velerov1.RestoreUIDLabel:       string(r.restore.UID),
+		velerov1.PVCNamespaceNameLabel: label.GetValidName(it.ID.Namespace + "." + it.ID.Name),
 	}); err != nil {
 		return fmt.Errorf("listing the results of the backup's DataUploads: %w", err)
 	}
 	var upload velerov2alpha1.DataUploadResult
 	if len(results.Items) != 1 || json.Unmarshal([]byte(results.Items[0].Data[string(r.restore.UID)]), &upload) != nil {
-		return errors.New("the one in the cluster waits for a download, and Velero has no DataUpload for it; delete that claim, which has no volume, and restore again")
+		return errors.New("the existing claim is waiting for a download, and Velero has no DataUpload for it; " +
+			"delete that claim, which has no volume, and restore again")
 	}
-	it.Log.Infof("Downloading the data of %s again, since an earlier restore did not finish that", it.ID)
+	it.Log.Infof("Downloading the data of %s again, since an earlier restore did not finish the download", it.ID)
 	return r.client.Create(ctx, &velerov2alpha1.DataDownload{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: r.restore.Namespace, GenerateName: r.restore.Name + "-",
-			Labels:          map[string]string{velerov1.RestoreNameLabel: label.GetValidName(r.restore.Name), velerov1.RestoreUIDLabel: string(r.restore.UID)},
-			OwnerReferences: []metav1.OwnerReference{{APIVersion: velerov1.SchemeGroupVersion.String(), Kind: "Restore", Name: r.restore.Name, UID: r.restore.UID}},
+			Labels: map[string]string{
+				velerov1.RestoreNameLabel: label.GetValidName(r.restore.Name), velerov1.RestoreUIDLabel: string(r.restore.UID),
+			},
+			OwnerReferences: []metav1.OwnerReference{
+				{APIVersion: velerov1.SchemeGroupVersion.String(), Kind: "Restore", Name: r.restore.Name, UID: r.restore.UID},
+			},
 		},
 		Spec: velerov2alpha1.DataDownloadSpec{
 			TargetVolume:    velerov2alpha1.TargetVolumeSpec{Namespace: it.ID.Namespace, PVC: it.ID.Name},
 			SourceNamespace: upload.SourceNamespace, BackupStorageLocation: upload.BackupStorageLocation, DataMover: upload.DataMover,
-			SnapshotID: upload.SnapshotID, SnapshotSize: upload.SnapshotSize, NodeOS: upload.NodeOS, OperationTimeout: backup.Spec.CSISnapshotTimeout,
+			SnapshotID: upload.SnapshotID, SnapshotSize: upload.SnapshotSize, NodeOS: upload.NodeOS,
+			OperationTimeout: backup.Spec.CSISnapshotTimeout,
 		},
 	})
 }

@@ -26,11 +26,13 @@ func (r *Run) seedCluster(ctx context.Context, it *Item, live *unstructured.Unst
 	var plane *unstructured.Unstructured
 	if live == nil {
 		var err error
-		if plane, err = r.client.Find(ctx, ordering.NewID(hypershift.HostedControlPlanes, cluster.ControlPlane(), it.ID.Name)); err != nil {
+		plane, err = r.client.Find(ctx, ordering.NewID(hypershift.HostedControlPlanes, cluster.ControlPlane(), it.ID.Name))
+		if err != nil {
 			return err
 		}
 	}
-	if refusals := hosted.SeedRefusals(it.ID, record, r.restore.Spec.BackupName, live, live != nil && hold.IsHeld(live), plane != nil); len(refusals) > 0 {
+	held := live != nil && hold.IsHeld(live)
+	if refusals := hosted.SeedRefusals(it.ID, record, r.restore.Spec.BackupName, live, held, plane != nil); len(refusals) > 0 {
 		return fmt.Errorf("%s; %s", refusals[0], refusals[0].Remedy)
 	}
 	var err error
@@ -47,7 +49,7 @@ func (r *Run) seedCluster(ctx context.Context, it *Item, live *unstructured.Unst
 		return r.useSnapshot(ctx, it, record)
 	case seeded:
 		return r.seedLiveCluster(ctx, it, live, record)
-	case live == nil || hold.IsHeld(live):
+	case live == nil || held:
 		return r.useVolumes(ctx, it, live)
 	}
 	return nil
@@ -59,7 +61,8 @@ func (r *Run) seedLiveCluster(ctx context.Context, it *Item, live *unstructured.
 		return r.fillAgain(ctx, it, live, record)
 	}
 	if !hold.IsHeld(live) {
-		it.Log.Warnf("HostedCluster %s exists, so its etcd is not taken back to the snapshot; for that, run `%s rollback %[1]s --backup %[3]s`, which keeps its nodes.",
+		it.Log.Warnf("HostedCluster %s exists, so its etcd is not taken back to the snapshot; "+
+			"for that, run `%s rollback %[1]s --backup %[3]s`, which keeps its nodes.",
 			cluster.Key(), report.Program(), r.restore.Spec.BackupName)
 	}
 	return nil
@@ -77,9 +80,9 @@ func copyEtcdStorage(it *Item, from *unstructured.Unstructured) error {
 	return nil
 }
 
-// upstreamSubject returns the control plane of which upstream's plugin took its
+// upstreamSnapshotOwner returns the control plane of which upstream's plugin took its
 // one snapshot, or "" if nothing tells. It notes that snapshot on every cluster.
-func (r *Run) upstreamSubject(ctx context.Context) (string, error) {
+func (r *Run) upstreamSnapshotOwner(ctx context.Context) (string, error) {
 	if owner, ok := hypershift.ParseName(config.Tidy(r.restore.Annotations[hypershift.SnapshotOwnerAnnotation])); ok {
 		return hypershift.ControlPlaneNamespace(owner.Namespace, owner.Name), nil
 	}

@@ -35,7 +35,8 @@ func (r *Run) mapClass(ctx context.Context, class string) (string, error) {
 	}
 	found, err := r.client.Find(ctx, ordering.NewID(hypershift.StorageClasses, "", mapped))
 	if err == nil && found == nil {
-		err = fmt.Errorf("Velero's storage-class mapping gives etcd's volumes the StorageClass %q in place of %q, and that does not exist; create it or correct the mapping, and restore again", mapped, class)
+		err = fmt.Errorf("Velero's storage-class mapping gives etcd's volumes the StorageClass %q in place of %q, "+
+			"and that does not exist; create it or correct the mapping, and restore again", mapped, class)
 	}
 	return mapped, err
 }

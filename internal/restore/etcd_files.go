@@ -35,7 +35,8 @@ func (r *Run) etcdPod(ctx context.Context, it *Item) error {
 	if err := r.etcdWorkload(it, "spec"); err != nil || it.Skipped || !r.seedsFromVolumes(it.ID.Namespace) {
 		return err
 	}
-	claim, err := r.client.Find(ctx, ordering.NewID(hypershift.PersistentVolumeClaims, it.ID.Namespace, hypershift.EtcdClaimOf(it.ID.Name)))
+	claim, err := r.client.Find(ctx,
+		ordering.NewID(hypershift.PersistentVolumeClaims, it.ID.Namespace, hypershift.EtcdClaimOf(it.ID.Name)))
 	if claim != nil && awaitsFiles(claim) {
 		_, _, err = r.pollFiles(ctx, claim)
 	}
@@ -43,11 +44,11 @@ func (r *Run) etcdPod(ctx context.Context, it *Item) error {
 		return err
 	}
 	if claim == nil || !awaitsFiles(claim) {
-		it.skip("its volume awaits no files")
+		it.skip("its volume is not waiting for any files")
 		return nil
 	}
 	if err := r.removeEarlierPod(ctx, it.ID); err != nil {
-		return fmt.Errorf("the Pod of an earlier try is in its way: %w; delete that, and restore again", err)
+		return fmt.Errorf("the Pod from an earlier restore could not be removed: %w; delete that Pod, and restore again", err)
 	}
 	return fill.MakeReceiver(it.Unstructured)
 }
@@ -80,7 +81,9 @@ func (r *Run) pollFiles(ctx context.Context, claim *unstructured.Unstructured) (
 	case err != nil:
 		return false, "", fmt.Errorf("reading Pod %s: %w", key, err)
 	case fill.HasReceived(&pod):
-		return false, "", r.client.Edit(ctx, claim, func(obj *unstructured.Unstructured) { kube.Unannotate(obj, hypershift.AwaitsFilesAnnotation) })
+		return false, "", r.client.Edit(ctx, claim, func(obj *unstructured.Unstructured) {
+			kube.Unannotate(obj, hypershift.AwaitsFilesAnnotation)
+		})
 	}
 	var copies velerov1.PodVolumeRestoreList
 	if err := r.client.List(ctx, &copies, client.InNamespace(r.restore.Namespace)); err != nil {
@@ -90,7 +93,8 @@ func (r *Run) pollFiles(ctx context.Context, claim *unstructured.Unstructured) (
 	for _, c := range copies.Items {
 		switch {
 		case c.Spec.Pod.UID != pod.UID:
-		case c.Spec.Cancel || c.Status.Phase == velerov1.PodVolumeRestorePhaseFailed || c.Status.Phase == velerov1.PodVolumeRestorePhaseCanceled:
+		case c.Spec.Cancel || c.Status.Phase == velerov1.PodVolumeRestorePhaseFailed ||
+			c.Status.Phase == velerov1.PodVolumeRestorePhaseCanceled:
 			return false, fmt.Sprintf("PodVolumeRestore %s did not finish (%s)", c.Name, report.Clean(c.Status.Message)), nil
 		default:
 			copying, failure = true, ""
@@ -116,16 +120,17 @@ func (r *Run) hasFiles(ctx context.Context, volume podVolume) (bool, error) {
 		copied := map[podVolume]bool{}
 		for _, backup := range backups.Items {
 			// An empty volume has no snapshot, and is not restored.
-			copied[podVolume{ordering.NewID(hypershift.Pods, backup.Spec.Pod.Namespace, backup.Spec.Pod.Name), backup.Spec.Volume}] = backup.Status.SnapshotID != ""
+			pod := ordering.NewID(hypershift.Pods, backup.Spec.Pod.Namespace, backup.Spec.Pod.Name)
+			copied[podVolume{pod, backup.Spec.Volume}] = backup.Status.SnapshotID != ""
 		}
 		return copied, nil
 	})
 	return copied[volume], err
 }
 
-// hasClaimsFiles is hasFiles for any of a Pod's claims. A copy of an emptyDir,
+// hasFilesForClaims is hasFiles for any of a Pod's claims. A copy of an emptyDir,
 // which file-system backup always makes, is no reason to restore a Pod.
-func (r *Run) hasClaimsFiles(ctx context.Context, pod *Item) (bool, error) {
+func (r *Run) hasFilesForClaims(ctx context.Context, pod *Item) (bool, error) {
 	for _, volume := range live.ClaimVolumes(pod.Archived) {
 		if has, err := r.hasFiles(ctx, podVolume{pod.ID, volume}); has || err != nil {
 			return has, err

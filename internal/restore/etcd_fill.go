@@ -34,7 +34,7 @@ type snapshotUse struct {
 // decide gathers what fill.Decide asks for, and fails if it refuses.
 func (r *Run) decide(ctx context.Context, it *Item, record *hypershift.Record) (use snapshotUse, err error) {
 	facts := fill.Facts{Cluster: hypershift.Cluster{Unstructured: it.Archived}, Record: record}
-	if facts.Owner, err = r.upstreamSubject(ctx); err != nil {
+	if facts.Owner, err = r.upstreamSnapshotOwner(ctx); err != nil {
 		return use, err
 	}
 	if record.SnapshotURL != "" {
@@ -67,8 +67,10 @@ func (r *Run) useSnapshot(ctx context.Context, it *Item, record *hypershift.Reco
 		it.Log.Warnf("HostedCluster %s: %v.", cluster.Key(), use.Repair)
 		it.Operations = append(it.Operations, RepairEtcdOp{it.ID.Namespace, it.ID.Name})
 	}
-	it.Log.Warnf("HostedCluster %s: the backup has neither etcd's StatefulSet nor its Pods, so HyperShift itself must fetch the snapshot, by %s. "+
-		"etcd's revision may go back; restart each node's kubelet afterwards.", cluster.Key(), use.stored.Access.Expires.UTC().Format(time.RFC3339))
+	it.Log.Warnf("HostedCluster %s: the backup has neither etcd's StatefulSet nor its Pods, "+
+		"so HyperShift itself must fetch the snapshot, by %s. "+
+		"etcd's revision may go back; restart each node's kubelet afterwards.", cluster.Key(),
+		use.stored.Access.Expires.UTC().Format(time.RFC3339))
 	return unstructured.SetNestedStringSlice(it.Object, []string{use.stored.Access.URL}, hypershift.SnapshotURLPath...)
 }
 
@@ -77,7 +79,7 @@ func (r *Run) useSnapshot(ctx context.Context, it *Item, record *hypershift.Reco
 func (r *Run) fillAgain(ctx context.Context, it *Item, live *unstructured.Unstructured, record *hypershift.Record) error {
 	use, err := r.decide(ctx, it, record)
 	if err == nil && use.template == nil {
-		err = errors.New("this backup has neither etcd's StatefulSet nor its Pods, by which to fill them; use another backup")
+		err = errors.New("this backup has neither etcd's StatefulSet nor its Pods, which are needed to fill them; use another backup")
 	}
 	if err != nil {
 		return fmt.Errorf("the volumes of its etcd are still to be filled: %w", err)
@@ -97,7 +99,9 @@ func (r *Run) markUnfilled(ctx context.Context, live *unstructured.Unstructured)
 }
 
 // newJob also gives the template the storage class that this restore maps it to.
-func (r *Run) newJob(ctx context.Context, action fill.Action, cluster hypershift.Cluster, template *fill.Template) (fill.Job, error) {
+func (r *Run) newJob(
+	ctx context.Context, action fill.Action, cluster hypershift.Cluster, template *fill.Template,
+) (fill.Job, error) {
 	backup, err := r.backup(ctx)
 	if err != nil {
 		return fill.Job{}, err
@@ -105,7 +109,9 @@ func (r *Run) newJob(ctx context.Context, action fill.Action, cluster hypershift
 	if class := template.Claim.StorageClassName; class != nil {
 		*class, err = r.mapClass(ctx, *class)
 	}
-	return fill.Job{ID: fill.NewID(), Action: action, Members: cluster.EtcdMembers(), Bump: fill.Bump(time.Since(catalog.Started(backup)))}, err
+	return fill.Job{
+		ID: fill.NewID(), Action: action, Members: cluster.EtcdMembers(), Bump: fill.Bump(time.Since(catalog.Started(backup))),
+	}, err
 }
 
 // startFilling runs before the HostedControlPlane exists, for which HyperShift
@@ -176,8 +182,10 @@ func (r *Run) fillEtcd(ctx context.Context, controlPlane string) (fill.State, er
 		state, err = members.Poll(ctx)
 	}
 	if state.Failure != "" {
-		state.Failure = fmt.Sprintf("etcd's volumes could not be filled, so the hosted cluster in %s stays held and its etcd does not start: %s. "+
-			"Then restore again; for another backup, first delete etcd's PersistentVolumeClaims. Do not delete the cluster, which destroys its machines", controlPlane, state.Failure)
+		state.Failure = fmt.Sprintf("etcd's volumes could not be filled, "+
+			"so the hosted cluster in %s stays held and its etcd does not start: %s. "+
+			"Then restore again; for another backup, first delete etcd's PersistentVolumeClaims. "+
+			"Do not delete the cluster, which destroys its machines", controlPlane, state.Failure)
 	}
 	if err != nil || !state.Done {
 		return state, err
@@ -210,8 +218,10 @@ type RepairEtcdOp struct{ Namespace, Name string }
 
 // Poll implements Operation.
 func (op RepairEtcdOp) Poll(_ context.Context, r *Run) (operation.Progress, error) {
-	return operation.Finished("Done", fmt.Sprintf("the etcd of HostedCluster %[1]s/%[2]s will not start, or will start as separate clusters: "+
-		"the backup has neither etcd's StatefulSet nor its Pods, by which to fill the members. As soon as HyperShift has made StatefulSet etcd, "+
-		"and before anyone uses the cluster, run `%[3]s rollback %[1]s/%[2]s --backup %[4]s`; it discards what was written until then",
-		op.Namespace, op.Name, report.Program(), r.restore.Spec.BackupName)), nil
+	return operation.Finished("Done",
+		fmt.Sprintf("the etcd of HostedCluster %[1]s/%[2]s will not start, or will start as separate clusters: "+
+			"the backup has neither etcd's StatefulSet nor its Pods, which are needed to fill the members' volumes. "+
+			"As soon as HyperShift has made StatefulSet etcd, and before anyone uses the cluster, "+
+			"run `%[3]s rollback %[1]s/%[2]s --backup %[4]s`; it discards what was written until then",
+			op.Namespace, op.Name, report.Program(), r.restore.Spec.BackupName)), nil
 }

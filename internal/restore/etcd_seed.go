@@ -51,7 +51,8 @@ func (r *Run) useVolumes(ctx context.Context, it *Item, live *unstructured.Unstr
 	case len(was.EtcdClaims()) == 0:
 		return nil // the release tells of that
 	default:
-		return fmt.Errorf("it %w; or annotate the Restore %s=true, which starts etcd on the volumes unchecked", fill.NoTemplate, hypershift.AllowNewNodesAnnotation)
+		return fmt.Errorf("it %w; or annotate the Restore %s=true, which starts etcd on the volumes unchecked",
+			fill.NoTemplate, hypershift.AllowNewNodesAnnotation)
 	}
 	kube.Annotate(it, hypershift.FillAnnotation, r.restore.Spec.BackupName)
 	if live == nil {
@@ -102,7 +103,7 @@ func (r *Run) pollVolumes(ctx context.Context, id ordering.ID, members fill.Memb
 	case len(found.failed) == 0 || found.downloading:
 		state, err = members.Poll(ctx)
 	default:
-		state.Failure = strings.Join(found.failed, "; ") + "; mend the cause"
+		state.Failure = strings.Join(found.failed, "; ") + "; fix the cause"
 	}
 	if err == nil && state.Failure != "" {
 		err = members.Suspend(ctx)

@@ -59,7 +59,7 @@ func (r *Run) etcdClaim(ctx context.Context, it *Item) error {
 	}
 	if live != nil {
 		if found := hosted.VolumeInTheWay(live, it.Archived, r.restore.Spec.BackupName, hypershift.VolumeSnapshot); len(found) > 0 {
-			return fmt.Errorf("the one in the cluster %s; %s", found[0].Message, found[0].Remedy)
+			return fmt.Errorf("the existing claim %s; %s", found[0].Message, found[0].Remedy)
 		}
 		if awaitsFiles(live) { // policy update would take it off
 			kube.Annotate(it, hypershift.AwaitsFilesAnnotation, "true")
@@ -69,7 +69,8 @@ func (r *Run) etcdClaim(ctx context.Context, it *Item) error {
 		}
 		return nil
 	}
-	hasFiles, err := r.hasFiles(ctx, podVolume{ordering.NewID(hypershift.Pods, it.ID.Namespace, hypershift.EtcdPodOf(it.ID.Name)), hypershift.EtcdVolume})
+	pod := ordering.NewID(hypershift.Pods, it.ID.Namespace, hypershift.EtcdPodOf(it.ID.Name))
+	hasFiles, err := r.hasFiles(ctx, podVolume{pod, hypershift.EtcdVolume})
 	if hasFiles && r.seedsFromVolumes(it.ID.Namespace) {
 		kube.Annotate(it, hypershift.AwaitsFilesAnnotation, "true")
 	}
@@ -79,7 +80,8 @@ func (r *Run) etcdClaim(ctx context.Context, it *Item) error {
 	hasData, err := r.getsData(ctx, it)
 	if err == nil && !hasData {
 		it.Skipped = true
-		it.Log.Warnf("Not restoring %s, which would be empty: the backup has no copy of its volume, or the Restore has restorePVs: false.", it.ID)
+		it.Log.Warnf("Not restoring %s, which would be empty: the backup has no copy of its volume, "+
+			"or the Restore has restorePVs: false.", it.ID)
 	}
 	return err
 }

@@ -28,7 +28,8 @@ func (r *Run) hold(ctx context.Context, it *Item, live *unstructured.Unstructure
 	if err != nil {
 		return err
 	}
-	options.Restore, options.Now, options.Length, options.Status = r.owner(), time.Now(), settings.HoldDuration, hold.StatusOf(it.Archived)
+	options.Restore, options.Now = r.owner(), time.Now()
+	options.Length, options.Status = settings.HoldDuration, hold.StatusOf(it.Archived)
 	if live == nil {
 		hold.Place(it.Unstructured, options)
 	} else {

@@ -80,9 +80,9 @@ type Item struct {
 	Skipped    bool
 }
 
-// IsHyperShifts reports whether the item shows by itself that it is part of a
+// BelongsToHyperShift reports whether the item shows by itself that it is part of a
 // hosted cluster. Any other passes through when the API server cannot tell.
-func (it *Item) IsHyperShifts() bool {
+func (it *Item) BelongsToHyperShift() bool {
 	_, token := hypershift.PoolOfSecret(it)
 	return it.ID.Group == hypershift.Group || it.ID.GroupResource == hypershift.Secrets && token
 }
@@ -110,7 +110,7 @@ func (r *Run) Handle(ctx context.Context, it *Item) error {
 	if err := errors.Join(fence.Undo(it.Unstructured), fence.Undo(it.Archived)); err != nil {
 		return err
 	}
-	err := r.decideOn(ctx, it)
+	err := r.handle(ctx, it)
 	if it.ID.GroupResource == hypershift.PersistentVolumeClaims && (it.Skipped || err != nil) {
 		err = errors.Join(err, r.settleDownload(ctx, it))
 	}
@@ -126,7 +126,7 @@ func (r *Run) Handle(ctx context.Context, it *Item) error {
 	return nil
 }
 
-func (r *Run) decideOn(ctx context.Context, it *Item) error {
+func (r *Run) handle(ctx context.Context, it *Item) error {
 	// A Restore that brings one NodePool back into a live cluster lists its objects.
 	list, narrowed := r.restore.Annotations[hypershift.OnlyObjectsAnnotation]
 	if narrowed && !slices.Contains(hypershift.ListedObjects(list), it.ID.String()) {
@@ -154,8 +154,8 @@ func (r *Run) decideOn(ctx context.Context, it *Item) error {
 		return nil
 	}
 	r.warnOfReplacedNodes(it)
-	if handle := handlers[it.ID.GroupResource]; handle != nil {
-		return handle(r, ctx, it)
+	if handler := handlers[it.ID.GroupResource]; handler != nil {
+		return handler(r, ctx, it)
 	}
 	return nil
 }

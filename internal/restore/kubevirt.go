@@ -66,7 +66,8 @@ func (r *Run) keptDisk(ctx context.Context, it *Item) error {
 	case r.allowsNewNodes() || !strings.HasSuffix(it.ID.Name, hypershift.RootDiskSuffix):
 		it.skip("it would come back blank")
 	default:
-		return fmt.Errorf("this root disk would come back blank: the backup has no snapshot of it, or the Restore has restorePVs: false. "+
+		return fmt.Errorf("this root disk would come back blank: "+
+			"the backup has no snapshot of it, or the Restore has restorePVs: false. "+
 			"Restore with its volume, or with the annotation %s=true, which replaces its node", hypershift.AllowNewNodesAnnotation)
 	}
 	return nil
@@ -76,10 +77,12 @@ func (r *Run) keptDisk(ctx context.Context, it *Item) error {
 // before ours, and PersistentVolumes are restored first.
 func (r *Run) getsData(ctx context.Context, it *Item) (bool, error) {
 	annotations, restorePVs := it.Archived.GetAnnotations(), r.restore.Spec.RestorePVs
-	if annotations[velerov1.VolumeSnapshotLabel]+annotations[velerov1.DataUploadNameAnnotation] != "" && (restorePVs == nil || *restorePVs) {
+	if annotations[velerov1.VolumeSnapshotLabel]+annotations[velerov1.DataUploadNameAnnotation] != "" &&
+		(restorePVs == nil || *restorePVs) {
 		return true, nil
 	}
-	for _, id := range []ordering.ID{it.ID, ordering.NewID(hypershift.PersistentVolumes, "", hypershift.String(it.Archived, "spec", "volumeName"))} {
+	volume := ordering.NewID(hypershift.PersistentVolumes, "", hypershift.String(it.Archived, "spec", "volumeName"))
+	for _, id := range []ordering.ID{it.ID, volume} {
 		if id.Name == "" {
 			continue
 		}

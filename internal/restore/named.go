@@ -48,7 +48,8 @@ func (op NamedOp) Poll(ctx context.Context, r *Run) (operation.Progress, error) 
 		}
 	}
 	if len(ordinary) == len(entries) {
-		failures = append(failures, fmt.Sprintf("no hosted cluster in %s was restored: the restore names %v, which reads as a control-plane namespace but is none; "+
+		failures = append(failures, fmt.Sprintf("no hosted cluster in %s was restored: "+
+			"the restore names %v, which looks like a control-plane namespace but is not one; "+
 			"name the clusters' control-plane namespaces too", op.Namespace, ordinary))
 	}
 	return operation.Finished("Done", failures...), nil

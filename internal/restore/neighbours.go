@@ -40,18 +40,19 @@ func (r *Run) guardOutside(ctx context.Context, it *Item) error {
 			return err
 		}
 	}
-	written, err := r.writtenAmong(ctx, r.contents.owners[it.ID])
+	written, err := r.clustersBeingRestored(ctx, r.contents.owners[it.ID])
 	if err != nil {
 		return err
 	}
-	if neighbour, only := r.contents.owners.OwnedOnlyByOthers(it.ID, func(cluster ordering.ID) bool { return written[cluster] }); only {
+	isWritten := func(cluster ordering.ID) bool { return written[cluster] }
+	if neighbour, only := r.contents.owners.OwnedOnlyByOthers(it.ID, isWritten); only {
 		it.skip("only HostedCluster " + neighbour.Namespace + "/" + neighbour.Name + " has it, which this restore leaves alone")
 	}
 	return nil
 }
 
-// writtenAmong returns those of some clusters that the restore is for, and has not refused.
-func (r *Run) writtenAmong(ctx context.Context, clusters []ordering.ID) (map[ordering.ID]bool, error) {
+// clustersBeingRestored returns those of some clusters that the restore is for, and has not refused.
+func (r *Run) clustersBeingRestored(ctx context.Context, clusters []ordering.ID) (map[ordering.ID]bool, error) {
 	s, err := r.scope(ctx)
 	if err != nil {
 		return nil, err
@@ -67,7 +68,8 @@ func (r *Run) writtenAmong(ctx context.Context, clusters []ordering.ID) (map[ord
 		case len(r.contents.clusters) > 0:
 			written[cluster] = r.contents.chosen[cluster]
 		default: // as a backup of Secrets alone
-			written[cluster] = p.hadCluster() && s.BackupIsFor(p.occupant.Cluster) && !s.IsNeighbour(cluster.Namespace, controlPlane, false)
+			written[cluster] = p.hadCluster() && s.BackupIsFor(p.occupant.Cluster) &&
+				!s.IsNeighbour(cluster.Namespace, controlPlane, false)
 		}
 	}
 	return written, nil
@@ -109,13 +111,14 @@ func (r *Run) skipIfNeighbourUsesIt(ctx context.Context, it *Item) error {
 	if len(users[id]) == 0 {
 		return nil
 	}
-	written, err := r.writtenAmong(ctx, users[id])
+	written, err := r.clustersBeingRestored(ctx, users[id])
 	if err != nil {
 		return err
 	}
 	if neighbour, used := users.AnyBut(id, func(cluster ordering.ID) bool { return written[cluster] && id == it.ID }); used {
 		it.Skipped = true
-		it.Log.Warnf("Not restoring %s: the live HostedCluster %s/%s uses it, and this restore is not for that cluster.", id, neighbour.Namespace, neighbour.Name)
+		it.Log.Warnf("Not restoring %s: the live HostedCluster %s/%s uses it, and this restore is not for that cluster.",
+			id, neighbour.Namespace, neighbour.Name)
 	}
 	return nil
 }

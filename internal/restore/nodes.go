@@ -124,7 +124,8 @@ func (r *Run) holdAutoRepair(ctx context.Context, controlPlane string) error {
 func (r *Run) awaitNodes(ctx context.Context, controlPlane string, failures []string) (operation.Progress, error) {
 	value := r.restore.Annotations[hypershift.WaitForNodesAnnotation]
 	if _, err := config.ParseSwitch(value); err != nil {
-		failures = append(failures, fmt.Sprintf("the Restore's annotation %s is %.64q; %v. This restore took it for true", hypershift.WaitForNodesAnnotation, value, err))
+		failures = append(failures, fmt.Sprintf("the Restore's annotation %s is %.64q; %v. This restore treated it as true",
+			hypershift.WaitForNodesAnnotation, value, err))
 	}
 	held, err := autorepair.Find(ctx, r.client, controlPlane)
 	if !slices.ContainsFunc(held, func(h autorepair.Held) bool { return h.Owner == r.autoRepairOwner() }) {
@@ -150,9 +151,11 @@ func (r *Run) awaitNodes(ctx context.Context, controlPlane string, failures []st
 			name = cluster.Key()
 		}
 		progress.Note = "Gave up waiting for nodes: " + nodes.String()
-		progress.Failures = append(failures, fmt.Sprintf("auto-repair stays off in %s, because it would terminate nodes that have not come back (%s). "+
-			"Let the nodes reach the control plane, then run `%s verify %s --fix --wait`; adding --allow-new-nodes has them terminated instead",
-			controlPlane, nodes, report.Program(), name))
+		progress.Failures = append(failures,
+			fmt.Sprintf("auto-repair stays off in %s, because it would terminate nodes that have not come back (%s). "+
+				"Let the nodes reach the control plane, then run `%s verify %s --fix --wait`; "+
+				"add --allow-new-nodes to let auto-repair terminate them instead",
+				controlPlane, nodes, report.Program(), name))
 	}
 	return progress, err
 }

@@ -46,7 +46,8 @@ func (r *Run) controlPlaneOf(ctx context.Context, it *Item) (string, error) {
 	if r.maps(namespace) {
 		to := r.restore.Spec.NamespaceMapping[namespace]
 		if taken, err := r.isOccupied(ctx, to); err == nil && taken {
-			return "", fmt.Errorf("namespaceMapping would put it into %s, the control plane of a live hosted cluster; map it elsewhere", to)
+			return "", fmt.Errorf("namespaceMapping would put it into %s, the control plane of a live hosted cluster; "+
+				"map it elsewhere", to)
 		}
 		return "", nil
 	}
@@ -115,7 +116,7 @@ func (r *Run) guardPlane(ctx context.Context, it *Item, controlPlane string) err
 		if p.occupant != nil && len(p.occupant.Holds) > 0 {
 			it.Operations = append(it.Operations, ReleaseOp{controlPlane})
 		}
-	case p.hadCluster() && isRollbacks(it, p.occupant):
+	case p.hadCluster() && isVolumeForRollback(it, p.occupant):
 	case it.ID.GroupResource == hypershift.HostedClusters || !p.told:
 		p.told = true
 		return p.refusal
@@ -125,9 +126,9 @@ func (r *Run) guardPlane(ctx context.Context, it *Item, controlPlane string) err
 	return nil
 }
 
-// isRollbacks reports whether an item is a volume for a cluster that rollback has
+// isVolumeForRollback reports whether an item is a volume for a cluster that rollback has
 // fenced. That command has judged the backup itself, and has taken the old claims away.
-func isRollbacks(it *Item, occupant *live.Cluster) bool {
+func isVolumeForRollback(it *Item, occupant *live.Cluster) bool {
 	mark, _ := fence.Of(occupant.Cluster)
 	return it.claim().Resource != "" && mark != nil && mark.For == fence.Rollback
 }

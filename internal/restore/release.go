@@ -38,13 +38,16 @@ func (op ReleaseOp) Poll(ctx context.Context, r *Run) (operation.Progress, error
 		return operation.Pending(fmt.Sprintf("Restore %s/%s is still restoring the same cluster", other.Namespace, other.Name)), nil
 	}
 	if backup := r.otherBackupHolding(cluster); backup != "" {
-		return operation.Finished("Still held", fmt.Sprintf("the hosted cluster in %s stays held: its HostedCluster came from backup %s, and this restore has not taken it over. "+
-			"Deal with the error for that object, if there is one, and restore again; or, to start on the etcd data of %[2]s, run `%s verify %s --fix`",
+		return operation.Finished("Still held", fmt.Sprintf("the hosted cluster in %s stays held: "+
+			"its HostedCluster came from backup %s, and this restore did not take it over. "+
+			"Fix the error for that HostedCluster, if there is one, and restore again. "+
+			"To start with the etcd data of %[2]s instead, run `%s verify %s --fix`",
 			op.ControlPlane, backup, report.Program(), cluster.Cluster.Key())), nil
 	}
 	for i, o := range cluster.Holds {
 		// A restore that brings only what has no hold takes none over.
-		if start := r.restore.Status.StartTimestamp; start != nil && o.Hold.Version != 0 && o.Hold.Restore != r.owner() && !hold.InEffect(o.Unstructured, start.Time) {
+		if start := r.restore.Status.StartTimestamp; start != nil && o.Hold.Version != 0 && o.Hold.Restore != r.owner() &&
+			!hold.InEffect(o.Unstructured, start.Time) {
 			cluster.Holds[i].Hold.Lapsed = true
 		}
 	}
@@ -53,10 +56,13 @@ func (op ReleaseOp) Poll(ctx context.Context, r *Run) (operation.Progress, error
 	case filling.Failure != "":
 		return operation.Finished("Failed", append(lostHolds(cluster, plan), filling.Failure)...), nil
 	case !filling.Done && len(plan.Lost) == 0:
-		return operation.Progress{Note: filling.Note, Completed: int64(filling.Filled), Total: int64(filling.Members), Units: "etcd members"}, nil
+		return operation.Progress{
+			Note: filling.Note, Completed: int64(filling.Filled), Total: int64(filling.Members), Units: "etcd members",
+		}, nil
 	}
 	for _, finding := range plan.Waived {
-		r.Log.Warnf("Releasing the hosted cluster in %s because of %s, although %s.", op.ControlPlane, hypershift.AllowNewNodesAnnotation, finding)
+		r.Log.Warnf("Releasing the hosted cluster in %s because of %s, although %s.",
+			op.ControlPlane, hypershift.AllowNewNodesAnnotation, finding)
 	}
 	if !plan.Blocked() && slices.ContainsFunc(plan.Release, func(o hold.Object) bool { return o.ID().Group == hypershift.Group }) {
 		if err := r.holdAutoRepair(ctx, op.ControlPlane); err != nil {
@@ -75,7 +81,8 @@ func (op ReleaseOp) Poll(ctx context.Context, r *Run) (operation.Progress, error
 	switch fix := "`" + report.Program() + " verify --fix --wait`"; {
 	case len(plan.Lost) == 0:
 	case err != nil:
-		return operation.Finished("Failed", append(failures, fmt.Sprintf("the release broke off (%v); %s finishes it", err, fix))...), nil
+		return operation.Finished("Failed",
+			append(failures, fmt.Sprintf("the release broke off (%v); run %s to finish it", err, fix))...), nil
 	case !progress.Done:
 		progress.Done, progress.Failures = true, append(failures, "auto-repair stays off until "+fix+" has seen the nodes")
 	}
@@ -115,7 +122,8 @@ func (r *Run) failuresOf(ctx context.Context, cluster *live.Cluster, plan releas
 			missing = append(missing, fmt.Sprintf("and %d more, which `%s verify --fix --dry-run` lists", more, report.Program()))
 		}
 		failures = append(failures, fmt.Sprintf("the hosted cluster in %s stays held, because it is not whole: %s. "+
-			"Restore again with what is missing, or with the annotation %s=true on the Restore, which releases it as it is and can replace its nodes",
+			"Restore again with what is missing, or with the annotation %s=true on the Restore, "+
+			"which releases it as it is and can replace its nodes",
 			cluster.ControlPlane, strings.Join(missing, "; "), hypershift.AllowNewNodesAnnotation))
 	}
 	for _, orphan := range plan.Orphans {
@@ -134,6 +142,8 @@ func lostHolds(cluster *live.Cluster, plan release.Plan) []string {
 	if len(plan.Lost) == 0 {
 		return nil
 	}
-	return []string{fmt.Sprintf("%s, before the cluster was whole, so HyperShift may have made new keys or machines. Keep GitOps off the cluster and holdDuration long enough; "+
-		"then `%s verify %s/%s` shows what is not as in the backup", report.Some(plan.Lost), report.Program(), cluster.ID.Namespace, cluster.ID.Name)}
+	return []string{fmt.Sprintf("%s, before the cluster was whole, so HyperShift may have made new keys or machines. "+
+		"Keep GitOps from writing to the cluster during a restore, and check that holdDuration is long enough; "+
+		"then `%s verify %s/%s` shows what differs from the backup", report.Some(plan.Lost), report.Program(),
+		cluster.ID.Namespace, cluster.ID.Name)}
 }

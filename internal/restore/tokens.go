@@ -23,7 +23,8 @@ func (r *Run) secret(ctx context.Context, it *Item) error {
 	hold.Undo(it.Unstructured)
 	pool := it.owner()
 	if pool.Name == "" && !hypershift.IsKarpenters(it) {
-		it.Log.Warnf("Secret %s/%s: the annotation %s is %.100q, not <namespace>/<name>, so it is restored as it is and HyperShift may delete it.",
+		it.Log.Warnf("Secret %s/%s: the annotation %s is %.100q, not <namespace>/<name>, "+
+			"so it is restored as it is and HyperShift may delete it.",
 			it.ID.Namespace, it.ID.Name, hypershift.NodePoolAnnotation, claimed)
 	}
 	if r.maps(it.ID.Namespace) || r.maps(pool.Namespace) {

@@ -76,13 +76,14 @@ func (r *Run) refuseIfSnapshotLost(ctx context.Context, it *Item) error {
 			return err
 		}
 	}
-	return fmt.Errorf("its data is lost: its VolumeSnapshot %s is not in the backup, or could not be restored; use another backup", original)
+	return fmt.Errorf("its data is lost: its VolumeSnapshot %s is not in the backup, or could not be restored; "+
+		"use another backup", original)
 }
 
 // volumeSnapshot skips a snapshot with nothing behind it. If a claim needs it,
 // that claim's error says so.
 func (r *Run) volumeSnapshot(ctx context.Context, it *Item) error {
-	why, err := r.whyDeleted(ctx, it)
+	why, err := r.whySnapshotIsGone(ctx, it)
 	if why != "" {
 		it.Skipped = true
 		it.Log.Warnf("Skipping VolumeSnapshot %s/%s: %s.", it.ID.Namespace, it.Archived.GetName(), why)
@@ -90,7 +91,7 @@ func (r *Run) volumeSnapshot(ctx context.Context, it *Item) error {
 	return err
 }
 
-func (r *Run) whyDeleted(ctx context.Context, it *Item) (string, error) {
+func (r *Run) whySnapshotIsGone(ctx context.Context, it *Item) (string, error) {
 	if why := it.GetAnnotations()[hypershift.SkippedAnnotation]; why != "" {
 		return why, nil
 	}

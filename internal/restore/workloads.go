@@ -26,7 +26,7 @@ func (r *Run) pod(ctx context.Context, it *Item) error {
 	if err != nil || !hosted && (!hasControlPlaneLabel(it.Unstructured) || r.maps(it.ID.Namespace)) {
 		return err
 	}
-	hasFiles, err := r.hasClaimsFiles(ctx, it)
+	hasFiles, err := r.hasFilesForClaims(ctx, it)
 	switch {
 	case err != nil:
 		return err
@@ -47,7 +47,9 @@ func (r *Run) etcdWorkload(it *Item, podSpec ...string) error {
 	}
 	path := append(podSpec, "initContainers")
 	containers := hypershift.Objects(it.Unstructured, path...)
-	stale := slices.IndexFunc(containers, func(c *unstructured.Unstructured) bool { return hypershift.String(c, "name") == "etcd-init" })
+	stale := slices.IndexFunc(containers, func(c *unstructured.Unstructured) bool {
+		return hypershift.String(c, "name") == "etcd-init"
+	})
 	if stale < 0 {
 		return nil
 	}

@@ -48,7 +48,9 @@ func (a *backupAction) within(b *velerov1.Backup, timeout time.Duration, f func(
 }
 
 // Execute logs errors: returning one would drop the item, and whatever asked for it.
-func (a *backupAction) Execute(item runtime.Unstructured, b *velerov1.Backup) (runtime.Unstructured, []velero.ResourceIdentifier, string, []velero.ResourceIdentifier, error) {
+func (a *backupAction) Execute(
+	item runtime.Unstructured, b *velerov1.Backup,
+) (runtime.Unstructured, []velero.ResourceIdentifier, string, []velero.ResourceIdentifier, error) {
 	obj := &unstructured.Unstructured{Object: item.UnstructuredContent()}
 	it := &backup.Item{Unstructured: obj, ID: ordering.IDOf(obj)}
 	it.Log = a.log.WithFields(itemFields(it.ID))
@@ -57,7 +59,8 @@ func (a *backupAction) Execute(item runtime.Unstructured, b *velerov1.Backup) (r
 	case errors.Is(err, backup.ErrKeepFirstCopy):
 		return nil, nil, "", nil, err
 	case err != nil && it.ID.Group == hypershift.Group:
-		it.Log.Errorf("%s %s/%s: %v. The backup may lack parts of this cluster; take another.", obj.GetKind(), it.ID.Namespace, it.ID.Name, err)
+		it.Log.Errorf("%s %s/%s: %v. The backup may lack parts of this cluster; take another.",
+			obj.GetKind(), it.ID.Namespace, it.ID.Name, err)
 	case err != nil:
 		// Whose it is may be what we failed to learn, and an ordinary backup must not suffer.
 		it.Log.Infof("Keeping %s as it is: %v", it.ID, err)
@@ -93,7 +96,9 @@ type etcdPodAction struct{ *backupAction }
 func (etcdPodAction) Name() string { return etcdPodActionName }
 
 func (etcdPodAction) AppliesTo() (velero.ResourceSelector, error) {
-	return velero.ResourceSelector{IncludedResources: resourceNames(hypershift.Pods), LabelSelector: "app=" + hypershift.EtcdName}, nil
+	return velero.ResourceSelector{
+		IncludedResources: resourceNames(hypershift.Pods), LabelSelector: "app=" + hypershift.EtcdName,
+	}, nil
 }
 
 // itemFields must all be strings: Velero's log hook asserts that unchecked.

@@ -287,7 +287,7 @@ func TestAMistypedControlPlaneIsWarnedOfOnce(t *testing.T) {
 	kube.Annotate(w.backup, hypershift.MethodAnnotation, "none")
 	w.backUp(a.HostedCluster())
 	w.backUp(b.HostedCluster())
-	wantOne(t, w.logged(logrus.WarnLevel), "clusters-typo, which is no hosted cluster's control-plane namespace")
+	wantOne(t, w.logged(logrus.WarnLevel), "clusters-typo, which is not the control-plane namespace of any hosted cluster")
 }
 
 func TestFinalizingLeavesOutWhatCameAfterTheBackupBegan(t *testing.T) {

@@ -53,10 +53,12 @@ func (a *restoreAction) Execute(input *velero.RestoreItemActionExecuteInput) (*v
 	}
 	it.ID = ordering.IDOf(it.Unstructured)
 	it.Log = a.log.WithFields(itemFields(it.ID))
-	if _, err := a.connect(); err != nil && !it.IsHyperShifts() {
+	if _, err := a.connect(); err != nil && !it.BelongsToHyperShift() {
 		return velero.NewRestoreItemActionExecuteOutput(input.Item), nil
 	}
-	if err := a.within(input.Restore, itemTimeout, func(ctx context.Context, run *restore.Run) error { return run.Handle(ctx, it) }); err != nil {
+	if err := a.within(input.Restore, itemTimeout, func(ctx context.Context, run *restore.Run) error {
+		return run.Handle(ctx, it)
+	}); err != nil {
 		return nil, fmt.Errorf("%s %s/%s is not restored: %w", it.GetKind(), it.ID.Namespace, it.ID.Name, err)
 	}
 	return &velero.RestoreItemActionExecuteOutput{
@@ -96,7 +98,9 @@ func (*restoreAction) Cancel(string, *velerov1.Restore) error { return nil }
 // matters when its HostedCluster is live.
 func (a *restoreAction) AreAdditionalItemsReady(pools []velero.ResourceIdentifier, r *velerov1.Restore) (bool, error) {
 	for _, id := range pools {
-		err := a.within(r, itemTimeout, func(ctx context.Context, run *restore.Run) error { return run.ReturnStatus(ctx, ordering.ID(id)) })
+		err := a.within(r, itemTimeout, func(ctx context.Context, run *restore.Run) error {
+			return run.ReturnStatus(ctx, ordering.ID(id))
+		})
 		if err != nil {
 			a.log.Infof("The status of %s comes back later: %v", ordering.ID(id), err)
 		}

@@ -115,7 +115,8 @@ var references = map[schema.GroupResource][]reference{
 		// A pool is inert until its HostedCluster exists, so it is that which needs these.
 		rows(reference{target: hypershift.ConfigMaps, relation: Includes, feedsHash: true}, "spec.config[]"),
 		rows(reference{target: hypershift.ConfigMaps, relation: Includes}, "spec.tuningConfig[]"),
-		rows(reference{target: hypershift.Secrets, relation: Includes, optional: true}, "status.platform.kubeVirt.credentials.infraKubeConfigSecret"),
+		rows(reference{target: hypershift.Secrets, relation: Includes, optional: true},
+			"status.platform.kubeVirt.credentials.infraKubeConfigSecret"),
 	),
 	hypershift.Clusters:           rows(typed, "spec.infrastructureRef", "spec.controlPlaneRef"),
 	hypershift.MachineDeployments: machineTemplate,

@@ -16,11 +16,13 @@ func clusterEdges(id ID, obj *unstructured.Unstructured) []Edge {
 	starting := !hypershift.Cluster{Unstructured: obj}.Started()
 	edges := []Edge{
 		{From: id, To: namespaceID(controlPlane), Relation: Contains, Reason: "control-plane namespace", Optional: starting},
-		{From: id, To: NewID(hypershift.HostedControlPlanes, controlPlane, id.Name), Relation: Includes, Reason: "control plane", Optional: starting},
+		{From: id, To: NewID(hypershift.HostedControlPlanes, controlPlane, id.Name),
+			Relation: Includes, Reason: "control plane", Optional: starting},
 	}
 	if hosts := (hypershift.Cluster{Unstructured: obj}).AgentNamespace(); hosts != "" {
 		// Up to 4.22 HyperShift's command line makes this Role, and not its operator.
-		edges = append(edges, Edge{From: id, To: NewID(hypershift.Roles, hosts, "capi-provider-role"), Relation: Includes, Reason: "spec.platform.agent.agentNamespace", Optional: true})
+		edges = append(edges, Edge{From: id, To: NewID(hypershift.Roles, hosts, "capi-provider-role"),
+			Relation: Includes, Reason: "spec.platform.agent.agentNamespace", Optional: true})
 	}
 	// Status names these Secrets, but a cluster that was just restored has none.
 	for _, known := range []struct{ status, suffix string }{
@@ -58,7 +60,8 @@ func poolEdges(id ID, obj *unstructured.Unstructured) []Edge {
 	}
 	// A pool does not need its HostedCluster: without it the pool is inert,
 	// which is what lets it be restored early.
-	edges := []Edge{{From: NewID(hypershift.HostedClusters, id.Namespace, pool.ClusterName()), To: id, Relation: Includes, Reason: "spec.clusterName"}}
+	edges := []Edge{{From: NewID(hypershift.HostedClusters, id.Namespace, pool.ClusterName()),
+		To: id, Relation: Includes, Reason: "spec.clusterName"}}
 	for _, config := range append(hypershift.Objects(obj, "spec", "config"), hypershift.Objects(obj, "spec", "tuningConfig")...) {
 		edges = append(edges, Edge{
 			From: edges[0].From, To: NewID(hypershift.ConfigMaps, id.Namespace, hypershift.String(config, "name")), Relation: Needs,
@@ -73,7 +76,8 @@ func poolEdges(id ID, obj *unstructured.Unstructured) []Edge {
 		})
 	}
 	if scaler, ok := pool.Scaler(); ok {
-		edges = append(edges, Edge{From: id, To: NewID(scaler, pool.ControlPlane(), id.Name), Relation: Includes, Reason: "status.replicas", Optional: pool.Nodes() == 0})
+		edges = append(edges, Edge{From: id, To: NewID(scaler, pool.ControlPlane(), id.Name),
+			Relation: Includes, Reason: "status.replicas", Optional: pool.Nodes() == 0})
 	}
 	for i, network := range hypershift.Objects(obj, "spec", "platform", "kubevirt", "additionalNetworks") {
 		namespace, name, qualified := strings.Cut(hypershift.String(network, "name"), "/")
@@ -102,7 +106,9 @@ func secretEdges(id ID, obj *unstructured.Unstructured) []Edge {
 	if !ok {
 		return nil
 	}
-	return []Edge{{From: id, To: NewID(hypershift.NodePools, pool.Namespace, pool.Name), Relation: Needs, Reason: hypershift.NodePoolAnnotation}}
+	return []Edge{{
+		From: id, To: NewID(hypershift.NodePools, pool.Namespace, pool.Name), Relation: Needs, Reason: hypershift.NodePoolAnnotation,
+	}}
 }
 
 // machineEdges puts the Cluster last: Cluster API acts on machines once it
@@ -121,7 +127,9 @@ func agentEdges(id ID, obj *unstructured.Unstructured) []Edge {
 	labels := obj.GetLabels()
 	return []Edge{
 		{From: namespaceID(hypershift.BoundTo(obj)), To: id, Relation: Includes, Reason: "spec.clusterDeploymentName"},
-		{From: id, To: NewID(hypershift.InfraEnvs, id.Namespace, labels[hypershift.InfraEnvLabel]), Relation: Includes, Reason: hypershift.InfraEnvLabel},
-		{From: id, To: NewID(hypershift.BareMetalHosts, id.Namespace, labels[hypershift.AgentHostLabel]), Relation: Includes, Reason: hypershift.AgentHostLabel, Optional: true},
+		{From: id, To: NewID(hypershift.InfraEnvs, id.Namespace, labels[hypershift.InfraEnvLabel]),
+			Relation: Includes, Reason: hypershift.InfraEnvLabel},
+		{From: id, To: NewID(hypershift.BareMetalHosts, id.Namespace, labels[hypershift.AgentHostLabel]),
+			Relation: Includes, Reason: hypershift.AgentHostLabel, Optional: true},
 	}
 }

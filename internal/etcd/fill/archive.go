@@ -25,7 +25,8 @@ func TemplateIn(backup *archived.Inventory, cluster hypershift.Cluster) (templat
 
 // NoTemplate stands against a backup of etcd's volumes that has no template.
 var NoTemplate = &Problem{report.EtcdDataMissing,
-	"has etcd's volumes in the backup, but neither etcd's StatefulSet nor its Pods, by which a restore reads them and starts the members as one",
+	"has etcd's volumes in the backup, but neither etcd's StatefulSet nor its Pods, " +
+		"which a restore needs to read the volumes and start the members as one cluster",
 	"use a backup that does not exclude both statefulsets and pods"}
 
 // ReadArchive sets the facts that only the whole backup has, and returns TemplateIn's answer.
@@ -38,7 +39,8 @@ func (f *Facts) ReadArchive(backup *archived.Inventory) *Template {
 	// Upstream's plugin notes its one snapshot on neighbours too, which have no control plane here.
 	for _, id := range backup.Clusters() {
 		other := hypershift.Cluster{Unstructured: backup.Object(id)}
-		if other.Unstructured != nil && other.Key() != f.Cluster.Key() && other.GetAnnotations()[hypershift.UpstreamSnapshotAnnotation] == f.Record.SnapshotURL &&
+		if other.Unstructured != nil && other.Key() != f.Cluster.Key() &&
+			other.GetAnnotations()[hypershift.UpstreamSnapshotAnnotation] == f.Record.SnapshotURL &&
 			backup.Graph.Has(ordering.NewID(hypershift.HostedControlPlanes, other.ControlPlane(), id.Name)) {
 			f.Sharers = append(f.Sharers, other.Key())
 		}

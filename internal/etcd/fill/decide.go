@@ -59,17 +59,20 @@ func Decide(f Facts) Decision {
 	if f.HasTemplate {
 		return Decision{Fills: true}
 	}
-	const lacking = ", and the backup has neither etcd's StatefulSet nor its Pods, by which to fill the members instead"
+	const lacking = ", and the backup has neither etcd's StatefulSet nor its Pods, " +
+		"which are needed to fill the members' volumes instead"
 	if why := f.Stored.whyURLIsRefused(); why != "" {
 		return Decision{Refusal: &Problem{report.EtcdSnapshotUnusable, why + lacking,
-			"give the storage location an https publicUrl and a long-lived key, as a session token is part of the URL; or " + anotherBackup}}
+			"give the storage location an https publicUrl and a long-lived key, as a session token is part of the URL; or " +
+				anotherBackup}}
 	}
 	why := f.whyURLFails()
 	if why == "" {
 		return Decision{}
 	}
 	return Decision{Repair: &Problem{report.EtcdSplitBrainRisk, why + lacking,
-		fmt.Sprintf("as soon as HyperShift has made StatefulSet etcd, and before anyone uses the cluster, run `%s rollback %s` with this backup; it discards what was written until then",
+		fmt.Sprintf("as soon as HyperShift has made StatefulSet etcd, and before anyone uses the cluster, "+
+			"run `%s rollback %s` with this backup; it discards what was written until then",
 			report.Program(), f.Cluster.Key())}}
 }
 
@@ -82,24 +85,31 @@ func (f Facts) refusal() *Problem {
 	case url == "":
 		return &Problem{report.EtcdDataMissing, "the backup was to take an etcd snapshot, and that failed", anotherBackup}
 	case f.Record.Upstream && f.Owner != "" && f.Owner != controlPlane:
-		return &Problem{report.EtcdSnapshotShared, "upstream's plugin took one etcd snapshot for this whole backup, of the first control plane that it names, " + f.Owner, ifOwn}
+		return &Problem{report.EtcdSnapshotShared, "upstream's plugin took one etcd snapshot for this whole backup, " +
+			"of the first control plane that it names, " + f.Owner, ifOwn}
 	case f.Record.Upstream && f.Owner == "" && len(f.Sharers) > 0:
-		return &Problem{report.EtcdSnapshotShared, "it has the same etcd snapshot as " + report.Some(f.Sharers) + ", and that can be of only one of them", ifOwn}
+		return &Problem{report.EtcdSnapshotShared, "it has the same etcd snapshot as " + report.Some(f.Sharers) +
+			", and a snapshot can belong to only one cluster", ifOwn}
 	case f.Stored != nil && f.Stored.Outside != nil:
-		return &Problem{report.EtcdSnapshotUnusable, "its etcd snapshot cannot be used: " + f.Stored.Outside.Error(), "restore from the storage location that the backup was written to"}
+		return &Problem{report.EtcdSnapshotUnusable, "its etcd snapshot cannot be used: " + f.Stored.Outside.Error(),
+			"restore from the storage location that the backup was written to"}
 	// Whoever may edit a HostedCluster can forge a record.
 	case !f.Record.Upstream && !f.inOwnFolder(folder):
-		return &Problem{report.EtcdSnapshotUnusable, "its etcd snapshot " + report.Clean(url) + " is not in this cluster's folder " + folder, anotherBackup}
+		return &Problem{report.EtcdSnapshotUnusable, "its etcd snapshot " + report.Clean(url) +
+			" is not in this cluster's folder " + folder, anotherBackup}
 	case f.Stored == nil:
 		return nil
 	case f.Stored.Missing:
-		return &Problem{report.EtcdSnapshotDeleted, "its etcd snapshot " + url + " is no longer in the store (" + objectstore.ErrNotFound.Error() + ")", anotherBackup}
+		return &Problem{report.EtcdSnapshotDeleted, "its etcd snapshot " + url + " is no longer in the store (" +
+			objectstore.ErrNotFound.Error() + ")", anotherBackup}
 	case f.Stored.Size == 0:
 		return &Problem{report.EtcdSnapshotUnusable, "its etcd snapshot " + url + " is empty", anotherBackup}
 	case f.Record.Snapshot != nil && f.Record.Snapshot.Size != f.Stored.Size:
-		return &Problem{report.EtcdSnapshotUnusable, fmt.Sprintf("its etcd snapshot %s has %d bytes, and had %d when it was taken", url, f.Stored.Size, f.Record.Snapshot.Size), anotherBackup}
+		return &Problem{report.EtcdSnapshotUnusable, fmt.Sprintf("its etcd snapshot %s has %d bytes, and had %d when it was taken",
+			url, f.Stored.Size, f.Record.Snapshot.Size), anotherBackup}
 	case f.Stored.Unsignable != nil:
-		return &Problem{report.EtcdSnapshotUnusable, "etcd cannot be given a URL for its snapshot: " + f.Stored.Unsignable.Error(), "fix the storage location's credential"}
+		return &Problem{report.EtcdSnapshotUnusable, "etcd cannot be given a URL for its snapshot: " + f.Stored.Unsignable.Error(),
+			"fix the storage location's credential"}
 	}
 	return nil
 }

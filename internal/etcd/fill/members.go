@@ -121,7 +121,8 @@ func (m Members) runJob(ctx context.Context, o *jobState) ([]corev1.Pod, error) 
 // returns the members' Pods that stay, and how many have yet to go.
 func (m Members) deletePods(ctx context.Context, unwanted func(*corev1.Pod) bool) (staying []corev1.Pod, going int, err error) {
 	var pods corev1.PodList
-	if err := m.Client.List(ctx, &pods, client.InNamespace(m.Namespace), client.MatchingLabels{"app": hypershift.EtcdName}); err != nil {
+	err = m.Client.List(ctx, &pods, client.InNamespace(m.Namespace), client.MatchingLabels{"app": hypershift.EtcdName})
+	if err != nil {
 		return nil, 0, fmt.Errorf("listing etcd's Pods in %s: %w", m.Namespace, err)
 	}
 	for _, pod := range pods.Items {
@@ -134,7 +135,8 @@ func (m Members) deletePods(ctx context.Context, unwanted func(*corev1.Pod) bool
 		default:
 			going++
 			// Its successor has the same name.
-			if err := m.Client.Delete(ctx, &pod, client.Preconditions{UID: &pod.UID}); client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
+			err := m.Client.Delete(ctx, &pod, client.Preconditions{UID: &pod.UID})
+			if client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
 				return nil, 0, fmt.Errorf("deleting Pod %s/%s: %w", m.Namespace, pod.Name, err)
 			}
 		}

@@ -64,13 +64,18 @@ func podFor(etcdPod corev1.PodTemplateSpec, namespace string, job Job, attempt s
 	// It stays until all are done: the others are placed away from it meanwhile.
 	wait := idleContainer(etcd)
 	work := wait
-	work.Name, work.Command, work.Env, work.Ports = Name, []string{"/bin/sh", "-c", script}, environment(namespace, job, data.MountPath), nil
+	work.Name, work.Command = Name, []string{"/bin/sh", "-c", script}
+	work.Env, work.Ports = environment(namespace, job, data.MountPath), nil
 	work.TerminationMessagePolicy = corev1.TerminationMessageFallbackToLogsOnError
-	mounts := []corev1.VolumeMount{{Name: "source", MountPath: sourcePath, ReadOnly: true}, {Name: "scratch", MountPath: scratchPath}}
+	mounts := []corev1.VolumeMount{
+		{Name: "source", MountPath: sourcePath, ReadOnly: true}, {Name: "scratch", MountPath: scratchPath},
+	}
 	work.VolumeMounts = append([]corev1.VolumeMount{data}, mounts...)
 	files := []corev1.KeyToPath{{Key: curlKey, Path: curlKey}, {Key: caKey, Path: caKey}}
 	if job.Action == seed {
-		files = []corev1.KeyToPath{{Key: corev1.TLSCertKey, Path: corev1.TLSCertKey}, {Key: corev1.TLSPrivateKeyKey, Path: corev1.TLSPrivateKeyKey}}
+		files = []corev1.KeyToPath{
+			{Key: corev1.TLSCertKey, Path: corev1.TLSCertKey}, {Key: corev1.TLSPrivateKeyKey, Path: corev1.TLSPrivateKeyKey},
+		}
 		if job.Action = serve; job.Members > 1 {
 			wait.Command, wait.Env, wait.VolumeMounts = work.Command, environment(namespace, job, data.MountPath), mounts
 		}

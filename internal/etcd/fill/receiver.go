@@ -24,7 +24,9 @@ func MakeReceiver(obj *unstructured.Unstructured) error {
 	if err != nil {
 		return err
 	}
-	pod.Spec.InitContainers = slices.DeleteFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name != restoreWait })
+	pod.Spec.InitContainers = slices.DeleteFunc(pod.Spec.InitContainers, func(c corev1.Container) bool {
+		return c.Name != restoreWait
+	})
 	pod.Spec.Containers = []corev1.Container{idleContainer(etcd)}
 	keepOutOfService(&pod.ObjectMeta, &pod.Spec)
 	obj.Object, err = runtime.DefaultUnstructuredConverter.ToUnstructured(&pod)

@@ -36,7 +36,8 @@ func newestSound(namespace string, pods []corev1.Pod) (newest Donor, passedOver 
 			continue
 		}
 		if _, err := fmt.Sscan(ended.Message, &found.Revision, &found.Size); err != nil {
-			passedOver = append(passedOver, fmt.Sprintf("member %s/%s: %s", namespace, pod.Name, cmp.Or(lastLine(ended.Message), "it made no report")))
+			passedOver = append(passedOver, fmt.Sprintf("member %s/%s: %s",
+				namespace, pod.Name, cmp.Or(lastLine(ended.Message), "it made no report")))
 		} else if found.Revision > newest.Revision {
 			newest = found
 		}
@@ -53,14 +54,16 @@ func (m Members) startSeeding(ctx context.Context, o *jobState, pods []corev1.Po
 		return state, nil
 	}
 	o.Job.Action, o.Job.ID, o.Attempt = seed, NewID(), NewID()
-	var err error
-	if o.secret.Data[corev1.TLSCertKey], o.secret.Data[corev1.TLSPrivateKeyKey], err = newCertificate(memberHost(o.Job.Donor.Name, m.Namespace)); err != nil {
+	certificate, key, err := newCertificate(memberHost(o.Job.Donor.Name, m.Namespace))
+	if err != nil {
 		return state, err
 	}
+	o.secret.Data[corev1.TLSCertKey], o.secret.Data[corev1.TLSPrivateKeyKey] = certificate, key
 	if err := m.write(ctx, o); err != nil {
 		return state, err
 	}
-	state.Note = fmt.Sprintf("copying the database of %s/%s, at revision %d, to every member", m.Namespace, o.Job.Donor.Name, o.Job.Donor.Revision)
+	state.Note = fmt.Sprintf("copying the database of %s/%s, at revision %d, to every member",
+		m.Namespace, o.Job.Donor.Name, o.Job.Donor.Revision)
 	_, err = m.runJob(ctx, o)
 	return state, err
 }
@@ -76,7 +79,8 @@ func newCertificate(host string) (certificate, key []byte, err error) {
 	template := &x509.Certificate{
 		Subject: pkix.Name{Organization: []string{Name}}, DNSNames: []string{host},
 		NotBefore: time.Now().AddDate(0, 0, -1), NotAfter: time.Now().AddDate(1, 0, 0), IsCA: true, BasicConstraintsValid: true,
-		KeyUsage: x509.KeyUsageDigitalSignature | x509.KeyUsageCertSign, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
+		KeyUsage:    x509.KeyUsageDigitalSignature | x509.KeyUsageCertSign,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, private.Public(), private)
 	if err != nil {

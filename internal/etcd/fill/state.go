@@ -48,7 +48,8 @@ func stateOf(job Job, namespace string, pods []corev1.Pod) (state State, failing
 	}
 	state.Done, state.Failure = state.Filled == job.Members, strings.Join(failures, ". ")
 	if !state.Done {
-		state.Note = fmt.Sprintf("%d of %s in %s done: %s", state.Filled, report.Plural(job.Members, "etcd volume"), namespace, strings.Join(waits, "; "))
+		state.Note = fmt.Sprintf("%d of %s in %s done: %s",
+			state.Filled, report.Plural(job.Members, "etcd volume"), namespace, strings.Join(waits, "; "))
 	}
 	return state, failing
 }
@@ -71,7 +72,7 @@ func activity(pod *corev1.Pod) string {
 	}
 	for _, status := range pod.Status.InitContainerStatuses {
 		if status.State.Running != nil {
-			return "is at work"
+			return "is running"
 		}
 		if waiting := status.State.Waiting; waiting != nil && waiting.Message != "" {
 			return "cannot start (" + lastLine(waiting.Message) + ")"

@@ -83,11 +83,16 @@ func (m Members) create(ctx context.Context, o *jobState) error {
 		TypeMeta:   metav1.TypeMeta{APIVersion: "apps/v1", Kind: "StatefulSet"},
 		ObjectMeta: metav1.ObjectMeta{Namespace: m.Namespace, Name: hypershift.EtcdName},
 		Spec: appsv1.StatefulSetSpec{
-			Replicas: new(int32(o.Job.Members)), PodManagementPolicy: appsv1.ParallelPodManagement, Template: pod, ServiceName: discoveryService,
+			Replicas: new(int32(o.Job.Members)), PodManagementPolicy: appsv1.ParallelPodManagement,
+			Template: pod, ServiceName: discoveryService,
 			// A selector cannot be changed. So HyperShift cannot make this StatefulSet
 			// its own and start an empty etcd, even when the hold has run out.
-			Selector:             &metav1.LabelSelector{MatchLabels: map[string]string{"app": hypershift.EtcdName, hypershift.FillLabel: "true"}},
-			VolumeClaimTemplates: []corev1.PersistentVolumeClaim{{ObjectMeta: metav1.ObjectMeta{Name: hypershift.EtcdVolume}, Spec: o.Template.Claim}},
+			Selector: &metav1.LabelSelector{
+				MatchLabels: map[string]string{"app": hypershift.EtcdName, hypershift.FillLabel: "true"},
+			},
+			VolumeClaimTemplates: []corev1.PersistentVolumeClaim{
+				{ObjectMeta: metav1.ObjectMeta{Name: hypershift.EtcdVolume}, Spec: o.Template.Claim},
+			},
 		},
 	}
 	markTemporary(set)
@@ -123,7 +128,8 @@ func SwapBack(set *unstructured.Unstructured) error {
 	}
 	var own map[string]any
 	if err := utiljson.Unmarshal([]byte(text), &own); err != nil {
-		return fmt.Errorf("the annotation %s on StatefulSet %s/%s is damaged (%w); remove it, and HyperShift writes the template again once it is unpaused",
+		return fmt.Errorf("the annotation %s on StatefulSet %s/%s is damaged (%w); "+
+			"remove it, and HyperShift writes the template again once it is unpaused",
 			originalAnnotation, set.GetNamespace(), set.GetName(), err)
 	}
 	kube.Unannotate(set, originalAnnotation)

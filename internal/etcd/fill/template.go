@@ -109,5 +109,6 @@ func etcdContainer(pod *corev1.PodSpec) (*corev1.Container, corev1.VolumeMount, 
 			}
 		}
 	}
-	return nil, corev1.VolumeMount{}, fmt.Errorf("its Pod has no container %s that mounts the volume %s", hypershift.EtcdName, hypershift.EtcdVolume)
+	return nil, corev1.VolumeMount{}, fmt.Errorf("its Pod has no container %s that mounts the volume %s",
+		hypershift.EtcdName, hypershift.EtcdVolume)
 }

@@ -182,7 +182,8 @@ func (d *Database) view(read func(*bolt.Tx) error) (err error) {
 	})
 	switch {
 	case errors.Is(err, syscall.ENOMEM):
-		return fmt.Errorf("this process may not map its %d MiB into memory (raise `ulimit -v`, or use another machine): %w", d.Bytes>>20, err)
+		return fmt.Errorf("this process may not map its %d MiB into memory (raise `ulimit -v`, or use another machine): %w",
+			d.Bytes>>20, err)
 	case errors.Is(err, bolterrors.ErrTimeout):
 		return errors.New("another process, such as a running etcd, has it locked; stop that, or give a copy")
 	case errors.As(err, new(syscall.Errno)):

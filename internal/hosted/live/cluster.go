@@ -131,7 +131,8 @@ func (r *reader) findWithContent(ctx context.Context, id ordering.ID) (*unstruct
 		return nil, nil
 	}
 	obj, err := r.client.Find(ctx, id)
-	if apierrors.IsForbidden(err) && (id.GroupResource == hypershift.Namespaces || id.GroupResource == hypershift.Roles || id.GroupResource == hypershift.NetworkAttachments) {
+	optional := []schema.GroupResource{hypershift.Namespaces, hypershift.Roles, hypershift.NetworkAttachments}
+	if apierrors.IsForbidden(err) && slices.Contains(optional, id.GroupResource) {
 		return nil, nil
 	}
 	if obj != nil && (id.GroupResource == hypershift.Secrets || id.GroupResource == hypershift.ConfigMaps) {

@@ -48,7 +48,7 @@ func (r *reader) readRest(ctx context.Context, f *Filter) error {
 	for _, served := range f.resources {
 		resource := served.GroupResource
 		_, oneShot := hypershift.OneShot[resource]
-		settled := f.surelyLists(resource, r.controlPlane) && !f.ByLabel() && resource != hypershift.DataVolumes
+		settled := f.isSureToList(resource, r.controlPlane) && !f.ByLabel() && resource != hypershift.DataVolumes
 		if served.Namespaced && !r.listed[resource] && !oneShot && !slices.Contains(transient, resource) && !settled {
 			rest = append(rest, resource)
 		}

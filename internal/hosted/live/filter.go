@@ -62,7 +62,8 @@ func NewFilter(ctx context.Context, c *kube.Client, backup *velerov1.Backup) (*F
 	noClusterScope := spec.IncludeClusterResources != nil && !*spec.IncludeClusterResources
 	includeAny, excludeAny := f.resolve(spec.IncludedResources), f.resolve(spec.ExcludedResources)
 	includeNamespaced := f.resolve(spec.IncludedNamespaceScopedResources)
-	excludeNamespaced, excludeCluster := f.resolve(spec.ExcludedNamespaceScopedResources), f.resolve(spec.ExcludedClusterScopedResources)
+	excludeNamespaced := f.resolve(spec.ExcludedNamespaceScopedResources)
+	excludeCluster := f.resolve(spec.ExcludedClusterScopedResources)
 	includeCluster := f.resolve(spec.IncludedClusterScopedResources)
 	policyNamespaced, policyCluster := f.resolve(p.IncludeExclude.ExcludedNamespaced), f.resolve(p.IncludeExclude.ExcludedCluster)
 	for _, r := range resources {
@@ -126,12 +127,13 @@ func (f *Filter) Lists(resource schema.GroupResource) bool { return f.included[r
 
 // Selects reports whether Velero comes to an object by the Backup's filters.
 func (f *Filter) Selects(id ordering.ID, labels map[string]string) bool {
-	return f.included[id.GroupResource] && f.Namespaces.Selects(id.Namespace) && f.SelectsLabels(labels) && f.Exclusion(id, labels) == ""
+	return f.included[id.GroupResource] && f.Namespaces.Selects(id.Namespace) && f.SelectsLabels(labels) &&
+		f.Exclusion(id, labels) == ""
 }
 
-// surelyLists reports whether Velero lists a resource in a namespace. A glob
+// isSureToList reports whether Velero lists a resource in a namespace. A glob
 // does not count: before 1.18 Velero takes it for a name, and lists nothing.
-func (f *Filter) surelyLists(resource schema.GroupResource, namespace string) bool {
+func (f *Filter) isSureToList(resource schema.GroupResource, namespace string) bool {
 	return !f.opaque && f.included[resource] && !f.Excludes(namespace) &&
 		(len(f.Include) == 0 || slices.Contains(f.Include, "*") || slices.Contains(f.Include, namespace))
 }
@@ -142,9 +144,9 @@ func (f *Filter) covers(id ordering.ID, labels map[string]string) bool {
 	case hypershift.PersistentVolumes: // each claim brings its own
 		return f.included[id.GroupResource]
 	case hypershift.Namespaces:
-		return !f.ByLabel() && f.surelyLists(id.GroupResource, id.Name)
+		return !f.ByLabel() && f.isSureToList(id.GroupResource, id.Name)
 	}
-	return f.surelyLists(id.GroupResource, id.Namespace) && f.SelectsLabels(labels)
+	return f.isSureToList(id.GroupResource, id.Namespace) && f.SelectsLabels(labels)
 }
 
 // Exclusion returns how the user excluded an object, or "".

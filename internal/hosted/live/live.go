@@ -38,13 +38,17 @@ func NewLive(c *kube.Client) *Live { return &Live{client: c} }
 
 // Objects returns a resource's objects in a namespace, or in all of them.
 // Namespaces, Secrets and ConfigMaps come as metadata.
-func (l *Live) Objects(ctx context.Context, resource schema.GroupResource, namespace string) (map[ordering.ID]*unstructured.Unstructured, error) {
+func (l *Live) Objects(
+	ctx context.Context, resource schema.GroupResource, namespace string,
+) (map[ordering.ID]*unstructured.Unstructured, error) {
 	objects, _, err := l.listOnce(ctx, resource, namespace)
 	return objects, err
 }
 
 // listOnce is Objects, and tells whether this call made the list.
-func (l *Live) listOnce(ctx context.Context, resource schema.GroupResource, namespace string) (_ map[ordering.ID]*unstructured.Unstructured, fresh bool, _ error) {
+func (l *Live) listOnce(
+	ctx context.Context, resource schema.GroupResource, namespace string,
+) (_ map[ordering.ID]*unstructured.Unstructured, fresh bool, _ error) {
 	objects, err := l.shared.Get(place{resource, namespace}, func() (map[ordering.ID]*unstructured.Unstructured, error) {
 		fresh = true
 		list := l.client.All

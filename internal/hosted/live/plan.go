@@ -67,9 +67,11 @@ func (l *Live) Plan(ctx context.Context, cluster hypershift.Cluster, f *Filter, 
 		if id.GroupResource == hypershift.PersistentVolumeClaims && IsEtcdVolume(id) {
 			plan.EtcdClaims = append(plan.EtcdClaims, obj)
 		}
-		replaced := id.Namespace == r.controlPlane && hosted.ReplacesNodes(cluster, record.KeptKubeVirtNodes) && hosted.IsNodePart(id, obj)
+		replaced := id.Namespace == r.controlPlane && hosted.ReplacesNodes(cluster, record.KeptKubeVirtNodes) &&
+			hosted.IsNodePart(id, obj)
 		// A volume follows its claim, below.
-		if id == r.id || id.GroupResource == hypershift.PersistentVolumes || replaced || record.Method.TakesSnapshot() && IsEtcdVolume(id) {
+		if id == r.id || id.GroupResource == hypershift.PersistentVolumes || replaced ||
+			record.Method.TakesSnapshot() && IsEtcdVolume(id) {
 			continue
 		}
 		if how := f.Exclusion(id, obj.GetLabels()); how != "" {
@@ -88,7 +90,8 @@ func (l *Live) Plan(ctx context.Context, cluster hypershift.Cluster, f *Filter, 
 	}
 	for _, how := range slices.Sorted(maps.Keys(excluded)) {
 		plan.Exclusions = append(plan.Exclusions, fmt.Sprintf(
-			"it needs %s, but %s; remove the exclusion, or bring that back by other means before a restore", someOf(excluded[how]), how))
+			"it needs %s, but %s; remove the exclusion, or bring that back by other means before a restore",
+			firstAndCount(excluded[how]), how))
 	}
 	slices.SortStableFunc(plan.Add, func(a, b ordering.ID) int { return cmp.Compare(plan.rank(a), plan.rank(b)) })
 	plan.Archive = r.set.Map(func(id ordering.ID, obj *unstructured.Unstructured) *unstructured.Unstructured {
@@ -113,7 +116,8 @@ func (l *Live) Note(ctx context.Context, cluster hypershift.Cluster, f *Filter, 
 	for _, edge := range view.Graph.From(r.id) {
 		obj := view.Object(edge.To)
 		// Only this copy can have the URL of a snapshot that HyperShift took.
-		if obj != nil && edge.Relation == ordering.Needs && !edge.Optional && !f.predates(obj) && record.Method != hypershift.EtcdSnapshot {
+		if obj != nil && edge.Relation == ordering.Needs && !edge.Optional && !f.predates(obj) &&
+			record.Method != hypershift.EtcdSnapshot {
 			return fmt.Errorf("it now names %s, which is newer than the backup", edge.To)
 		}
 	}
@@ -145,7 +149,9 @@ func (f *Filter) note(record *hypershift.Record, v *hosted.View, complete bool) 
 		}
 	}
 	// What a cluster in mid-restore has so far is not what it had.
-	if complete && !slices.ContainsFunc(v.Members, func(id ordering.ID) bool { return id.Group == hypershift.Group && hold.IsHeld(v.Object(id)) }) {
+	if complete && !slices.ContainsFunc(v.Members, func(id ordering.ID) bool {
+		return id.Group == hypershift.Group && hold.IsHeld(v.Object(id))
+	}) {
 		record.Had = v.Had(f.predates)
 	}
 }
@@ -162,7 +168,7 @@ func (p *Plan) take(f *Filter, id ordering.ID, obj *unstructured.Unstructured) {
 	}
 }
 
-func someOf(ids []ordering.ID) string {
+func firstAndCount(ids []ordering.ID) string {
 	if len(ids) == 1 {
 		return ids[0].String()
 	}

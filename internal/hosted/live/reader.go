@@ -122,7 +122,10 @@ func isReadWhole(resource schema.GroupResource) bool {
 }
 
 // eachListed calls visit for the control plane's objects of some resources.
-func (r *reader) eachListed(ctx context.Context, resources []schema.GroupResource, whole func(schema.GroupResource) bool, visit func(ordering.ID, *unstructured.Unstructured)) error {
+func (r *reader) eachListed(
+	ctx context.Context, resources []schema.GroupResource, whole func(schema.GroupResource) bool,
+	visit func(ordering.ID, *unstructured.Unstructured),
+) error {
 	type answer struct {
 		objects []*unstructured.Unstructured
 		err     error
