@@ -13,6 +13,7 @@ import (
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/operation"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/scope"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
@@ -23,7 +24,7 @@ import (
 var handlers = map[schema.GroupResource]func(*Run, context.Context, *Item) error{
 	hypershift.HostedClusters:      (*Run).hostedCluster,
 	hypershift.NodePools:           (*Run).nodePool,
-	hypershift.HostedControlPlanes: (*Run).heldControlPlane,
+	hypershift.HostedControlPlanes: (*Run).controlPlane,
 	hypershift.Secrets:             (*Run).secret,
 	hypershift.Services:            (*Run).service,
 
@@ -57,6 +58,13 @@ func Ignored() []schema.GroupResource {
 	return []schema.GroupResource{{Group: "apiextensions.k8s.io", Resource: "customresourcedefinitions"}}
 }
 
+// Operation is work that Velero polls once every item is in, each time from a
+// new process. So its fields hold all that a poll needs. After an error it is
+// polled again.
+type Operation interface {
+	Poll(context.Context, *Run) (operation.Progress, error)
+}
+
 // Item is the object that Velero is about to create, and what we ask of Velero
 // for it.
 type Item struct {
@@ -72,11 +80,24 @@ type Item struct {
 	Skipped    bool
 }
 
-// IsHyperShifts reports whether the item shows by itself that it is part of a
+// BelongsToHyperShift reports whether the item shows by itself that it is part of a
 // hosted cluster. Any other passes through when the API server cannot tell.
-func (it *Item) IsHyperShifts() bool {
+func (it *Item) BelongsToHyperShift() bool {
 	_, token := hypershift.PoolOfSecret(it)
 	return it.ID.Group == hypershift.Group || it.ID.GroupResource == hypershift.Secrets && token
+}
+
+func (it *Item) isHost() bool {
+	return it.ID.Group == hypershift.Agents.Group || it.ID.GroupResource == hypershift.BareMetalHosts
+}
+
+// owner returns a HostedControlPlane's HostedCluster, or a token or user-data
+// Secret's NodePool. The ID is zero if the item names none.
+func (it *Item) owner() ordering.ID {
+	if edges := ordering.Edges(it.ID, it.Unstructured); len(edges) > 0 {
+		return edges[len(edges)-1].To
+	}
+	return ordering.ID{}
 }
 
 func (it *Item) skip(why string) {
@@ -89,7 +110,11 @@ func (r *Run) Handle(ctx context.Context, it *Item) error {
 	if err := errors.Join(fence.Undo(it.Unstructured), fence.Undo(it.Archived)); err != nil {
 		return err
 	}
-	if err := r.decideOn(ctx, it); err != nil {
+	err := r.handle(ctx, it)
+	if it.ID.GroupResource == hypershift.PersistentVolumeClaims && (it.Skipped || err != nil) {
+		err = errors.Join(err, r.settleDownload(ctx, it))
+	}
+	if err != nil {
 		return err
 	}
 	// One operation serves a cluster, however many items ask for it.
@@ -101,25 +126,21 @@ func (r *Run) Handle(ctx context.Context, it *Item) error {
 	return nil
 }
 
-func (r *Run) decideOn(ctx context.Context, it *Item) error {
-	if r.keepToListedObjects(it) {
+func (r *Run) handle(ctx context.Context, it *Item) error {
+	// A Restore that brings one NodePool back into a live cluster lists its objects.
+	list, narrowed := r.restore.Annotations[hypershift.OnlyObjectsAnnotation]
+	if narrowed && !slices.Contains(hypershift.ListedObjects(list), it.ID.String()) {
+		it.skip("the annotation " + hypershift.OnlyObjectsAnnotation + " does not list it")
 		return nil
 	}
 	controlPlane, err := r.controlPlaneOf(ctx, it)
-	if err != nil {
-		return err
-	}
-	r.note(it, controlPlane)
 	if it.ID.GroupResource == hypershift.HostedClusters && len(scope.OfRestore(r.restore).ControlPlanesOf(it.ID.Namespace)) > 0 {
 		it.Operations = append(it.Operations, NamedOp{it.ID.Namespace})
 	}
-	if controlPlane == "" {
+	if err == nil && controlPlane == "" {
 		err = r.guardOutside(ctx, it)
-	} else {
+	} else if err == nil {
 		err = r.guardPlane(ctx, it, controlPlane)
-	}
-	if it.ID.GroupResource == hypershift.PersistentVolumeClaims && (it.Skipped || err != nil) {
-		err = errors.Join(err, r.settleDownload(ctx, it))
 	}
 	if err != nil || it.Skipped {
 		return err
@@ -133,8 +154,8 @@ func (r *Run) decideOn(ctx context.Context, it *Item) error {
 		return nil
 	}
 	r.warnOfReplacedNodes(it)
-	if handle := handlers[it.ID.GroupResource]; handle != nil {
-		return handle(r, ctx, it)
+	if handler := handlers[it.ID.GroupResource]; handler != nil {
+		return handler(r, ctx, it)
 	}
 	return nil
 }

@@ -41,7 +41,10 @@ func (r *Run) healthCheck(ctx context.Context, it *Item) error {
 		it.skip("it was a restore's placeholder; HyperShift makes the real one")
 		return nil
 	}
-	autorepair.Undo(it)
+	if state := autorepair.Of(it.Unstructured); state != nil && state.Damaged != nil {
+		it.Log.Warnf("In the backup, %v. Its pause is not restored; if that was your own, set it again.", state.Damaged)
+	}
+	autorepair.Undo(it.Unstructured)
 	if hosted, err := r.isControlPlane(ctx, it.ID.Namespace); !hosted {
 		return err
 	}
@@ -52,15 +55,18 @@ func (r *Run) healthCheck(ctx context.Context, it *Item) error {
 	if err := r.takeOverAutoRepair(ctx, it, live); err != nil {
 		return err
 	}
-	autorepair.CopyFromLive(it, live)
+	autorepair.CopyFromLive(it.Unstructured, live)
 	return nil
 }
 
 // takeOverAutoRepair makes this restore answer for a hold that an earlier one
 // left, so that it cannot be Completed with auto-repair off.
 func (r *Run) takeOverAutoRepair(ctx context.Context, it *Item, live *unstructured.Unstructured) error {
-	owner := autorepair.Of(live).Owner
-	if waiting, err := owner.Waiting(ctx, r.client); err != nil || waiting || owner.Kind == autorepair.ByRollback {
+	state := autorepair.Of(live)
+	if state.Damaged != nil {
+		return fmt.Errorf("%w; remove it and restore again", state.Damaged)
+	}
+	if waiting, err := state.Owner.Waiting(ctx, r.client); err != nil || waiting || state.Owner.Kind == autorepair.ByRollback {
 		return err
 	}
 	err := r.client.Edit(ctx, live, func(obj *unstructured.Unstructured) {
@@ -118,7 +124,8 @@ func (r *Run) holdAutoRepair(ctx context.Context, controlPlane string) error {
 func (r *Run) awaitNodes(ctx context.Context, controlPlane string, failures []string) (operation.Progress, error) {
 	value := r.restore.Annotations[hypershift.WaitForNodesAnnotation]
 	if _, err := config.ParseSwitch(value); err != nil {
-		failures = append(failures, fmt.Sprintf("the Restore's annotation %s is %.64q; %v. This restore took it for true", hypershift.WaitForNodesAnnotation, value, err))
+		failures = append(failures, fmt.Sprintf("the Restore's annotation %s is %.64q; %v. This restore treated it as true",
+			hypershift.WaitForNodesAnnotation, value, err))
 	}
 	held, err := autorepair.Find(ctx, r.client, controlPlane)
 	if !slices.ContainsFunc(held, func(h autorepair.Held) bool { return h.Owner == r.autoRepairOwner() }) {
@@ -144,9 +151,11 @@ func (r *Run) awaitNodes(ctx context.Context, controlPlane string, failures []st
 			name = cluster.Key()
 		}
 		progress.Note = "Gave up waiting for nodes: " + nodes.String()
-		progress.Failures = append(failures, fmt.Sprintf("auto-repair stays off in %s, because it would terminate nodes that have not come back (%s). "+
-			"Let the nodes reach the control plane, then run `%s verify %s --fix --wait`; adding --allow-new-nodes has them terminated instead",
-			controlPlane, nodes, report.Program(), name))
+		progress.Failures = append(failures,
+			fmt.Sprintf("auto-repair stays off in %s, because it would terminate nodes that have not come back (%s). "+
+				"Let the nodes reach the control plane, then run `%s verify %s --fix --wait`; "+
+				"add --allow-new-nodes to let auto-repair terminate them instead",
+				controlPlane, nodes, report.Program(), name))
 	}
 	return progress, err
 }

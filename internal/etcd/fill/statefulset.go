@@ -30,7 +30,7 @@ func (m Members) setID() ordering.ID {
 
 func isOwn(set metav1.Object) bool { return set.GetLabels()[hypershift.FillLabel] != "" }
 
-func (m Members) takeOver(ctx context.Context, o *order) error {
+func (m Members) takeOver(ctx context.Context, o *jobState) error {
 	set, err := m.Client.Find(ctx, m.setID())
 	switch {
 	case err != nil:
@@ -46,7 +46,7 @@ func (m Members) takeOver(ctx context.Context, o *order) error {
 }
 
 // swapIn changes nothing if it fails.
-func swapIn(set *unstructured.Unstructured, o *order) error {
+func swapIn(set *unstructured.Unstructured, o *jobState) error {
 	if hypershift.String(set, "spec", "template", "metadata", "annotations", attemptAnnotation) != o.Attempt {
 		etcd := o.Template
 		if !isOwn(set) || etcd == nil {
@@ -74,7 +74,7 @@ func swapIn(set *unstructured.Unstructured, o *order) error {
 	return unstructured.SetNestedField(set.Object, int64(o.Job.Members), "spec", "replicas")
 }
 
-func (m Members) create(ctx context.Context, o *order) error {
+func (m Members) create(ctx context.Context, o *jobState) error {
 	pod, err := podFor(o.Template.Pod, m.Namespace, o.Job, o.Attempt)
 	if err != nil {
 		return err
@@ -83,11 +83,16 @@ func (m Members) create(ctx context.Context, o *order) error {
 		TypeMeta:   metav1.TypeMeta{APIVersion: "apps/v1", Kind: "StatefulSet"},
 		ObjectMeta: metav1.ObjectMeta{Namespace: m.Namespace, Name: hypershift.EtcdName},
 		Spec: appsv1.StatefulSetSpec{
-			Replicas: new(int32(o.Job.Members)), PodManagementPolicy: appsv1.ParallelPodManagement, Template: pod, ServiceName: discoveryService,
+			Replicas: new(int32(o.Job.Members)), PodManagementPolicy: appsv1.ParallelPodManagement,
+			Template: pod, ServiceName: discoveryService,
 			// A selector cannot be changed. So HyperShift cannot make this StatefulSet
 			// its own and start an empty etcd, even when the hold has run out.
-			Selector:             &metav1.LabelSelector{MatchLabels: map[string]string{"app": hypershift.EtcdName, hypershift.FillLabel: "true"}},
-			VolumeClaimTemplates: []corev1.PersistentVolumeClaim{{ObjectMeta: metav1.ObjectMeta{Name: hypershift.EtcdVolume}, Spec: o.Template.Claim}},
+			Selector: &metav1.LabelSelector{
+				MatchLabels: map[string]string{"app": hypershift.EtcdName, hypershift.FillLabel: "true"},
+			},
+			VolumeClaimTemplates: []corev1.PersistentVolumeClaim{
+				{ObjectMeta: metav1.ObjectMeta{Name: hypershift.EtcdVolume}, Spec: o.Template.Claim},
+			},
 		},
 	}
 	markTemporary(set)
@@ -123,7 +128,8 @@ func SwapBack(set *unstructured.Unstructured) error {
 	}
 	var own map[string]any
 	if err := utiljson.Unmarshal([]byte(text), &own); err != nil {
-		return fmt.Errorf("the annotation %s on StatefulSet %s/%s is damaged (%w); remove it, and HyperShift writes the template again once it is unpaused",
+		return fmt.Errorf("the annotation %s on StatefulSet %s/%s is damaged (%w); "+
+			"remove it, and HyperShift writes the template again once it is unpaused",
 			originalAnnotation, set.GetNamespace(), set.GetName(), err)
 	}
 	kube.Unannotate(set, originalAnnotation)
