@@ -238,10 +238,11 @@ func TestSurveyWithACacheReadsEachBackupOnce(t *testing.T) {
 		t.Errorf("downloaded again: %q", again)
 	}
 
-	// What is known outlasts Velero, and a backup that it did not serve is tried again.
+	// What nobody can confirm does not count, and a backup that Velero did not serve is tried again.
 	s.backUp("new", 0, called("a"))
 	s.Down, s.Server.Velero.StallTimeout = true, time.Millisecond
-	s.expectRows(rows...)
+	s.expectRows("a EtcdOutOfReach", "b EtcdOutOfReach", rows[2])
+	s.Server.Velero.ForgetLocations()
 	s.Down, s.Server.Velero.StallTimeout, rows[0] = false, time.Minute, "a new"
 	s.expectRows(rows...)
 	s.expectTarballs("new")
@@ -281,4 +282,14 @@ func TestSurveyPrefersABackupOfAnEtcdWithAQuorum(t *testing.T) {
 	s.backUp("c-stopped", 1, s.fenced(down("c"), 2))
 	s.backUp("c-sound", 3, called("c"))
 	s.expectRows("a a-sound BackupPassedOver", "b b-down TakenWithoutQuorum", "c c-stopped TakenWithoutQuorum")
+}
+
+func TestSurveyWithACacheNoticesALostTarball(t *testing.T) {
+	s := newSurveyed(t, called("a"))
+	s.Cache = &Cache{}
+	s.backUp("new", 1, called("a"))
+	s.backUp("old", 2, called("a"))
+	s.expectRows("a new")
+	s.Put("new.tar.gz", nil)
+	s.expectRows("a old")
 }

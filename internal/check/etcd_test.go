@@ -118,6 +118,6 @@ func TestEtcdSnapshots(t *testing.T) {
 
 func TestDeepNeverPassesWhatItDidNotRead(t *testing.T) {
 	s := newSaved(t, fixture.Options{})
-	expect(t, s.check(Options{Deep: true}), "SnapshotNotChecked hosted")
+	expect(t, s.check(Options{Deep: true}), "SnapshotUnreadable hosted")
 	expect(t, s.check(Options{Deep: true, Snapshot: strings.NewReader("half a snapshot")}), "SnapshotDamaged hosted")
 }

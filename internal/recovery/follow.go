@@ -98,7 +98,7 @@ func (f *follower) look(ctx context.Context) (waitingFor string, err error) {
 	if err := f.lookAtAddresses(ctx, hypershift.Cluster{Unstructured: live}); err != nil {
 		return "", err
 	}
-	if !f.released {
+	if !f.released && !hold.IsHeld(live) { // which is far cheaper than looking for every hold
 		held, err := hold.Find(ctx, f.Client, f.controlPlane())
 		if err != nil {
 			return "", err

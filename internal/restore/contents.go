@@ -12,7 +12,6 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/archived"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/archive"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/scope"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
@@ -25,7 +24,8 @@ import (
 // Archive is a backup's files.
 type Archive interface {
 	HostedClusters(context.Context) ([]catalog.ListedCluster, error)
-	Read(context.Context, archive.Visitor) (archive.Summary, error)
+	Open(ctx context.Context, contents bool) (*archived.Inventory, error)
+	WhyReadOnly(context.Context) error
 }
 
 // Download returns a backup as Velero serves it, whatever its storage provider.
@@ -48,18 +48,23 @@ const downloadTimeout = 4 * time.Minute
 // download sets r.contents. It tries once, as Archive retries what can pass: a
 // restore that refused a cluster's first items must refuse its last ones too.
 func (r *Run) download(ctx context.Context, backup *velerov1.Backup) error {
-	if r.contents.Inventory != nil || r.unreadable != nil {
-		return r.unreadable
+	if r.contents.Inventory != nil || r.refusal != nil {
+		return r.refusal
 	}
 	ctx, cancel := context.WithTimeout(ctx, downloadTimeout)
 	defer cancel()
-	read := func(visit archive.Visitor) (archive.Summary, error) { return r.Open(r.client, backup).Read(ctx, visit) }
-	inv, err := archived.Load(read, archived.Options{Contents: true})
+	files := r.Open(r.client, backup)
+	inv, err := files.Open(ctx, true)
 	if err != nil {
-		r.unreadable = fmt.Errorf("backup %s cannot be read, so none of its hosted clusters is restored: %w. "+
+		r.refusal = fmt.Errorf("backup %s cannot be read, so none of its hosted clusters is restored: %w. "+
 			"Let Velero's Pod read storage location %s and restore again, or use another backup",
 			backup.Name, err, backup.Spec.StorageLocation)
-		return r.unreadable
+		return r.refusal
+	}
+	if err := files.WhyReadOnly(ctx); err != nil {
+		r.refusal = fmt.Errorf("storage location %s may only be read, so no hosted cluster is restored. %w; %s",
+			backup.Spec.StorageLocation, err, catalog.ReadOnlyRemedy)
+		return r.refusal
 	}
 	listed := inv.Listed(backup.Name)
 	r.contents = contents{inv, map[string]ordering.ID{}, hosted.Choose(listed, scope.NewRestore(r.restore, backup)), hosted.Owners{}}

@@ -48,9 +48,9 @@ type Run struct {
 	pools kube.Memo[ordering.ID, struct{}]
 	// labelled says, by namespace, whether it is labelled as a control plane.
 	labelled map[string]bool
-	// contents or unreadable is set once the backup has been downloaded.
-	contents   contents
-	unreadable error
+	// contents or refusal is set once the backup has been downloaded.
+	contents contents
+	refusal  error
 	// unlisted says that Velero's list of the backup's objects could not be read.
 	unlisted bool
 	planes   map[string]*plane

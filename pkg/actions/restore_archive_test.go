@@ -12,9 +12,9 @@ import (
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/archived"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/restore"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/archive"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
@@ -84,10 +84,10 @@ type troubled struct {
 	downloads int
 }
 
-func (a *troubled) Read(ctx context.Context, _ archive.Visitor) (archive.Summary, error) {
+func (a *troubled) Open(ctx context.Context, _ bool) (*archived.Inventory, error) {
 	a.downloads++
 	<-ctx.Done()
-	return archive.Summary{}, ctx.Err()
+	return nil, ctx.Err()
 }
 
 func (a *troubled) HostedClusters(ctx context.Context) ([]catalog.ListedCluster, error) {
@@ -169,4 +169,20 @@ func TestAnApplicationComesBackWhileNamespacesCannotBeListed(t *testing.T) {
 	w := newWorld(t, object(t, `{apiVersion: v1, kind: Namespace, metadata: {name: shop}}`))
 	w.unlisted = "NamespaceList"
 	w.mustRestore(object(t, `{apiVersion: v1, kind: Service, metadata: {namespace: shop, name: web}}`))
+}
+
+type readOnly struct{ restore.Archive }
+
+func (readOnly) WhyReadOnly(context.Context) error { return errors.New("403") }
+
+func TestNothingIsWrittenIfVeleroWouldForgetTheRestoresOperations(t *testing.T) {
+	archived := archiveOf(t, true, fixture.New(fixture.Options{}))
+	w := targetFor(t, archived)
+	w.archive = readOnly{w.archive}
+	out := w.run(archived)
+	written := slices.DeleteFunc(out.written, func(id ordering.ID) bool { return id.GroupResource == hypershift.StorageClasses })
+	if len(written) > 0 || len(out.errors) == 0 {
+		t.Fatalf("wrote %v, with the errors %q", written, out.errors)
+	}
+	wantOne(t, out.errors[:1], "may only be read", "write below restores/")
 }

@@ -31,6 +31,12 @@ func (b tarball) Read(_ context.Context, visit archive.Visitor) (archive.Summary
 	return archive.Read(bytes.NewReader(b), archive.DefaultLimits(), visit)
 }
 
+func (b tarball) Open(ctx context.Context, contents bool) (*archived.Inventory, error) {
+	return archived.Load(func(visit archive.Visitor) (archive.Summary, error) { return b.Read(ctx, visit) }, archived.Options{Contents: contents})
+}
+
+func (tarball) WhyReadOnly(context.Context) error { return nil }
+
 func (b tarball) HostedClusters(ctx context.Context) (clusters []catalog.ListedCluster, err error) {
 	_, err = b.Read(ctx, func(item archive.Item) {
 		if item.Resource == hypershift.HostedClusters.String() {

@@ -132,7 +132,8 @@ func everyRightIsNeeded(t *testing.T, v *cluster.Velero, sh shell, name string, 
 		cluster.Eventually(t, func() error {
 			out, err := sh.command(args...).CombinedOutput()
 			unchecked := strings.Contains(string(out), "not checked") || strings.Contains(string(out), "notChecked")
-			if got := err == nil && !unchecked; got != want || !want && err != nil && !strings.Contains(string(out), "forbidden") {
+			refused := strings.Contains(string(out), "forbidden") || strings.Contains(string(out), "EtcdOutOfReach")
+			if got := err == nil && !unchecked; got != want || !want && err != nil && !refused {
 				return fmt.Errorf("want a clean result to be %v: %v\n%s", want, err, out) //nolint:errorlint // err may be nil
 			}
 			return nil
@@ -143,6 +144,9 @@ func everyRightIsNeeded(t *testing.T, v *cluster.Velero, sh shell, name string, 
 		cluster.Must(t, v.Client.Get(t.Context(), client.ObjectKey{Namespace: v.Namespace, Name: name}, obj))
 		granted := (&rbacv1.Role{Rules: *rules}).DeepCopy()
 		for i, rule := range granted.Rules {
+			if slices.Contains(rule.Resources, "downloadrequests") {
+				continue // for a store that only Velero can read
+			}
 			for j := range rule.Verbs {
 				clean(true)
 				if (*rules)[i].Verbs = slices.Delete(slices.Clone(rule.Verbs), j, j+1); len(rule.Verbs) == 1 {

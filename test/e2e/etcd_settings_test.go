@@ -98,7 +98,7 @@ func TestEtcdSettingsAsPeopleGiveThem(t *testing.T) {
 	wantMethod(velero.WaitBackup(t, "scheduled").Expect(t, velerov1.BackupPhaseCompleted), "none")
 }
 
-func TestABackupThatThePluginCannotReadRestoresNoHostedCluster(t *testing.T) {
+func TestARestoreReadsItsBackupOrRestoresNoHostedCluster(t *testing.T) {
 	t.Parallel()
 	source, target := cluster.StartPair(t, cluster.VeleroOptions{})
 	fleet := newEtcdFleet("a")
@@ -109,6 +109,13 @@ func TestABackupThatThePluginCannotReadRestoresNoHostedCluster(t *testing.T) {
 	empty := httptest.NewServer(http.NotFoundHandler())
 	t.Cleanup(empty.Close)
 	editLocation(t, target, func(spec *velerov1.BackupStorageLocationSpec) { spec.Config["publicUrl"] = empty.URL })
+	// Velero's own plugin still has the keys, from its environment.
+	setCredential := func(content []byte) {
+		cluster.Must(t, target.Client.Update(t.Context(), &corev1.Secret{
+			ObjectMeta: metav1.ObjectMeta{Namespace: target.Namespace, Name: "cloud-credentials"}, Data: map[string][]byte{"cloud": content},
+		}))
+	}
+	setCredential([]byte("[default]\naws_access_key_id=wrong\naws_secret_access_key=wrong\n"))
 	errors := target.Restore(t, restoreOf(backup.Name)).Expect(t, velerov1.RestorePhasePartiallyFailed).Errors(t)
 	expect.Message(t, errors, "/a is not restored", "backup "+backup.Name+" cannot be read")
 	for _, obj := range slices.Concat(fleet.get("a").All("Secret"), fleet.get("a").All("NodePool")) {
@@ -116,4 +123,9 @@ func TestABackupThatThePluginCannotReadRestoresNoHostedCluster(t *testing.T) {
 			t.Errorf("%s %s/%s was restored", obj.GetKind(), obj.GetNamespace(), obj.GetName())
 		}
 	}
+
+	// No signed URL works there, and the location's own credential does.
+	setCredential(target.Store.Credentials())
+	model.PretendToFill(t, target.APIServer, fleet.get("a").ControlPlaneNamespace)
+	target.Restore(t, restoreOf(backup.Name)).Expect(t, velerov1.RestorePhaseCompleted)
 }
