@@ -101,8 +101,12 @@ func TestShippedPath(t *testing.T) {
 		}
 		return nil
 	})
+	cluster.Must(t, node.Heartbeat(t.Context(), p.Guest(t)))
+	reported := time.Now()
 	p.StartKubelets(t)
 	restored()
+	// A figure to read, not an assertion: a busy machine may take any time.
+	t.Logf("healthy %.1f s after the last node's report; the target is 20 s", time.Since(reported).Seconds())
 
 	var secret corev1.Secret
 	cluster.Must(t, p.Guest(t).Get(t.Context(), client.ObjectKey{Namespace: guest.Namespace, Name: guest.Secret}, &secret))
