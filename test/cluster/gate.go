@@ -47,6 +47,16 @@ func (g *Gate) Await(t T) {
 	}
 }
 
+// Reached reports whether a request has come to the gate.
+func (g *Gate) Reached() bool {
+	select {
+	case <-g.reached:
+		return true
+	default:
+		return false
+	}
+}
+
 // Open lets all requests pass from now on.
 func (g *Gate) Open() { g.open() }
 

@@ -53,8 +53,7 @@ func (a *APIServer) Proxy(t T, intercept func(next http.Handler) http.Handler) *
 	Must(t, err)
 	quiet := log.New(io.Discard, "", 0)
 	proxy := httputil.NewSingleHostReverseProxy(target)
-	proxy.Transport, err = rest.TransportFor(rest.AnonymousClientConfig(a.Config))
-	Must(t, err)
+	proxy.Transport = a.anonymousTransport(t)
 	proxy.FlushInterval, proxy.ErrorLog = -1, quiet
 
 	// client-go sends credentials over TLS only.
@@ -69,4 +68,25 @@ func (a *APIServer) Proxy(t T, intercept func(next http.Handler) http.Handler) *
 	config.Host = server.URL
 	config.CAData = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
 	return config
+}
+
+// upgradingTransport sends a port-forward over HTTP/1.1, since HTTP/2 has no upgrade.
+type upgradingTransport struct{ usual, upgrades http.RoundTripper }
+
+func (u upgradingTransport) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.Header.Get("Upgrade") != "" {
+		return u.upgrades.RoundTrip(r)
+	}
+	return u.usual.RoundTrip(r)
+}
+
+func (a *APIServer) anonymousTransport(t T) http.RoundTripper {
+	t.Helper()
+	config := rest.AnonymousClientConfig(a.Config)
+	usual, err := rest.TransportFor(config)
+	Must(t, err)
+	config.NextProtos = []string{"http/1.1"}
+	upgrades, err := rest.TransportFor(config)
+	Must(t, err)
+	return upgradingTransport{usual, upgrades}
 }
