@@ -4,6 +4,7 @@ package recovery
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
@@ -68,6 +69,13 @@ func TestUnfencePutsBackWhatWasThere(t *testing.T) {
 	old.expectSettings(hosted, before)
 	old.expectSettings(neighbour, neighbours)
 	old.run(0, "unfence "+key(hosted), "not fenced")
+
+	// Now both copies run, and the old one's Schedule goes on.
+	nextSecond()
+	stale := backUp(t, source, target, hosted)
+	fresh.finds("AnotherCopyRuns", "check --all --hosted-cluster "+key(hosted))
+	fresh.finds("AnotherCopyRuns", "rollback "+key(hosted)+" --dry-run")
+	fresh.finds("AnotherCopyRuns", "rollback "+key(hosted)+" --dry-run --backup "+stale.Name)
 	nodes.ExpectUntouched(t)
 }
 
@@ -103,4 +111,14 @@ func TestDeletingAFencedClusterHangs(t *testing.T) {
 	if terminated := nodes.Terminated(); len(terminated) != 1 || terminated[0] != control.GetName() || sh.Live(t, guarded) == nil {
 		t.Errorf("terminated %v, want only the control, %s", terminated, control.GetName())
 	}
+
+	finished := sh.outcomes(0, "unfence "+key(hosted)+" --yes --finish-deletions")["hosted"]
+	finished.expect(t, "unfenced", "DeletionFinishes")
+	cluster.Eventually(t, func() error {
+		if sh.Live(t, guarded) != nil || !slices.Contains(nodes.Terminated(), guarded.GetName()) {
+			return fmt.Errorf("Machine %s or its instance is still there", guarded.GetName())
+		}
+		return nil
+	})
+	sh.expectNoFence(hosted)
 }

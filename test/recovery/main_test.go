@@ -149,6 +149,32 @@ func (o outcome) expect(t testing.TB, verdict string, codes ...string) {
 	}
 }
 
+// codesIn returns the codes of all findings in a command's JSON.
+func codesIn(t testing.TB, output string) (codes []string) {
+	t.Helper()
+	var out struct {
+		outcome
+		Clusters []outcome `json:"clusters"`
+	}
+	cluster.Must(t, json.Unmarshal([]byte(output), &out))
+	for _, part := range append(out.Clusters, out.outcome) {
+		for _, f := range part.Findings {
+			codes = append(codes, f.Code)
+		}
+	}
+	return codes
+}
+
+// finds fails the test unless a command exits 1 with a finding of that code. It returns the JSON.
+func (s shell) finds(code, line string) string {
+	s.t.Helper()
+	output := s.run(1, line+" -o json")
+	if codes := codesIn(s.t, output); !slices.Contains(codes, code) {
+		s.t.Errorf("%s finds %v, want %s", line, codes, code)
+	}
+	return output
+}
+
 func key(hosted *fixture.Cluster) string { return hosted.Namespace + "/" + hosted.Name }
 
 func (s shell) restores() []velerov1.Restore {
