@@ -3,14 +3,9 @@
 package recovery
 
 import (
-	"bytes"
 	"context"
 	"fmt"
-	"os"
-	"os/exec"
-	"slices"
-	"strings"
-	"sync"
+	"net/http"
 	"syscall"
 	"testing"
 
@@ -19,164 +14,199 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/test/etcdtest"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/model"
 )
 
-// operator is a person with a command running in a terminal.
-type operator struct {
-	t        testing.TB
-	cmd      *exec.Cmd
-	keyboard *os.File
-
-	mu   sync.Mutex
-	said bytes.Buffer
-	// freezeAt, if set, is the text at which the process is stopped, as by Ctrl-Z.
-	freezeAt string
+func patches(plural string, texts ...string) func(*http.Request) bool {
+	return sends(http.MethodPatch, plural, texts...)
 }
 
-func (s shell) start(line, freezeAt string) *operator {
-	keyboard, terminal := cluster.Terminal(s.t)
-	defer terminal.Close()
-	o := &operator{t: s.t, cmd: s.command(line), keyboard: keyboard, freezeAt: freezeAt}
-	o.cmd.Stdin, o.cmd.Stdout, o.cmd.Stderr = terminal, o, o
-	cluster.Must(s.t, o.cmd.Start())
-	return o
-}
-
-func (o *operator) Write(text []byte) (int, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.freezeAt != "" && bytes.Contains(text, []byte(o.freezeAt)) {
-		o.freezeAt = ""
-		_ = o.cmd.Process.Signal(syscall.SIGSTOP)
-	}
-	return o.said.Write(text)
-}
-
-func (o *operator) screen() string {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return strings.Join(strings.Fields(o.said.String()), " ")
-}
-
-func (o *operator) await(text string) *operator {
-	o.t.Helper()
-	cluster.Eventually(o.t, func() error {
-		if !strings.Contains(o.screen(), text) {
-			return fmt.Errorf("%s has not said %q: %s", o.cmd.Args[1], text, o.screen())
-		}
-		return nil
-	})
-	return o
-}
-
-func (o *operator) sayYes() {
-	_, err := o.keyboard.WriteString("y\n")
-	cluster.Must(o.t, err)
-}
-
-func (o *operator) wantRefusal(text string) {
-	o.t.Helper()
-	if _ = o.cmd.Wait(); o.cmd.ProcessState.ExitCode() != 1 || !strings.Contains(o.screen(), text) {
-		o.t.Errorf("%s exited %d, want 1 with %q: %s", o.cmd.Args[1], o.cmd.ProcessState.ExitCode(), text, o.screen())
-	}
-}
-
-// twoSites has a hosted cluster on the source. Its Pods are modelled.
-type twoSites struct {
-	hosted     *fixture.Cluster
-	east, west shell
-	move       string
-}
-
-// newTwoSites fails the test if the source's API server is ever wanted while the
-// target has a Restore of the cluster. The caller creates the cluster.
-func newTwoSites(t *testing.T, hosted *fixture.Cluster) twoSites {
-	source, target := cluster.StartPair(t, cluster.VeleroOptions{})
-	s := twoSites{hosted, shell{t, source}, shell{t, target},
-		fmt.Sprintf("move %s --to-kubeconfig %s --to-velero-namespace %s", key(hosted), target.Kubeconfig, target.Namespace)}
-	model.StartWorkloads(t, source.APIServer, hosted)
-	model.PretendToFill(t, target.APIServer, hosted.ControlPlaneNamespace)
-	var once sync.Once
-	model.Repeat(t, "watch for two copies", func(ctx context.Context) error {
-		var restores velerov1.RestoreList
-		if err := target.Client.List(ctx, &restores, client.InNamespace(target.Namespace)); err != nil || len(restores.Items) == 0 {
-			return err
-		}
-		server, err := fixture.Live(ctx, source.Client, hosted.Get("Deployment", "kube-apiserver"))
-		if server == nil {
-			return err
-		}
-		if replicas, _, _ := unstructured.NestedInt64(server.Object, "spec", "replicas"); replicas > 0 {
-			once.Do(func() { t.Error("the source's API server is started while the target has a Restore") })
-		}
-		return nil
-	})
-	return s
-}
-
+// Each command in turn is stopped at each of its steps, and all the others are
+// tried there. Meanwhile some wait at their questions, and get their yes afterwards.
 func TestTwoOperatorsNeverRunTwoCopies(t *testing.T) {
 	t.Parallel()
-	t.Run("each command waits at its question while a move goes through", func(t *testing.T) {
-		t.Parallel()
-		hosted := fixture.New(fixture.Options{Namespace: cluster.Name("clusters")})
-		s, name := newTwoSites(t, hosted), key(hosted)
-		server := hosted.All("Pod")[slices.IndexFunc(hosted.All("Pod"), func(pod *unstructured.Unstructured) bool { return pod.GetName() != "etcd-0" })]
-		server.SetFinalizers([]string{"example.com/still-writing"})
-		etcd := etcdtest.Apply(t, s.east.APIServer, hosted, etcdtest.V36)
-		_, err := etcd.Client(t, "etcd-0").Put(t.Context(), "/kubernetes.io/namespaces/default", "k8s\x00")
-		cluster.Must(t, err)
-		s.east.Backup(t, &velerov1.Backup{Spec: hosted.Backup().Spec}).Expect(t, velerov1.BackupPhaseCompleted)
-
-		const question = "[y/N]"
-		rollback, second := s.east.start("rollback "+name, "").await(question), s.east.start(s.move, "").await(question)
-		first := s.east.start(s.move+" --yes", "").await("to end: " + server.GetName())
-		unfence := s.east.start("unfence "+name, "").await(question)
-
-		// In mid-step, the move has the lock.
-		var others []*operator
-		for _, line := range []string{"rollback " + name, "fence " + name, "unfence " + name, s.move} {
-			others = append(others, s.east.start(line+" --yes", ""))
-		}
-		for _, other := range others {
-			other.wantRefusal("is locked by move (run by ")
-		}
-		s.east.start("verify --fix "+name, "").wantRefusal("FenceInPlace")
-		s.east.start("restore --yes "+name, "").wantRefusal("ClusterExists")
-
-		s.east.Patch(t, server, `{"metadata":{"finalizers":null}}`)
-		first.await("objects are in, and released")
-		for waiting, refusal := range map[*operator]string{rollback: "is fenced by `move`", unfence: "TargetMayRun", second: "PlanChanged"} {
-			waiting.sayYes()
-			waiting.wantRefusal(refusal)
-		}
-		s.east.expectNoPods(hosted)
-	})
-
-	// The lock of a move that is frozen is taken over. The etcd is unmanaged, so none runs.
-	for _, step := range []string{"fencing the source", "waiting for Backup", "waiting for the target", "checking the final backup on"} {
-		t.Run("a move is frozen at "+step+", and someone unfences", func(t *testing.T) {
+	for name, test := range map[string]func(*testing.T){
+		"restore": restoreComesFirst, "rollback": rollbackComesFirst, "move": moveComesFirst,
+		"fence and unfence": fenceAndUnfenceComeFirst, "verify --fix": fixComesFirst,
+	} {
+		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			hosted := fixture.New(fixture.Options{Namespace: cluster.Name("clusters"), EtcdVolumes: fixture.NoVolumes})
-			cluster.Must(t, unstructured.SetNestedField(hosted.HostedCluster().Object, map[string]any{"managementType": "Unmanaged", "unmanaged": map[string]any{
-				"endpoint": "https://etcd.example.com:2379", "tls": map[string]any{"clientSecret": map[string]any{"name": hosted.Name + "-ssh-key"}},
-			}}, "spec", "etcd"))
-			s := newTwoSites(t, hosted)
-			s.east.Apply(t, hosted)
-			s.east.run(0, "fence "+key(hosted)+" --yes")
-			move := s.east.start(s.move+" --yes", step).await(step)
-			s.east.run(0, "unfence "+key(hosted)+" --yes", "held by move")
-			cluster.Must(t, move.cmd.Process.Signal(syscall.SIGCONT))
-			move.wantRefusal("no longer holds the cluster's lock")
-			if s.east.expectNoFence(hosted); len(s.west.restores()) > 0 {
-				t.Error("the move went on to the target")
+			test(t)
+		})
+	}
+}
+
+// restore holds the lock only to create the Restore. From then on, the Restore
+// and its hold keep the others off.
+func restoreComesFirst(t *testing.T) {
+	s, _ := lostCluster(t)
+	waiting := s.ask(restore)
+	s.velero.set(step{"the Machines", cluster.Creating("machines")})
+	first := s.stopAtEach(restore, step{"creating the Restore", cluster.Creating("restores")})
+
+	s.velero.awaitStop(t)
+	s.letOthersTry("the restore of the objects", restoreInWest)
+	s.expectOthersChangedNothing()
+	s.velero.release()
+	s.east.WaitRestore(t, s.east.restores()[0].Name, velerov1.RestorePhaseWaitingForPluginOperations)
+	s.letOthersTry("the fill of etcd", restoreInWest, fence) // a cluster whose objects are all in may be fenced
+	s.expectOthersChangedNothing()
+
+	model.PretendToFill(t, s.east.APIServer, s.hosted.ControlPlaneNamespace)
+	first.expectSuccess()
+	waiting[restore].sayYes().expectSuccess() // it follows the first's Restore
+	waiting[restore].expectNoChange()
+}
+
+// etcd's data is not replaced here: package node tests that.
+func rollbackComesFirst(t *testing.T) {
+	s := runningCluster(t)
+	waiting := s.ask(rollback, fence, move)
+	// A rollback saves the name of each step before it takes it.
+	steps := []step{{"hold", sends(http.MethodPost, "configmaps")}}
+	for _, name := range []string{"stop", "measure", "replace", "start-etcd", "prove", "start", "lift", "nodes"} {
+		steps = append(steps, step{name, sends(http.MethodPut, "configmaps", fmt.Sprintf(`"next":%q`, name))})
+	}
+	s.stopAtEach(rollback, steps...).expectSuccess()
+	s.east.expectNoFence(s.hosted)
+
+	waiting[rollback].sayYes().expectRefusal("PlanChanged")
+	waiting[fence].sayYes().expectSuccess()
+	waiting[move].sayYes().expectRefusal("PlanChanged")
+	s.east.expectNoPods(s.hosted)
+}
+
+var (
+	fencing        = step{"the pause", patches("hostedclusters")}
+	finalBackup    = step{"the final backup", cluster.Creating("backups")}
+	stoppingEtcd   = step{"stopping etcd", patches("statefulsets")}
+	handingOver    = step{"the handover", patches("hostedclusters", "handedOver")}
+	stoppingPods   = step{"stopping the Pods", patches("deployments")}
+	checkingInWest = step{"checking the final backup in the west", sends(http.MethodGet, "restores")}
+	westsRestore   = step{"creating the west's Restore", cluster.Creating("restores")}
+	acceptsBackup  = step{"accepting the final backup", patches("hostedclusters", `\"backup\"`)}
+)
+
+// syncBackups spares a move the minute for which the west's Velero does not look at the bucket.
+func (s *twoSites) syncBackups() {
+	model.Repeat(s.t, "sync of backups", func(ctx context.Context) error {
+		var backups velerov1.BackupList
+		err := s.east.Client.List(ctx, &backups, client.InNamespace(s.east.Namespace))
+		for _, backup := range backups.Items {
+			if backup.Status.Phase == velerov1.BackupPhaseCompleted {
+				backup.Namespace, backup.ResourceVersion = s.west.Namespace, ""
+				_ = s.west.Client.Create(ctx, &backup) // it exists, or the next round tries again
+			}
+		}
+		return err
+	})
+}
+
+func moveComesFirst(t *testing.T) {
+	s := runningCluster(t)
+	s.syncBackups()
+	waiting := s.ask(rollback, move, fence)
+	waiting[restoreInWest] = s.start(restoreInWest, "--source-is-down")
+	waiting[restoreInWest].awaitQuestion()
+
+	first := s.start(move, "--yes", fencing)
+	s.walk(first, fencing, stoppingPods, finalBackup)
+	waiting[unfence] = s.ask(unfence)[unfence]
+	s.walk(first, stoppingEtcd, checkingInWest, handingOver, westsRestore)
+	s.finish(first)
+	first.await("created the Restore", func() bool { return len(s.west.restores()) > 0 })
+
+	waiting[rollback].sayYes().expectRefusal("RollbackRefused")
+	waiting[unfence].sayYes().expectRefusal("TargetMayRun")
+	waiting[move].sayYes().expectRefusal("PlanChanged")
+	waiting[restoreInWest].sayYes().expectRefusal("PlanChanged")
+	waiting[fence].sayYes().expectSuccess()
+	s.east.expectNoPods(s.hosted)
+	if restores := s.west.restores(); len(restores) != 1 {
+		t.Errorf("the west has %d Restores", len(restores))
+	}
+}
+
+func fenceAndUnfenceComeFirst(t *testing.T) {
+	s := runningCluster(t)
+	before := s.east.settings(s.hosted)
+	waiting := s.ask(rollback, move)
+	s.stopAtEach(fence, fencing, stoppingPods, stoppingEtcd).expectSuccess()
+	waiting[rollback].sayYes().expectRefusal("RollbackRefused")
+	waiting[move].sayYes().expectRefusal("PlanChanged")
+	s.east.expectNoPods(s.hosted)
+
+	waiting = s.ask(move, unfence)
+	s.stopAtEach(unfence,
+		step{"starting etcd", patches("statefulsets")},
+		step{"starting the Pods", patches("deployments")},
+		step{"unpausing Cluster API", patches("clusters")},
+		step{"removing the mark", patches("hostedclusters")},
+	).expectSuccess()
+	waiting[move].sayYes().expectRefusal("PlanChanged")
+	waiting[unfence].sayYes().expectSuccess()
+	waiting[unfence].expectNoChange()
+	s.east.expectSettings(s.hosted, before)
+}
+
+func fixComesFirst(t *testing.T) {
+	s, backup := lostCluster(t)
+	model.PretendToFill(t, s.east.APIServer, s.hosted.ControlPlaneNamespace)
+	s.east.Restore(t, &velerov1.Restore{Spec: velerov1.RestoreSpec{
+		BackupName: backup.Name, ExcludedResources: []string{"machines.cluster.x-k8s.io"},
+	}}).Expect(t, velerov1.RestorePhasePartiallyFailed)
+
+	// It asks no question. What comes closest is the time between its decision and its lock.
+	decided := s.start(fix, "", takingTheLock)
+	decided.goOnTo(takingTheLock)
+	s.start(fence, "--yes").expectSuccess()
+	decided.release()
+	decided.expectRefusal("FenceInPlace")
+	s.start(unfence, "--yes").expectSuccess()
+
+	waiting := s.ask(restore)
+	s.stopAtEach(fix,
+		step{"releasing the NodePool", patches("nodepools")},
+		step{"releasing Cluster API", patches("clusters", `"paused"`)},
+		step{"removing the shields", patches("secrets", `"hypershift.openshift.io/nodePool"`)},
+	).expectFinding("ReleasedNotWhole")
+	waiting[restore].sayYes().expectRefusal("ClusterExists")
+}
+
+// The lock of a move that is frozen, as by Ctrl-Z, is taken over. The etcd is unmanaged, so none runs.
+func TestAMoveThatHasLostItsLockGoesNoFurther(t *testing.T) {
+	t.Parallel()
+	for _, at := range []step{fencing, finalBackup, acceptsBackup, checkingInWest} {
+		t.Run("frozen at "+at.name, func(t *testing.T) {
+			t.Parallel()
+			s := newTwoSites(t, fixture.NoVolumes)
+			etcd := map[string]any{"managementType": "Unmanaged", "unmanaged": map[string]any{
+				"endpoint": "https://etcd.example.com:2379",
+				"tls":      map[string]any{"clientSecret": map[string]any{"name": s.hosted.Name + "-ssh-key"}},
+			}}
+			cluster.Must(t, unstructured.SetNestedField(s.hosted.HostedCluster().Object, etcd, "spec", "etcd"))
+			s.east.Apply(t, s.hosted)
+			model.StartWorkloads(t, s.east.APIServer, s.hosted)
+			s.syncBackups()
+			frozen := s.start(move, "--yes", at)
+			frozen.goOnTo(at)
+			cluster.Must(t, frozen.cmd.Process.Signal(syscall.SIGSTOP))
+			frozen.release()
+			frozen.await("fenced the cluster", func() bool {
+				return s.east.Live(t, s.hosted.HostedCluster()).GetAnnotations()["hcp-dr.github.io/fence"] != ""
+			})
+
+			s.start(unfence, "--yes").expectSuccess()
+			cluster.Must(t, frozen.cmd.Process.Signal(syscall.SIGCONT))
+			frozen.expectFinding("ClusterLocked")
+			if s.east.expectNoFence(s.hosted); len(s.west.restores()) > 0 {
+				t.Error("the move went on to the west")
 			}
 			// Its backup is no licence for a second copy.
-			if backups := s.east.backups(); step != "fencing the source" {
-				s.west.Sync(t, s.east.WaitBackup(t, backups[0].Name).Name)
-				s.west.outcomes(1, "restore "+key(hosted)+" --yes")["hosted"].expect(t, "refused", "SourceMayRun")
+			if at.name != fencing.name {
+				s.west.Sync(t, s.east.WaitBackup(t, s.east.backups()[0].Name).Name)
+				s.start(restoreInWest, "--yes").expectRefusal("SourceMayRun")
 			}
 		})
 	}
