@@ -35,6 +35,19 @@ func TestMoveKeepsNodes(t *testing.T) {
 	nodes := cloud.New(t, hosted)
 	etcd := etcdtest.Apply(t, source.APIServer, hosted, etcdtest.V36)
 	source.Apply(t, neighbour)
+	east, west := shell{t, source}, shell{t, target}
+	to := func(v *cluster.Velero) string {
+		return fmt.Sprintf("move %s --to-kubeconfig %s --to-velero-namespace %s", key(hosted), v.Kubeconfig, v.Namespace)
+	}
+
+	// On the target, another cluster has a NodePool with the name of one of ours.
+	namesake := hosted.All("NodePool")[0].DeepCopy()
+	namesake.SetOwnerReferences(nil)
+	cluster.Must(t, unstructured.SetNestedField(namesake.Object, "another", "spec", "clusterName"))
+	target.CreateNamespace(t, hosted.Namespace)
+	target.Apply(t, &fixture.Cluster{Objects: []*unstructured.Unstructured{namesake}})
+	east.finds("ImmutableConflict", to(target)+" --dry-run")
+	target.Delete(t, namesake)
 
 	run := func(api *cluster.APIServer) *cloud.Manager {
 		model.StartWorkloads(t, api, hosted)
@@ -52,11 +65,7 @@ func TestMoveKeepsNodes(t *testing.T) {
 	}
 	write("before the move")
 
-	east, west := shell{t, source}, shell{t, target}
 	neighbours := east.settings(neighbour)
-	to := func(v *cluster.Velero) string {
-		return fmt.Sprintf("move %s --to-kubeconfig %s --to-velero-namespace %s", key(hosted), v.Kubeconfig, v.Namespace)
-	}
 	east.outcomes(1, to(source)+" --yes")["hosted"].expect(t, "refused", "TargetIsSource")
 	east.run(2, to(target), "directSnapshot", "nothing was changed")
 	east.expectNoFence(hosted)
