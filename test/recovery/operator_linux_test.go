@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
@@ -114,6 +115,8 @@ func (o *operator) start(site shell, line string) {
 	defer terminal.Close()
 	o.cmd = site.command(line + " -o json --kubeconfig " + o.kubeconfig(site))
 	o.cmd.Stdin, o.cmd.Stdout, o.cmd.Stderr = terminal, &o.stdout, o
+	// A frozen command would outlive a test program that times out.
+	o.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	o.keyboard, o.ended = keyboard, make(chan struct{})
 	cluster.Must(o.t, o.cmd.Start())
 	go func() {
