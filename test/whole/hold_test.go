@@ -56,6 +56,8 @@ func TestAHoldThatGitOpsReplacesFailsTheRestore(t *testing.T) {
 	restore := m.interrupted(t, backup, "machines", nil, func() {
 		cluster.Must(t, retry.RetryOnConflict(retry.DefaultBackoff, func() error {
 			manifest, live := m.HostedCluster().DeepCopy(), m.target.Live(t, m.HostedCluster())
+			// A field that is set is not yet a pause.
+			cluster.Must(t, unstructured.SetNestedField(manifest.Object, "false", "spec", "pausedUntil"))
 			manifest.SetUID(live.GetUID())
 			manifest.SetResourceVersion(live.GetResourceVersion())
 			return m.target.Client.Update(t.Context(), manifest)
@@ -63,6 +65,8 @@ func TestAHoldThatGitOpsReplacesFailsTheRestore(t *testing.T) {
 		m.manager.Operator.Settle(t)
 	})
 	expect.Message(t, restore.Expect(t, velerov1.RestorePhasePartiallyFailed).Failures(t), "hold", m.key())
+	m.target.Patch(t, m.HostedCluster(), `{"spec":{"pausedUntil":null}}`)
+	m.manager.Operator.Settle(t)
 	// The pool's own hold has kept Cluster API off the Machines.
 	m.restore(t, backup)
 	m.wantIntact(t)
