@@ -80,10 +80,10 @@ func TestTheVerdictRestsOnTheBucket(t *testing.T) {
 
 	t.Run("no management cluster", func(t *testing.T) {
 		sh := newShell(t, store.Env()...)
-		sh.says(0, words("check --all --max-age 1h "+url), key, backup.Name, "Finalizing")
+		sh.says(0, words("check --all --max-age 1h "+url), key, backup.Name)
 		sh.says(1, words("check --max-age 1ms "+url+"/"), "BackupTooOld")
 		sh.finds(0, words("check --deep "+url+"/backups/"+backup.Name))
-		sh.says(0, words("rehearse "+url+" "+etcdFlag(t, etcdtest.V35), getting(t, "/api/v1/nodes")...), "2 Nodes")
+		sh.says(0, words("rehearse "+url+" "+etcdFlag(t, etcdtest.V35), getting(t, "/api/v1/nodes")...), "2 Nodes", "Finalizing")
 		sh.says(2, words("check "+url+"/backups/typo"), `no backup "typo"`)
 		sh.says(2, words("check "+url+"-typo"), "no folder backups/")
 		if _, said := sh.run(2, "check", url+"?sig=hunter2"); strings.Contains(said, "hunter2") {

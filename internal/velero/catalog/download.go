@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -92,10 +93,15 @@ func (v *Velero) transport(ctx context.Context, backup *velerov1.Backup) (*http.
 		return nil, err
 	}
 	roots.AppendCertsFromPEM(bundle)
+	// A plugin has no flags, so it does as the location tells Velero to.
+	insecure, location := v.InsecureTLS, &velerov1.BackupStorageLocation{}
+	if v.inPlugin && v.Client.Get(ctx, v.Source(backup).locationKey(), location) == nil {
+		insecure, _ = strconv.ParseBool(location.Spec.Config["insecureSkipTLSVerify"])
+	}
 	return &http.Transport{
 		Proxy:             http.ProxyFromEnvironment,
 		DisableKeepAlives: true,
-		TLSClientConfig:   &tls.Config{RootCAs: roots, InsecureSkipVerify: v.InsecureTLS, MinVersion: tls.VersionTLS12},
+		TLSClientConfig:   &tls.Config{RootCAs: roots, InsecureSkipVerify: insecure, MinVersion: tls.VersionTLS12},
 	}, nil
 }
 
