@@ -11,6 +11,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/tidwall/gjson"
 )
@@ -24,8 +25,9 @@ type Limits struct {
 	JSONDepth  int   // objects and arrays inside one another
 }
 
-// DefaultLimits are far above real use: etcd holds no object over 1.5 MiB,
-// Velero writes each object twice, and a CRD nests less than 100 deep.
+// DefaultLimits are far above real use: Velero writes each object twice, and a CRD
+// nests less than 100 deep. An entry may be larger than etcd could store, as those of
+// an aggregated API can be, so a visitor that parses one needs limits of its own.
 func DefaultLimits() Limits {
 	return Limits{EntryBytes: 32 << 20, TotalBytes: 32 << 30, Entries: 4_000_000, PathDepth: 32, JSONDepth: 1000}
 }
@@ -46,7 +48,12 @@ type Item struct {
 	// JSON is a valid JSON object, or nil if the file holds anything else. It
 	// is overwritten once the visitor returns.
 	JSON []byte
+
+	refusal *atomic.Pointer[error]
 }
+
+// Refuse stops the reading, which then fails with err. Items that were read ahead may still be visited.
+func (i Item) Refuse(err error) { i.refusal.CompareAndSwap(nil, &err) }
 
 // A Visitor receives each object. It is called for the same Key again only if
 // a copy that differs and that Velero would prefer turns up: the last call wins.
@@ -83,6 +90,7 @@ type reader struct {
 	root          string
 	rooted        bool   // root is set; it may be empty
 	other         string // the first file that is no part of a backup
+	refusal       atomic.Pointer[error]
 }
 
 func newReader(limits Limits, visit Visitor) *reader {
@@ -93,7 +101,9 @@ func newReader(limits Limits, visit Visitor) *reader {
 func (r *reader) count(name string, size int64) error {
 	r.entries++
 	r.total += min(size, r.limits.EntryBytes)
-	switch {
+	switch refusal := r.refusal.Load(); {
+	case refusal != nil:
+		return *refusal
 	case r.entries > r.limits.Entries:
 		return fmt.Errorf("it has more than %d entries: %w", r.limits.Entries, ErrLimit)
 	case size > r.limits.EntryBytes:
@@ -153,7 +163,7 @@ func (r *reader) object(loc location, size int64, content io.Reader) error {
 	if tooDeep(r.buf, r.limits.JSONDepth) {
 		return fmt.Errorf("%s %q nests more than %d deep: %w", key.Resource, key.Name, r.limits.JSONDepth, ErrLimit)
 	}
-	item := Item{Key: key}
+	item := Item{Key: key, refusal: &r.refusal}
 	if bytes.HasPrefix(bytes.TrimSpace(r.buf), []byte("{")) && gjson.ValidBytes(r.buf) {
 		item.JSON = r.buf
 	}
@@ -171,6 +181,9 @@ func (r *reader) intern(s string) string {
 }
 
 func (r *reader) finish() (Summary, error) {
+	if refusal := r.refusal.Load(); refusal != nil {
+		return Summary{}, *refusal
+	}
 	if !r.rooted {
 		if r.other == "" {
 			return Summary{}, errors.New("it holds no files, so it is not a Velero backup")
