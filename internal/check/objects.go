@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
@@ -31,25 +30,7 @@ func (s *subject) checkObjects() {
 		s.add(report.ObjectUnreadable, s.id, s.recordErr.Error(), "a restore will refuse this HostedCluster until that is done")
 	}
 	s.result.Findings = append(s.result.Findings, s.MissingObjects()...)
-	s.checkSigners()
 }
-
-// checkSigners looks inside the keys that are there.
-func (s *subject) checkSigners() {
-	for _, signer := range hosted.Signers {
-		id := s.InPlane(hypershift.Secrets, signer.Name)
-		switch facts := s.Facts(id); {
-		case !s.Has(id), facts.Unreadable, s.Cluster.GetAnnotations()[ownPKIAnnotation] != "":
-		case !facts.Signer:
-			s.add(report.SigningKeyMissing, id, "lacks its private key; "+signer.Loss, "use another backup")
-		case signer.Name == hosted.RootCA && len(facts.Credentials) == 0:
-			s.add(report.SigningKeyMissing, id, "lacks its certificate; "+signer.Loss, "use another backup")
-		}
-	}
-}
-
-// ownPKIAnnotation marks a cluster whose certificates someone else issues.
-const ownPKIAnnotation = hypershift.Group + "/disable-pki-reconciliation"
 
 func (s *subject) checkRisks() {
 	s.result.Looked(report.AreaRisks, "")

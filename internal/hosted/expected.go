@@ -13,8 +13,15 @@ import (
 // the objects whose loss no other object would show, and the digests of those
 // whose content must be the backup's.
 func (v *View) Expectations() map[ordering.ID]string {
-	expected, exact := map[ordering.ID]string{}, v.Keys()
+	expected, exact := map[ordering.ID]string{}, v.EncryptionKeys()
 	var present []ordering.ID
+	for _, signer := range Signers {
+		if id := v.InPlane(hypershift.Secrets, signer.Name); signer.role == rotatable {
+			present = append(present, id)
+		} else {
+			exact = append(exact, id)
+		}
+	}
 	for _, pool := range v.Pools {
 		expected[v.PoolID(pool.GetName())] = ""
 		if v.hadNodes(pool.GetName()) {

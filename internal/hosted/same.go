@@ -87,13 +87,15 @@ func SameCluster(was, is *View) report.Findings {
 }
 
 // OtherCluster is the part of SameCluster that no restore can put right. One
-// changed key is damage, which a restore may fix; several mean that the cluster
-// was made again.
+// changed identity signer is damage, which a restore may fix; several mean that the
+// cluster was made again. The other signers may be replaced in a cluster that lives on.
 func OtherCluster(was, is *View) report.Findings {
 	var f report.Findings
 	var signers []ordering.ID
 	for _, signer := range Signers {
-		signers = append(signers, was.InPlane(hypershift.Secrets, signer.Name))
+		if signer.role == identity {
+			signers = append(signers, was.InPlane(hypershift.Secrets, signer.Name))
+		}
 	}
 	switch a, b, keys := was.identity(), is.identity(), changed(was, is, signers); {
 	case was.ID != is.ID:

@@ -75,11 +75,13 @@ func (s Set) Hosts(resource schema.GroupResource, namespace string) []ordering.I
 }
 
 // Content is what can be compared of a Secret's or ConfigMap's data without
-// keeping it. Either field is empty if it is not known.
+// keeping it. A field is empty if it is not known.
 type Content struct {
 	Digest string
 	// Server is the API address in a kubeconfig.
 	Server string
+	// Flaw says why one of the Signers cannot sign.
+	Flaw string
 }
 
 // Digest returns a fingerprint of an object's data, as the API server spells it.

@@ -183,9 +183,10 @@ func (v *View) addNetworkConfigs() {
 	if !v.Exists() || v.Cluster.AgentNamespace() == "" {
 		return
 	}
+	// A namespace can have thousands of hosts, so the view does not keep them.
 	others := map[string]bool{}
 	for _, id := range v.objects.Hosts(hypershift.Agents, v.Cluster.AgentNamespace()) {
-		if agent := v.Object(id); agent != nil && hypershift.BoundTo(agent) != v.ControlPlane {
+		if agent := v.objects.Object(id); agent != nil && hypershift.BoundTo(agent) != v.ControlPlane {
 			for _, mac := range hypershift.MACs(agent) {
 				others[mac] = true
 			}
@@ -193,7 +194,7 @@ func (v *View) addNetworkConfigs() {
 	}
 	envs := v.All(hypershift.InfraEnvs)
 	for _, id := range v.objects.Hosts(hypershift.NMStateConfigs, v.Cluster.AgentNamespace()) {
-		config := v.Object(id)
+		config := v.objects.Object(id)
 		if config != nil && !slices.ContainsFunc(hypershift.MACs(config), func(mac string) bool { return others[mac] }) &&
 			slices.ContainsFunc(envs, func(env *unstructured.Unstructured) bool { return hypershift.SelectsNetworkConfig(env, config) }) {
 			v.Members = append(v.Members, id)

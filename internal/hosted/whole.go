@@ -53,6 +53,7 @@ func (v *View) MissingObjects() report.Findings {
 	if v.Started() {
 		v.missingControlPlane(&f)
 	}
+	v.missingSigners(&f)
 	for _, pool := range v.poolNames() {
 		f = append(f, v.PoolWhole(pool)...)
 	}
@@ -107,27 +108,9 @@ func (v *View) UnboundAgents(onTarget func(ordering.ID) *unstructured.Unstructur
 	return f
 }
 
-// Signer is a key that HyperShift would silently make anew.
-type Signer struct{ Name, Loss string }
-
-// RootCA is the name of the first of the Signers.
-const RootCA = "root-ca"
-
-// Signers lists the Secrets that make a control plane the one that its nodes know.
-var Signers = []Signer{
-	{RootCA, "with a new root CA, no node or client would trust the API server"},
-	{"cluster-signer-ca", "with a new signer, the API server would refuse the kubelets' certificates"},
-	{"sa-signing-key", "with a new key, every service account token would be refused"},
-}
-
 func (v *View) missingControlPlane(f *report.Findings) {
 	if plane := v.InPlane(hypershift.HostedControlPlanes, v.ID.Name); !v.Has(plane) {
 		f.On(report.ControlPlaneMissing, plane, "is missing", v.ifMissing())
-	}
-	for _, signer := range Signers {
-		if id := v.InPlane(hypershift.Secrets, signer.Name); !v.Has(id) {
-			f.On(report.SigningKeyMissing, id, "is missing; "+signer.Loss, v.ifMissing())
-		}
 	}
 	for _, names := range v.dialledServices() {
 		if !slices.ContainsFunc(names, func(name string) bool { return v.Has(v.InPlane(hypershift.Services, name)) }) {

@@ -94,7 +94,13 @@ type kubeconfig struct {
 	} `yaml:"users"`
 }
 
+// maxKubeconfigBytes is what a Secret or ConfigMap can hold. Parsing YAML can take a hundred times its size.
+const maxKubeconfigBytes = 1 << 20
+
 func inspectKubeconfig(value []byte) State {
+	if len(value) > maxKubeconfigBytes {
+		return State{Flaw: "is larger than an API server would store"}
+	}
 	var config kubeconfig
 	if len(bytes.TrimSpace(value)) == 0 || yaml.Unmarshal(value, &config) != nil {
 		return State{Flaw: "does not decode as a kubeconfig"}

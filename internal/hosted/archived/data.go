@@ -47,6 +47,9 @@ func (l *loader) data(id ordering.ID, json string) *Facts {
 		}
 		return true
 	})
+	if len(json) > maxDataKeys && !l.within(id, countKeys(data)+countKeys(binaryData), maxDataKeys, "the number of its keys") {
+		return nil
+	}
 	data.ForEach(func(key, value gjson.Result) bool {
 		switch key.Str {
 		case EncryptionKey:
@@ -62,25 +65,37 @@ func (l *loader) data(id ordering.ID, json string) *Facts {
 		}
 		return true
 	})
+	if signer, is := hosted.SignerNamed(id.Name); is && id.GroupResource == hypershift.Secrets {
+		values := stringMap(data)
+		facts.Signer, facts.flaw = values[signer.Private] != "", pki.SignerFlaw(signer, values)
+	}
 	if facts.json != "" || facts.Signer || l.Contents && (immutable || id.GroupResource == hypershift.ConfigMaps) {
-		facts.digest = digest(data)
+		facts.digest = hosted.Digest(stringMap(data))
 	}
 	if facts.Immutable = immutable && l.Contents; facts.Immutable {
-		facts.binaryDigest = digest(binaryData)
+		facts.binaryDigest = hosted.Digest(stringMap(binaryData))
 	}
-	if facts.digest == "" && facts.SecretType == "" && facts.Credentials == nil {
+	if facts.digest == "" && facts.flaw == "" && facts.SecretType == "" && facts.Credentials == nil {
 		return nil
 	}
 	return new(facts)
 }
 
-func digest(values gjson.Result) string {
+func countKeys(values gjson.Result) (n int) {
+	values.ForEach(func(_, _ gjson.Result) bool {
+		n++
+		return true
+	})
+	return n
+}
+
+func stringMap(values gjson.Result) map[string]string {
 	data := map[string]string{}
 	values.ForEach(func(key, value gjson.Result) bool {
 		data[key.Str] = value.Str
 		return true
 	})
-	return hosted.Digest(data)
+	return data
 }
 
 // ChangedFields returns those of data and binaryData in which a live object

@@ -47,7 +47,7 @@ func (inv *Inventory) Machine(id ordering.ID) hosted.Machine {
 // Content implements hosted.Objects.
 func (inv *Inventory) Content(id ordering.ID) hosted.Content {
 	facts := inv.Facts(id)
-	content := hosted.Content{Digest: facts.digest}
+	content := hosted.Content{Digest: facts.digest, Flaw: facts.flaw}
 	for _, value := range facts.Credentials {
 		content.Server = cmp.Or(content.Server, value.Server)
 	}

@@ -43,6 +43,8 @@ type Facts struct {
 	// digest is of the data of a key and, if contents were asked for, of a
 	// ConfigMap or an immutable Secret.
 	digest, binaryDigest string
+	// flaw says why one of hosted.Signers cannot sign.
+	flaw string
 	// json is the object but for managedFields, or the part that is kept of a
 	// Secret or ConfigMap.
 	json  string
@@ -74,6 +76,7 @@ type Options struct {
 func Load(read func(archive.Visitor) (archive.Summary, error), options Options) (*Inventory, error) {
 	inv := &Inventory{facts: map[ordering.ID]*Facts{}, versions: map[schema.GroupResource]string{}, hosts: map[ordering.ID][]ordering.ID{}}
 	l := &loader{inv: inv, Options: options, seed: maphash.MakeSeed(), inspected: map[uint64]pki.State{}}
+	l.decoded = map[string]int{}
 	var err error
 	if inv.Summary, err = read(l.visit); err != nil {
 		return nil, err

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidwall/gjson"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
@@ -25,18 +26,27 @@ type loader struct {
 	inv       *Inventory
 	seed      maphash.Seed
 	inspected map[uint64]pki.State // one CA is in dozens of Secrets
+
+	// What has been charged to the limits, and the first that was passed.
+	decoded map[string]int // by control-plane namespace
+	extra   int
+	refusal error
 }
 
 func (l *loader) visit(item archive.Item) {
-	if l.Only != nil && !slices.Contains(l.Only, item.Namespace) {
+	if l.refusal != nil || l.Only != nil && !slices.Contains(l.Only, item.Namespace) {
 		return
 	}
 	id := IDOf(item.Key)
 	l.inv.Graph.Add(id)
 	if facts := l.read(id, item.JSON); facts != nil {
 		l.inv.facts[id] = facts
+		l.chargeArchive(id, facts)
 	} else {
 		delete(l.inv.facts, id)
+	}
+	if l.refusal != nil {
+		item.Refuse(l.refusal)
 	}
 }
 
@@ -47,34 +57,62 @@ func (l *loader) read(id ordering.ID, json []byte) *Facts {
 	}
 	if _, known := l.inv.versions[id.GroupResource]; !known {
 		apiVersion := gjson.GetBytes(json, "apiVersion").Str
-		l.inv.versions[id.GroupResource] = apiVersion[strings.LastIndex(apiVersion, "/")+1:]
+		version := apiVersion[strings.LastIndex(apiVersion, "/")+1:]
+		l.inv.versions[id.GroupResource] = strings.Clone(version[:min(len(version), validation.DNS1035LabelMaxLength)])
 	}
+	parse := parserOf(id)
+	switch {
+	case parse == nil && id.GroupResource != hypershift.ConfigMaps:
+		return nil
+	case !l.within(id, len(json), maxObjectBytes, "its size, in bytes,"):
+		return nil
+	case id.GroupResource == hypershift.ConfigMaps: // its values are text, full of braces that nobody decodes
+		return l.configMap(id, json)
+	}
+	if text := string(json); l.mayDecode(id, text) {
+		return parse(l, id, text)
+	}
+	return nil
+}
+
+// parserOf returns nil for a ConfigMap, and for an object that is not parsed.
+func parserOf(id ordering.ID) func(*loader, ordering.ID, string) *Facts {
 	switch id.GroupResource {
 	case hypershift.Secrets:
-		return l.secret(id, string(json))
-	case hypershift.ConfigMaps:
-		return l.configMap(id, json)
+		return (*loader).secret
 	case hypershift.HostedClusters, hypershift.NodePools, hypershift.HostedControlPlanes, hypershift.MachineDeployments, hypershift.MachineSets,
 		hypershift.AgentMachines, hypershift.Agents, hypershift.InfraEnvs, hypershift.NMStateConfigs:
-		return whole(id, string(json))
+		return (*loader).whole
 	case hypershift.VolumeSnapshots, hypershift.VolumeSnapshotContents:
-		return &Facts{json: withoutManagedFields(string(json))}
+		return (*loader).snapshot
 	case hypershift.Machines:
-		obj := outline(id, string(json))
-		machine := hosted.MachineOf(obj)
-		machine.Node = gjson.GetBytes(json, "status.nodeRef.name").Str
-		for _, field := range []*string{&machine.Pool, &machine.Set, &machine.ProviderID, &machine.Infrastructure} {
-			*field = strings.Clone(*field)
-		}
-		return &Facts{Machine: &machine, edges: edgesOf(id, obj)}
+		return (*loader).machine
 	}
-	if isKeptWhole(id) {
-		return whole(id, string(json))
+	switch {
+	case isKeptWhole(id):
+		return (*loader).whole
+	case declaresEdges(id):
+		return (*loader).edges
 	}
-	if !declaresEdges(id) {
-		return nil
+	return nil
+}
+
+func (*loader) snapshot(_ ordering.ID, json string) *Facts {
+	return &Facts{json: withoutManagedFields(json)}
+}
+
+func (*loader) machine(id ordering.ID, json string) *Facts {
+	obj := outline(id, json)
+	machine := hosted.MachineOf(obj)
+	machine.Node = gjson.Get(json, "status.nodeRef.name").Str
+	for _, field := range []*string{&machine.Pool, &machine.Set, &machine.ProviderID, &machine.Infrastructure, &machine.Node} {
+		*field = strings.Clone(*field)
 	}
-	return &Facts{edges: edgesOf(id, outline(id, string(json)))}
+	return &Facts{Machine: &machine, edges: edgesOf(id, obj)}
+}
+
+func (*loader) edges(id ordering.ID, json string) *Facts {
+	return &Facts{edges: edgesOf(id, outline(id, json))}
 }
 
 // isKeptWhole knows by their names the few objects of common kinds that matter.
@@ -101,11 +139,20 @@ func declaresEdges(id ordering.ID) bool {
 	return id.Group == hypershift.InfrastructureGroup && strings.HasSuffix(id.Resource, "clusters")
 }
 
-func whole(id ordering.ID, json string) *Facts {
+func (l *loader) whole(id ordering.ID, json string) *Facts {
 	facts := &Facts{json: withoutManagedFields(json)}
 	obj := decode(id, facts.json)
 	if obj == nil {
 		return &Facts{Unreadable: true}
+	}
+	switch id.GroupResource {
+	case hypershift.Agents, hypershift.NMStateConfigs: // a view reads these one at a time
+	case hypershift.HostedClusters:
+		l.chargeCluster(id, hypershift.Cluster{Unstructured: obj}.ControlPlane(), facts.json)
+	case hypershift.NodePools:
+		l.chargeCluster(id, hypershift.Pool{Unstructured: obj}.ControlPlane(), facts.json)
+	default:
+		l.chargeCluster(id, id.Namespace, facts.json)
 	}
 	facts.Held, facts.edges = hold.IsHeld(obj), ordering.Edges(id, hold.Before(obj))
 	return facts
@@ -152,7 +199,9 @@ func edgesOf(id ordering.ID, obj *unstructured.Unstructured) []ordering.Edge {
 func (l *loader) configMap(id ordering.ID, json []byte) *Facts {
 	if l.Contents {
 		facts := l.data(id, string(json))
-		if labels := gjson.GetBytes(json, "metadata.labels").Raw; strings.Contains(labels, hypershift.Group) {
+		labels := gjson.GetBytes(json, "metadata.labels").Raw
+		if facts != nil && strings.Contains(labels, hypershift.Group) && l.mayDecode(id, labels) {
+			l.chargeCluster(id, id.Namespace, labels)
 			facts.json = `{"metadata":{"labels":` + labels + `}}`
 		}
 		return facts
