@@ -130,11 +130,11 @@ func TestContent(t *testing.T) {
 		"empty kubeconfig":           data(admin, "kubeconfig", "", "KubeconfigInvalid "+admin),
 		"kubeconfig with a bad cert": data(admin, "kubeconfig", kubeconfig("x"), "KubeconfigInvalid "+admin),
 		"expired kubeconfig":         data(admin, "kubeconfig", kubeconfig(expired), "CertificateExpired "+admin),
-		"expired root CA":            data("root-ca", "ca.crt", expired, "CertificateExpired root-ca"),
-		"root CA that is no cert":    data("root-ca", "ca.crt", "hunter2", "CertificateInvalid root-ca"),
-		"bundle with one good CA":    data("root-ca", "ca.crt", expired+valid),
+		"expired root CA":            data("root-ca", "ca.crt", expired, "CertificateExpired root-ca", "SigningKeyMissing root-ca"),
+		"root CA that is no cert":    data("root-ca", "ca.crt", "hunter2", "CertificateInvalid root-ca", "SigningKeyMissing root-ca"),
+		"bundle with one good CA":    data("hosted-ssh-key", "ca.crt", expired+valid),
 		"user's chain, leaf expired": data("hosted-ssh-key", "tls.crt", expired+valid, "CertificateExpired hosted-ssh-key"),
-		"control plane's own, stale": data("ignition-server-ca-cert", "tls.crt", expired, "CredentialRenewable ignition-server-ca-cert"),
+		"control plane's own, stale": data("ssh-key", "tls.crt", expired, "CredentialRenewable ssh-key"),
 		"trust bundle in a ConfigMap": {change: func(s *saved) []string {
 			s.Get("ConfigMap", "hosted-trust-bundle").Object["data"] = map[string]any{"ca-bundle.crt": expired}
 			return []string{"CertificateExpired hosted-trust-bundle"}

@@ -153,7 +153,7 @@ func TestTheControlPlaneIsJudged(t *testing.T) {
 func TestTheClusterIsComparedWithItsBackup(t *testing.T) {
 	newKey := func(s *scene, secrets ...string) {
 		for _, name := range secrets {
-			s.set(s.Get("Secret", name), "data", map[string]any{"key": "c2VjcmV0"})
+			s.Get("Secret", name).Object["data"] = fixture.New(fixture.Options{}).Get("Secret", name).Object["data"]
 		}
 	}
 	agent := fixture.Options{Platform: fixture.Agent, Publishing: fixture.NodePort}

@@ -87,3 +87,19 @@ func TestCheckTheReleaseAndFixAgreeOnEachObjectThatIsDropped(t *testing.T) {
 		})
 	}
 }
+
+func TestCheckTheReleaseAndFixAgreeOnASignerThatCannotSign(t *testing.T) {
+	instantly(t, "garbage", func(t *testing.T) {
+		c := fixture.New(fixture.Options{})
+		if err := unstructured.SetNestedField(c.Get("Secret", "root-ca").Object, "AAAA", "data", "ca.key"); err != nil {
+			t.Fatal(err)
+		}
+		all := archiveOf(t, false, c)
+		byCheck, byFix, byRelease := answers(t, all, all, ordering.IDOf(c.HostedCluster()))
+		for _, answer := range [][]string{byCheck, byFix, byRelease} {
+			if !strings.Contains(strings.Join(answer, " "), "no private key that decodes") {
+				t.Errorf("check: %q\n--fix: %q\nrelease: %q", byCheck, byFix, byRelease)
+			}
+		}
+	})
+}

@@ -146,6 +146,10 @@ func (r *reader) keepContent(id ordering.ID, obj *unstructured.Unstructured) {
 	if kubeconfig, _ := base64.StdEncoding.DecodeString(hypershift.String(obj, "data", "kubeconfig")); len(kubeconfig) > 0 {
 		content.Server = pki.Inspect(pki.Kubeconfig, kubeconfig).Server
 	}
+	if signer, is := hosted.SignerNamed(id.Name); is && id.GroupResource == hypershift.Secrets {
+		data, _, _ := unstructured.NestedStringMap(obj.Object, "data")
+		content.Flaw = pki.SignerFlaw(signer, data)
+	}
 	delete(obj.Object, "data")
 	r.contents.Lock()
 	defer r.contents.Unlock()
