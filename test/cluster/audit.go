@@ -47,7 +47,9 @@ func (rs Requests) ByPlugin() Requests {
 
 // Writes returns the requests that asked for a change.
 func (rs Requests) Writes() Requests {
-	return rs.Where(func(r Request) bool { return !slices.Contains([]string{"get", "list", "watch"}, r.Verb) })
+	return rs.Where(func(r Request) bool {
+		return !slices.Contains([]string{"get", "list", "watch"}, r.Verb) && !strings.Contains(r.URI, "dryRun=All")
+	})
 }
 
 // Created returns the Key of each object that was created, in order.
