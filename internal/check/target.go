@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -19,10 +18,11 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
-// target previews a restore. It only gets and lists.
+// target previews a restore. It changes nothing there.
 type target struct {
 	client          *kube.Client
 	veleroNamespace string
@@ -31,6 +31,7 @@ type target struct {
 	restored   map[ordering.ID]bool
 	users      hosted.Owners
 	usersErr   error
+	plugins    report.Findings
 
 	config  kube.Once[config.Config]
 	mapping kube.Once[map[string]string]
@@ -63,6 +64,7 @@ func newTarget(ctx context.Context, b *backup) (*target, error) {
 		}
 	}
 	t.users, t.usersErr = onTarget.Owners(ctx)
+	t.plugins = Plugins(ctx, &catalog.Velero{Client: t.client, StallTimeout: pluginsTimeout}, t.veleroNamespace, "")
 	return t, nil
 }
 
@@ -73,7 +75,7 @@ func (t *target) check(ctx context.Context, s *subject) error {
 	if err := tolerate(&s.result.Findings, t.checkOccupant(ctx, s), hypershift.HostedControlPlanes); err != nil {
 		return err
 	}
-	needs, err := t.needs(ctx, s.View)
+	needs, err := t.needs(ctx, s.View, s.backup.inv.Version)
 	if err != nil {
 		return err
 	}
@@ -81,7 +83,8 @@ func (t *target) check(ctx context.Context, s *subject) error {
 	if err != nil {
 		return err
 	}
-	s.result.Findings = slices.Concat(s.result.Findings, needs, hosted.AutoRepairRisk(s.Cluster, s.Pools, s.KeepsKubeVirtNodes(), settings.WaitForNodes))
+	s.result.Findings = slices.Concat(s.result.Findings, t.plugins, needs,
+		hosted.AutoRepairRisk(s.Cluster, s.Pools, s.KeepsKubeVirtNodes(), settings.WaitForNodes))
 	existing := 0
 	for rest := s.Members; len(rest) > 0; {
 		n := 1
@@ -120,21 +123,8 @@ func tolerate(findings *report.Findings, err error, resource schema.GroupResourc
 // checkAlike previews the objects of one resource in one namespace.
 func (t *target) checkAlike(ctx context.Context, s *subject, ids []ordering.ID) (existing int, err error) {
 	resource := ids[0].GroupResource
-	// A restore skips these, or merges into them.
-	if _, oneShot := hypershift.OneShot[resource]; oneShot || resource == hypershift.Namespaces || resource.Resource == "events" {
+	if isNeverRestored(resource) || resource == hypershift.Namespaces { // which a restore merges into
 		return 0, nil
-	}
-	_, served, err := t.client.Kind(resource)
-	if err != nil {
-		return 0, err
-	}
-	if !served {
-		return 0, nil
-	}
-	if version := s.backup.inv.Version(resource); version != "" {
-		if _, err := t.client.RESTMapper().KindsFor(resource.WithVersion(version)); meta.IsNoMatchError(err) {
-			s.result.Findings.Add(report.CRDMissing, resource.String(), "the target does not serve version "+version+", which the backup has", installOperators)
-		}
 	}
 	list := t.client.AllMetadata
 	if resource.Group == hypershift.Group || resource == hypershift.Secrets || resource == hypershift.ConfigMaps {

@@ -18,13 +18,19 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
-// Needs returns what a hosted cluster needs of a management cluster, and this
-// one lacks. veleroNamespace has the settings and the storage-class mapping.
+// Needs returns what a live hosted cluster needs of a management cluster, and this one lacks
+// or would refuse. veleroNamespace has the settings and the storage-class mapping.
 func Needs(ctx context.Context, c *kube.Client, veleroNamespace string, v *hosted.View) (report.Findings, error) {
-	return (&target{client: c, veleroNamespace: veleroNamespace}).needs(ctx, v)
+	version := func(resource schema.GroupResource) string {
+		return v.Object(v.List(resource)[0]).GroupVersionKind().Version
+	}
+	return (&target{client: c, veleroNamespace: veleroNamespace}).needs(ctx, v, version)
 }
 
-func (t *target) needs(ctx context.Context, v *hosted.View) (findings report.Findings, err error) {
+// needs is told by version in which API version a restore would create the objects of a resource.
+func (t *target) needs(
+	ctx context.Context, v *hosted.View, version func(schema.GroupResource) string,
+) (findings report.Findings, err error) {
 	for resource, look := range map[schema.GroupResource]func(context.Context, *hosted.View, *report.Findings) error{
 		hypershift.Deployments: t.needsOperator, hypershift.StorageClasses: t.needsStorageClass, hypershift.Services: t.needsNodePorts,
 	} {
@@ -32,21 +38,13 @@ func (t *target) needs(ctx context.Context, v *hosted.View) (findings report.Fin
 			return nil, err
 		}
 	}
-	for i, id := range v.Members {
-		if _, oneShot := hypershift.OneShot[id.GroupResource]; oneShot || id.Resource == "events" || i > 0 && v.Members[i-1].GroupResource == id.GroupResource {
-			continue
-		}
-		if _, served, err := t.client.Kind(id.GroupResource); err != nil {
-			return nil, err
-		} else if !served {
-			findings.Add(report.CRDMissing, id.GroupResource.String(),
-				"the target does not have this resource, and the cluster has "+report.Plural(len(v.List(id.GroupResource)), "object")+" of it", installOperators)
-		}
+	unserved, err := t.unserved(v, version)
+	if err != nil {
+		return nil, err
 	}
-	return findings, nil
+	answers, err := t.dryRun(ctx, v)
+	return slices.Concat(findings, unserved, answers), err
 }
-
-const installOperators = "install HyperShift and the platform's operators, in the versions that the source had, before the restore"
 
 func (t *target) settings(ctx context.Context) (config.Config, error) {
 	return t.config.Get(func() (config.Config, error) {
@@ -142,11 +140,7 @@ func (t *target) needsNodePorts(ctx context.Context, v *hosted.View, f *report.F
 	}
 	services, err := t.list(ctx, hypershift.Services)
 	for _, service := range services {
-		taken := []int64{hypershift.Int(service, "spec", "healthCheckNodePort")}
-		for _, port := range hypershift.Objects(service, "spec", "ports") {
-			taken = append(taken, hypershift.Int(port, "nodePort"))
-		}
-		for _, port := range taken {
+		for _, port := range HeldNodePorts(service) {
 			if id, ok := wanted[port]; ok && id != ordering.IDOf(service) {
 				f.On(report.NodePortTaken, id, fmt.Sprintf("needs node port %d, which nodes dial, and %s has it in the target", port, ordering.IDOf(service)),
 					"give that Service another node port, which breaks whatever dials the present one, or restore elsewhere")
@@ -154,4 +148,13 @@ func (t *target) needsNodePorts(ctx context.Context, v *hosted.View, f *report.F
 		}
 	}
 	return err
+}
+
+// HeldNodePorts returns every node port that a Service keeps from all others.
+func HeldNodePorts(service *unstructured.Unstructured) []int64 {
+	held := []int64{hypershift.Int(service, "spec", "healthCheckNodePort")}
+	for _, port := range hypershift.Objects(service, "spec", "ports") {
+		held = append(held, hypershift.Int(port, "nodePort"))
+	}
+	return slices.DeleteFunc(held, func(port int64) bool { return port == 0 })
 }

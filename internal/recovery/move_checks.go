@@ -171,7 +171,8 @@ func (m *Mover) checkStorage(ctx context.Context, c *Cluster) error {
 		}
 	}
 	c.Findings = slices.Concat(c.Findings,
-		m.Source.checkPlugin(ctx, m.location.Namespace, " on the source"), m.Target.checkPlugin(ctx, m.targetVelero, " on "+m.TargetName))
+		check.Plugins(ctx, m.Source.Velero, m.location.Namespace, " on the source"),
+		check.Plugins(ctx, m.Target.Velero, m.targetVelero, " on "+m.TargetName))
 	provider := providerOf(m.location)
 	takesSnapshots := !m.cluster.EtcdSharded() && (provider == "aws" || provider == "azure")
 	switch {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -80,6 +81,9 @@ func (w writer) Patch(ctx context.Context, obj client.Object, patch client.Patch
 }
 
 func (w writer) Create(ctx context.Context, obj client.Object, opts ...client.CreateOption) error {
+	if _, asks := obj.(*velerov1.ServerStatusRequest); asks || slices.Contains(opts, client.CreateOption(client.DryRunAll)) {
+		return w.Client.Create(ctx, obj, opts...)
+	}
 	if w.writesLeft == 0 {
 		return errKilled
 	}
@@ -195,6 +199,14 @@ func TestAMoveIsRefusedBeforeAnythingStops(t *testing.T) {
 				unstructured.RemoveNestedField(hypershift.Objects(cluster, "spec", "services")[0].Object, "servicePublishingStrategy", "route")
 			})
 		}, want: report.ClusterCannotMove},
+		"upstream's plugin on the target": {change: func(m *move) {
+			m.target.bucket.Plugins = append(m.target.bucket.Plugins, velerov1.PluginInfo{Name: "hypershift-oadp-plugin/backup-item-action"})
+		}, want: report.PluginConflict},
+		"a field that the target lacks": {change: func(m *move) {
+			m.target.api.DryRun = func(*unstructured.Unstructured) error {
+				return apierrors.NewBadRequest(`strict decoding error: unknown field "spec.release"`)
+			}
+		}, want: report.TargetDropsField},
 		"no plugin on the target":   {change: func(m *move) { m.target.bucket.Plugins = nil }, want: report.PluginMissing},
 		"no operator on the target": {change: func(m *move) { m.target.api.Drop(installed()...) }, want: report.OperatorMissing},
 	} {

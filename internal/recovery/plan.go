@@ -14,7 +14,6 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/check"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
@@ -49,7 +48,6 @@ type planner struct {
 	restores []velerov1.Restore
 	// backups are newest first.
 	backups []velerov1.Backup
-	plugins kube.Memo[string, report.Findings]
 }
 
 func (r *Restorer) newPlanner(ctx context.Context) (p *planner, err error) {
@@ -156,7 +154,6 @@ func (p *planner) planCluster(ctx context.Context, c *Cluster, choice check.Choi
 		// management cluster's endpoint service, and lose it at that one's teardown.
 		c.restore.Spec.ExcludedResources = []string{"awsendpointservices." + hypershift.Group}
 	}
-	p.checkPlugin(ctx, c)
 	c.Restore, c.ManualSteps = c.restore.Name, manualSteps(cluster, elsewhere)
 	c.Plan = []string{fmt.Sprintf("Create Restore %s/%s, of the namespaces %s.", c.restore.Namespace, c.restore.Name, strings.Join(c.restore.Spec.IncludedNamespaces, ", "))}
 	if begunFrom != nil {

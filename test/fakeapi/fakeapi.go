@@ -6,6 +6,7 @@ import (
 	"context"
 	"testing"
 
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -15,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
@@ -24,6 +26,10 @@ type API struct {
 	*kube.Client
 	// Fault, if set, is the answer to every read.
 	Fault error
+	// DryRun, if set, answers every creation of an unstructured object that is a dry run.
+	DryRun func(*unstructured.Unstructured) error
+	// Plugins are those that Velero says it has. They begin as ours.
+	Plugins []velerov1.PluginInfo
 
 	t         testing.TB
 	resources []*metav1.APIResourceList
@@ -33,7 +39,7 @@ type API struct {
 // creation time, and serves their kinds. A test that wants a kind with no object
 // of it calls Drop.
 func New(t testing.TB, objects ...*unstructured.Unstructured) *API {
-	api := &API{t: t}
+	api := &API{t: t, Plugins: []velerov1.PluginInfo{{Name: hypershift.Prefix + "hypershift"}}}
 	builder := fake.NewClientBuilder().WithScheme(kube.Scheme())
 	mapper, served := meta.NewDefaultRESTMapper(nil), map[schema.GroupVersionKind]bool{}
 	for _, obj := range objects {
@@ -52,7 +58,7 @@ func New(t testing.TB, objects ...*unstructured.Unstructured) *API {
 			{Name: plural.Resource, Kind: kind.Kind, Namespaced: obj.GetNamespace() != "", Verbs: []string{"create", "delete", "get", "list"}},
 		}})
 	}
-	builder.WithRESTMapper(mapper).WithInterceptorFuncs(interceptor.Funcs{Get: api.get, List: api.list})
+	builder.WithRESTMapper(mapper).WithInterceptorFuncs(interceptor.Funcs{Get: api.get, List: api.list, Create: api.create})
 	api.Client = &kube.Client{Client: builder.Build(), Discovery: api}
 	return api
 }
@@ -74,6 +80,19 @@ func (api *API) list(ctx context.Context, c client.WithWatch, list client.Object
 		return api.Fault
 	}
 	return List(ctx, c, list, opts...)
+}
+
+func (api *API) create(ctx context.Context, c client.WithWatch, obj client.Object, opts ...client.CreateOption) error {
+	switch obj := obj.(type) {
+	case *velerov1.ServerStatusRequest:
+		obj.Status.Phase, obj.Status.Plugins = velerov1.ServerStatusRequestPhaseProcessed, api.Plugins
+		return nil
+	case *unstructured.Unstructured:
+		if api.DryRun != nil && len(new(client.CreateOptions).ApplyOptions(opts).DryRun) > 0 {
+			return api.DryRun(obj)
+		}
+	}
+	return c.Create(ctx, obj, opts...)
 }
 
 // List lists from a fake client, which by itself cannot list the metadata of a
