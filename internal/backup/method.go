@@ -22,11 +22,6 @@ type choice struct {
 
 var errSharded = fmt.Errorf("its etcd is sharded, and %s covers no shard", hypershift.DirectSnapshot)
 
-func (r *Run) method(ctx context.Context, cluster hypershift.Cluster) (hypershift.Method, error) {
-	chosen, err := r.choose(ctx, cluster)
-	return chosen.method, err
-}
-
 // choose decides once for each cluster, since its volumes come by before its
 // HostedCluster. Unless a method is set, it takes one snapshot wherever it can:
 // volumes are three moments, and may not even reach the bucket.
@@ -84,6 +79,7 @@ func (c choice) report(log logrus.FieldLogger, cluster hypershift.Cluster) {
 	case errors.Is(c.why, errSharded), errors.Is(c.why, objectstore.ErrProvider), !cluster.Started():
 		log.Infof(fallback, cluster.Key(), c.method, hypershift.DirectSnapshot, c.why)
 	default:
-		log.Warnf(fallback+" Volumes reach the bucket only with --snapshot-move-data or file-system backup.", cluster.Key(), c.method, hypershift.DirectSnapshot, c.why)
+		log.Warnf(fallback+" Volumes reach the bucket only with --snapshot-move-data or file-system backup.",
+			cluster.Key(), c.method, hypershift.DirectSnapshot, c.why)
 	}
 }

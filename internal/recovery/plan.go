@@ -14,6 +14,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/check"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
@@ -47,7 +48,8 @@ type planner struct {
 	live     map[ordering.ID]*unstructured.Unstructured
 	restores []velerov1.Restore
 	// backups are newest first.
-	backups []velerov1.Backup
+	backups           []velerov1.Backup
+	plugins, writable kube.Memo[string, report.Findings]
 }
 
 func (r *Restorer) newPlanner(ctx context.Context) (p *planner, err error) {
@@ -115,7 +117,10 @@ func (r *Restorer) Plan(ctx context.Context) (*Result, error) {
 
 // survey returns one of every backup, which previews a restore onto this management cluster.
 func (s Site) survey() *check.Survey {
-	return &check.Survey{Options: check.Options{Now: time.Now(), Target: s.Client}, Client: s.Client, Velero: s.Velero, Parallel: readAtOnce}
+	return &check.Survey{
+		Options: check.Options{Now: time.Now(), Target: s.Client, VeleroLooksToo: true, OnlyHere: true},
+		Client:  s.Client, Velero: s.Velero, Parallel: readAtOnce,
+	}
 }
 
 func (p *planner) planCluster(ctx context.Context, c *Cluster, choice check.Choice) error {
@@ -145,6 +150,8 @@ func (p *planner) planCluster(ctx context.Context, c *Cluster, choice check.Choi
 			"run `"+report.Program()+" fence` there, or make sure that it is off and stays off; then give --source-is-down")
 	}
 
+	p.checkWritable(ctx, c, choice.Backup)
+
 	cluster := choice.View.Cluster
 	elsewhere := sourceOf(check.Taken{Backup: choice.Backup, Cluster: cluster.Unstructured}) != p.here
 	c.restore = p.newRestore(c, choice.Backup, choice.View.Namespaces())
@@ -154,6 +161,7 @@ func (p *planner) planCluster(ctx context.Context, c *Cluster, choice check.Choi
 		// management cluster's endpoint service, and lose it at that one's teardown.
 		c.restore.Spec.ExcludedResources = []string{"awsendpointservices." + hypershift.Group}
 	}
+	p.checkPlugin(ctx, c)
 	c.Restore, c.ManualSteps = c.restore.Name, manualSteps(cluster, elsewhere)
 	c.Plan = []string{fmt.Sprintf("Create Restore %s/%s, of the namespaces %s.", c.restore.Namespace, c.restore.Name, strings.Join(c.restore.Spec.IncludedNamespaces, ", "))}
 	if begunFrom != nil {

@@ -25,16 +25,17 @@ func ownerOf(c *live.Cluster, o hold.Object) *unstructured.Unstructured {
 	return c.Object(c.PoolID(hosted.PoolOf(o.Unstructured)))
 }
 
-// withUnmarked returns the cluster's holds, with any that has lost both its label
+// holdsIncludingUnmarked returns the cluster's holds, with any that has lost both its label
 // and its annotation but is still in effect.
-func withUnmarked(c *live.Cluster, now time.Time) hold.Held {
+func holdsIncludingUnmarked(c *live.Cluster, now time.Time) hold.Held {
 	held := slices.Clone(c.Holds)
 	if len(held) == 0 || !held[len(held)-1].Hold.Releasing.IsZero() {
 		return held
 	}
 	for _, o := range c.Holds {
 		owner := ownerOf(c, o)
-		if owner != nil && hold.InEffect(owner, now) && !slices.ContainsFunc(held, func(h hold.Object) bool { return h.Unstructured == owner }) {
+		if owner != nil && hold.InEffect(owner, now) &&
+			!slices.ContainsFunc(held, func(h hold.Object) bool { return h.Unstructured == owner }) {
 			held = append(held, hold.Object{Unstructured: owner})
 		}
 	}
@@ -53,7 +54,7 @@ func lost(c *live.Cluster, held hold.Held, now time.Time, whole bool) []string {
 		if owner := ownerOf(c, o); owner != nil && !hold.IsHeld(owner) && !hold.InEffect(owner, now) {
 			note(owner, "was overwritten")
 		}
-		if resource := o.ID().GroupResource; resource != hypershift.HostedClusters && resource != hypershift.NodePools {
+		if !o.IsClusterOrPool() {
 			continue
 		}
 		end, err := time.Parse(time.RFC3339, hypershift.PausedUntil(o.Unstructured))
@@ -76,7 +77,8 @@ func lost(c *live.Cluster, held hold.Held, now time.Time, whole bool) []string {
 func lastArrival(c *live.Cluster, held hold.Held) time.Time {
 	last := held.Since()
 	for _, id := range c.Members {
-		if obj := c.Object(id); obj != nil && obj.GetLabels()[velerov1.RestoreNameLabel] != "" && obj.GetCreationTimestamp().After(last) {
+		if obj := c.Object(id); obj != nil && obj.GetLabels()[velerov1.RestoreNameLabel] != "" &&
+			obj.GetCreationTimestamp().After(last) {
 			last = obj.GetCreationTimestamp().Time
 		}
 	}

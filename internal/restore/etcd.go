@@ -4,17 +4,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/config"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/objectstore"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
@@ -25,16 +22,17 @@ import (
 func (r *Run) seedCluster(ctx context.Context, it *Item, live *unstructured.Unstructured, record *hypershift.Record) error {
 	cluster := hypershift.Cluster{Unstructured: it.Unstructured}
 	seeded := record != nil && record.Method.TakesSnapshot()
-	r.seeded[cluster.ControlPlane()] = seeded
 	kube.Unannotate(it, hypershift.FillAnnotation)
 	var plane *unstructured.Unstructured
 	if live == nil {
 		var err error
-		if plane, err = r.client.Find(ctx, ordering.NewID(hypershift.HostedControlPlanes, cluster.ControlPlane(), it.ID.Name)); err != nil {
+		plane, err = r.client.Find(ctx, ordering.NewID(hypershift.HostedControlPlanes, cluster.ControlPlane(), it.ID.Name))
+		if err != nil {
 			return err
 		}
 	}
-	if refusals := hosted.SeedRefusals(it.ID, record, r.restore.Spec.BackupName, live, live != nil && hold.IsHeld(live), plane != nil); len(refusals) > 0 {
+	held := live != nil && hold.IsHeld(live)
+	if refusals := hosted.SeedRefusals(it.ID, record, r.restore.Spec.BackupName, live, held, plane != nil); len(refusals) > 0 {
 		return fmt.Errorf("%s; %s", refusals[0], refusals[0].Remedy)
 	}
 	var err error
@@ -51,7 +49,7 @@ func (r *Run) seedCluster(ctx context.Context, it *Item, live *unstructured.Unst
 		return r.useSnapshot(ctx, it, record)
 	case seeded:
 		return r.seedLiveCluster(ctx, it, live, record)
-	case live == nil || hold.IsHeld(live):
+	case live == nil || held:
 		return r.useVolumes(ctx, it, live)
 	}
 	return nil
@@ -63,7 +61,8 @@ func (r *Run) seedLiveCluster(ctx context.Context, it *Item, live *unstructured.
 		return r.fillAgain(ctx, it, live, record)
 	}
 	if !hold.IsHeld(live) {
-		it.Log.Warnf("HostedCluster %s exists, so its etcd is not taken back to the snapshot; for that, run `%s rollback %[1]s --backup %[3]s`, which keeps its nodes.",
+		it.Log.Warnf("HostedCluster %s exists, so its etcd is not taken back to the snapshot; "+
+			"for that, run `%s rollback %[1]s --backup %[3]s`, which keeps its nodes.",
 			cluster.Key(), report.Program(), r.restore.Spec.BackupName)
 	}
 	return nil
@@ -81,17 +80,9 @@ func copyEtcdStorage(it *Item, from *unstructured.Unstructured) error {
 	return nil
 }
 
-func (r *Run) openLocation(ctx context.Context) (*objectstore.Location, error) {
-	backup, err := r.backup(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return r.location.Get(func() (*objectstore.Location, error) { return etcd.OpenLocation(ctx, r.client, backup) })
-}
-
-// upstreamSubject returns the control plane of which upstream's plugin took its
+// upstreamSnapshotOwner returns the control plane of which upstream's plugin took its
 // one snapshot, or "" if nothing tells. It notes that snapshot on every cluster.
-func (r *Run) upstreamSubject(ctx context.Context) (string, error) {
+func (r *Run) upstreamSnapshotOwner(ctx context.Context) (string, error) {
 	if owner, ok := hypershift.ParseName(config.Tidy(r.restore.Annotations[hypershift.SnapshotOwnerAnnotation])); ok {
 		return hypershift.ControlPlaneNamespace(owner.Namespace, owner.Name), nil
 	}
@@ -100,12 +91,11 @@ func (r *Run) upstreamSubject(ctx context.Context) (string, error) {
 }
 
 // controlPlane copies its HostedCluster's etcd storage. A different one would
-// make HyperShift's every update of the HostedControlPlane fail.
+// make HyperShift's every update of the HostedControlPlane fail. Its hold keeps
+// the control plane's operator from making anew a key that has not come back:
+// HyperShift would pass the pause on only a moment later.
 func (r *Run) controlPlane(ctx context.Context, it *Item) error {
-	var clusterID ordering.ID
-	for _, edge := range ordering.Edges(it.ID, it.Unstructured) {
-		clusterID = edge.To
-	}
+	clusterID := it.owner()
 	if err := r.refuseMapping(it.ID.Namespace, clusterID.Namespace); err != nil {
 		return err
 	}
@@ -113,8 +103,8 @@ func (r *Run) controlPlane(ctx context.Context, it *Item) error {
 	if err != nil {
 		return err
 	}
-	seeded := r.seeded[it.ID.Namespace] || record != nil && record.Method.TakesSnapshot()
-	r.seeded[it.ID.Namespace], r.archived[it.ID.Namespace] = seeded, true
+	seeded := r.etcdMethod(it.ID.Namespace).TakesSnapshot() || record != nil && record.Method.TakesSnapshot()
+	r.archived[it.ID.Namespace] = true
 	hold.ForgetEarlierRestore(it.Unstructured)
 
 	source, err := r.client.Find(ctx, it.ID)
@@ -130,35 +120,13 @@ func (r *Run) controlPlane(ctx context.Context, it *Item) error {
 		return fmt.Errorf("it would start with an empty etcd: the backup holds etcd as a snapshot, and %s was not restored with it; "+
 			"see the error for that, or include it in the restore", clusterID)
 	}
-	if source == nil {
-		return nil
+	if source != nil {
+		if err := copyEtcdStorage(it, source); err != nil {
+			return err
+		}
 	}
-	return copyEtcdStorage(it, source)
-}
-
-// isSeeded reports whether a control plane's etcd comes from a snapshot. Its
-// volumes come by before its HostedCluster, so the store may have to tell.
-func (r *Run) isSeeded(ctx context.Context, it *Item, controlPlane string) (bool, error) {
-	if seeded, known := r.seeded[controlPlane]; known {
-		return seeded, nil
+	if was := r.archivedView(clusterID); was.Exists() {
+		hypershift.KeepOldKey(it.Unstructured, hold.Before(was.Cluster.Unstructured))
 	}
-	subject, err := r.upstreamSubject(ctx)
-	if err != nil {
-		return false, err
-	}
-	if hosted, err := r.isControlPlane(ctx, controlPlane); err != nil || !hosted && subject != controlPlane {
-		return false, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
-	defer cancel()
-	location, err := r.openLocation(ctx)
-	if err == nil {
-		r.seeded[controlPlane], err = etcd.HasSnapshot(ctx, location, r.restore.Spec.BackupName, controlPlane, subject == controlPlane)
-	}
-	if err != nil {
-		// Most stores that we cannot read cannot hold a snapshot either.
-		it.Log.Infof("Taking it that the backup holds no etcd snapshot for %s: %v", controlPlane, err)
-		r.seeded[controlPlane] = false
-	}
-	return r.seeded[controlPlane], nil
+	return r.holdInPlace(ctx, it, clusterID)
 }

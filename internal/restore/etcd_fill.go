@@ -1,10 +1,10 @@
 package restore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 	"time"
 
@@ -12,22 +12,16 @@ import (
 	"github.com/vmware-tanzu/velero/pkg/label"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/fill"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/archived"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/objectstore"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/archive"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/operation"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
-
-// etcdState is what a restore has read for its clusters' etcd.
-type etcdState struct {
-	archive kube.Once[*archived.Inventory]
-	classes kube.Once[map[string]string]
-}
 
 // snapshotUse is how a cluster gets its snapshot.
 type snapshotUse struct {
@@ -40,59 +34,23 @@ type snapshotUse struct {
 // decide gathers what fill.Decide asks for, and fails if it refuses.
 func (r *Run) decide(ctx context.Context, it *Item, record *hypershift.Record) (use snapshotUse, err error) {
 	facts := fill.Facts{Cluster: hypershift.Cluster{Unstructured: it.Archived}, Record: record}
-	if facts.Owner, err = r.upstreamSubject(ctx); err != nil {
+	if facts.Owner, err = r.upstreamSnapshotOwner(ctx); err != nil {
 		return use, err
 	}
 	if record.SnapshotURL != "" {
-		var backup *archived.Inventory
-		if facts.Stored, err = r.lookUp(ctx, record); err == nil {
-			backup, err = r.wholeBackup(ctx)
+		location, lifetime, err := r.openLocation(ctx)
+		if err == nil {
+			facts.Stored, err = fill.Look(ctx, location, record, lifetime)
 		}
 		if err != nil {
 			return use, fmt.Errorf("%w; fix that and restore again, or use another backup", err)
 		}
-		use.template = facts.ReadArchive(backup)
+		use.template = facts.ReadArchive(r.contents.Inventory)
 	}
 	if use.Decision, use.stored = fill.Decide(facts), facts.Stored; use.Refusal != nil {
 		return use, use.Refusal
 	}
 	return use, nil
-}
-
-// wholeBackup cannot wait for Velero to show etcd's StatefulSet, which comes
-// after the HostedCluster. Where the URL that Velero gave for the backup could
-// not be reached, the store that has the snapshot can.
-func (r *Run) wholeBackup(ctx context.Context) (*archived.Inventory, error) {
-	if r.contents != nil {
-		return r.contents.Inventory, nil
-	}
-	return r.etcd.archive.Get(func() (*archived.Inventory, error) {
-		location, err := r.openLocation(ctx)
-		if err != nil {
-			return nil, err
-		}
-		name := r.restore.Spec.BackupName
-		tarball, err := location.Get(ctx, path.Join(location.BackupFolder(name), name+".tar.gz"))
-		if err != nil {
-			return nil, err
-		}
-		defer tarball.Close()
-		return archived.Load(func(visit archive.Visitor) (archive.Summary, error) {
-			return archive.Read(tarball, archive.DefaultLimits(), visit)
-		}, archived.Options{})
-	})
-}
-
-func (r *Run) lookUp(ctx context.Context, record *hypershift.Record) (*fill.Stored, error) {
-	settings, err := r.settings(ctx)
-	if err != nil {
-		return nil, err
-	}
-	location, err := r.openLocation(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return fill.Look(ctx, location, record, settings.SignedURLLifetime)
 }
 
 // useSnapshot serves a cluster that this restore creates.
@@ -109,8 +67,10 @@ func (r *Run) useSnapshot(ctx context.Context, it *Item, record *hypershift.Reco
 		it.Log.Warnf("HostedCluster %s: %v.", cluster.Key(), use.Repair)
 		it.Operations = append(it.Operations, RepairEtcdOp{it.ID.Namespace, it.ID.Name})
 	}
-	it.Log.Warnf("HostedCluster %s: the backup has neither etcd's StatefulSet nor its Pods, so HyperShift itself must fetch the snapshot, by %s. "+
-		"etcd's revision may go back; restart each node's kubelet afterwards.", cluster.Key(), use.stored.Access.Expires.UTC().Format(time.RFC3339))
+	it.Log.Warnf("HostedCluster %s: the backup has neither etcd's StatefulSet nor its Pods, "+
+		"so HyperShift itself must fetch the snapshot, by %s. "+
+		"etcd's revision may go back; restart each node's kubelet afterwards.", cluster.Key(),
+		use.stored.Access.Expires.UTC().Format(time.RFC3339))
 	return unstructured.SetNestedStringSlice(it.Object, []string{use.stored.Access.URL}, hypershift.SnapshotURLPath...)
 }
 
@@ -119,7 +79,7 @@ func (r *Run) useSnapshot(ctx context.Context, it *Item, record *hypershift.Reco
 func (r *Run) fillAgain(ctx context.Context, it *Item, live *unstructured.Unstructured, record *hypershift.Record) error {
 	use, err := r.decide(ctx, it, record)
 	if err == nil && use.template == nil {
-		err = errors.New("this backup has neither etcd's StatefulSet nor its Pods, by which to fill them; use another backup")
+		err = errors.New("this backup has neither etcd's StatefulSet nor its Pods, which are needed to fill them; use another backup")
 	}
 	if err != nil {
 		return fmt.Errorf("the volumes of its etcd are still to be filled: %w", err)
@@ -139,7 +99,9 @@ func (r *Run) markUnfilled(ctx context.Context, live *unstructured.Unstructured)
 }
 
 // newJob also gives the template the storage class that this restore maps it to.
-func (r *Run) newJob(ctx context.Context, action fill.Action, cluster hypershift.Cluster, template *fill.Template) (fill.Job, error) {
+func (r *Run) newJob(
+	ctx context.Context, action fill.Action, cluster hypershift.Cluster, template *fill.Template,
+) (fill.Job, error) {
 	backup, err := r.backup(ctx)
 	if err != nil {
 		return fill.Job{}, err
@@ -147,7 +109,9 @@ func (r *Run) newJob(ctx context.Context, action fill.Action, cluster hypershift
 	if class := template.Claim.StorageClassName; class != nil {
 		*class, err = r.mapClass(ctx, *class)
 	}
-	return fill.Job{ID: fill.NewID(), Action: action, Members: cluster.EtcdMembers(), Bump: fill.Bump(time.Since(catalog.Started(backup)))}, err
+	return fill.Job{
+		ID: fill.NewID(), Action: action, Members: cluster.EtcdMembers(), Bump: fill.Bump(time.Since(catalog.Started(backup))),
+	}, err
 }
 
 // startFilling runs before the HostedControlPlane exists, for which HyperShift
@@ -169,17 +133,24 @@ func (r *Run) startFilling(ctx context.Context, it *Item, use snapshotUse) error
 	return members.Start(ctx, job, use.template)
 }
 
+// openLocation also returns how long a URL that it signs may last.
+func (r *Run) openLocation(ctx context.Context) (*objectstore.Location, time.Duration, error) {
+	backup, err := r.backup(ctx)
+	settings, settingsErr := r.settings(ctx)
+	if err := cmp.Or(err, settingsErr); err != nil {
+		return nil, 0, err
+	}
+	location, err := r.location.Get(func() (*objectstore.Location, error) { return etcd.OpenLocation(ctx, r.client, backup) })
+	return location, settings.SignedURLLifetime, err
+}
+
 func (r *Run) etcdMembers(controlPlane string) fill.Members {
 	return fill.Members{Client: r.client, Namespace: controlPlane, Sign: func(ctx context.Context, key string) (fill.Access, error) {
-		settings, err := r.settings(ctx)
+		location, lifetime, err := r.openLocation(ctx)
 		if err != nil {
 			return fill.Access{}, err
 		}
-		location, err := r.openLocation(ctx)
-		if err != nil {
-			return fill.Access{}, err
-		}
-		return fill.SignerFor(location, settings.SignedURLLifetime)(ctx, key)
+		return fill.SignerFor(location, lifetime)(ctx, key)
 	}}
 }
 
@@ -211,8 +182,10 @@ func (r *Run) fillEtcd(ctx context.Context, controlPlane string) (fill.State, er
 		state, err = members.Poll(ctx)
 	}
 	if state.Failure != "" {
-		state.Failure = fmt.Sprintf("etcd's volumes could not be filled, so the hosted cluster in %s stays held and its etcd does not start: %s. "+
-			"Then restore again; for another backup, first delete etcd's PersistentVolumeClaims. Do not delete the cluster, which destroys its machines", controlPlane, state.Failure)
+		state.Failure = fmt.Sprintf("etcd's volumes could not be filled, "+
+			"so the hosted cluster in %s stays held and its etcd does not start: %s. "+
+			"Then restore again; for another backup, first delete etcd's PersistentVolumeClaims. "+
+			"Do not delete the cluster, which destroys its machines", controlPlane, state.Failure)
 	}
 	if err != nil || !state.Done {
 		return state, err
@@ -245,8 +218,10 @@ type RepairEtcdOp struct{ Namespace, Name string }
 
 // Poll implements Operation.
 func (op RepairEtcdOp) Poll(_ context.Context, r *Run) (operation.Progress, error) {
-	return operation.Finished("Done", fmt.Sprintf("the etcd of HostedCluster %[1]s/%[2]s will not start, or will start as separate clusters: "+
-		"the backup has neither etcd's StatefulSet nor its Pods, by which to fill the members. As soon as HyperShift has made StatefulSet etcd, "+
-		"and before anyone uses the cluster, run `%[3]s rollback %[1]s/%[2]s --backup %[4]s`; it discards what was written until then",
-		op.Namespace, op.Name, report.Program(), r.restore.Spec.BackupName)), nil
+	return operation.Finished("Done",
+		fmt.Sprintf("the etcd of HostedCluster %[1]s/%[2]s will not start, or will start as separate clusters: "+
+			"the backup has neither etcd's StatefulSet nor its Pods, which are needed to fill the members' volumes. "+
+			"As soon as HyperShift has made StatefulSet etcd, and before anyone uses the cluster, "+
+			"run `%[3]s rollback %[1]s/%[2]s --backup %[4]s`; it discards what was written until then",
+			op.Namespace, op.Name, report.Program(), r.restore.Spec.BackupName)), nil
 }

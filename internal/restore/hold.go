@@ -28,7 +28,8 @@ func (r *Run) hold(ctx context.Context, it *Item, live *unstructured.Unstructure
 	if err != nil {
 		return err
 	}
-	options.Restore, options.Now, options.Length, options.Status = r.owner(), time.Now(), settings.HoldDuration, hold.StatusOf(it.Archived)
+	options.Restore, options.Now = r.owner(), time.Now()
+	options.Length, options.Status = settings.HoldDuration, hold.StatusOf(it.Archived)
 	if live == nil {
 		hold.Place(it.Unstructured, options)
 	} else {
@@ -56,22 +57,6 @@ func (r *Run) holdInPlace(ctx context.Context, it *Item, owner ordering.ID) erro
 func ownerNamedBy(it *Item, resource schema.GroupResource, annotation string) ordering.ID {
 	name, _ := hypershift.ParseName(it.GetAnnotations()[annotation])
 	return ordering.NewID(resource, name.Namespace, name.Name)
-}
-
-// heldControlPlane keeps the control plane's operator from making anew a key
-// that has not come back. HyperShift would pass the pause on only a moment later.
-func (r *Run) heldControlPlane(ctx context.Context, it *Item) error {
-	if err := r.controlPlane(ctx, it); err != nil {
-		return err
-	}
-	var cluster ordering.ID
-	for _, edge := range ordering.Edges(it.ID, it.Unstructured) {
-		cluster = edge.To
-	}
-	if was := r.archivedView(cluster); was.Exists() {
-		hypershift.KeepOldKey(it.Unstructured, hold.Before(was.Cluster.Unstructured))
-	}
-	return r.holdInPlace(ctx, it, cluster)
 }
 
 // clusterAPICluster is created paused. Velero's default order brings it after

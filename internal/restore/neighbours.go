@@ -35,24 +35,24 @@ func (r *Run) guardOutside(ctx context.Context, it *Item) error {
 	if err != nil || r.maps(it.ID.Namespace) {
 		return nil // an application's Secret must not depend on this; a cluster's HostedCluster fails on it
 	}
-	if s.MayHaveNeighbours() {
-		r.downloadIfHosted(ctx, it)
+	if s.MayHaveNeighbours() || r.comesWithControlPlane(ctx, it) {
+		if err := r.downloadIfHosted(ctx, it); err != nil {
+			return err
+		}
 	}
-	if r.contents == nil {
-		return nil
-	}
-	written, err := r.writtenAmong(ctx, r.contents.owners[it.ID])
+	written, err := r.clustersBeingRestored(ctx, r.contents.owners[it.ID])
 	if err != nil {
 		return err
 	}
-	if neighbour, only := r.contents.owners.OwnedOnlyByOthers(it.ID, func(cluster ordering.ID) bool { return written[cluster] }); only {
+	isWritten := func(cluster ordering.ID) bool { return written[cluster] }
+	if neighbour, only := r.contents.owners.OwnedOnlyByOthers(it.ID, isWritten); only {
 		it.skip("only HostedCluster " + neighbour.Namespace + "/" + neighbour.Name + " has it, which this restore leaves alone")
 	}
 	return nil
 }
 
-// writtenAmong returns those of some clusters that the restore is for, and has not refused.
-func (r *Run) writtenAmong(ctx context.Context, clusters []ordering.ID) (map[ordering.ID]bool, error) {
+// clustersBeingRestored returns those of some clusters that the restore is for, and has not refused.
+func (r *Run) clustersBeingRestored(ctx context.Context, clusters []ordering.ID) (map[ordering.ID]bool, error) {
 	s, err := r.scope(ctx)
 	if err != nil {
 		return nil, err
@@ -65,12 +65,11 @@ func (r *Run) writtenAmong(ctx context.Context, clusters []ordering.ID) (map[ord
 		case err != nil:
 			return nil, err
 		case p.neighbour || p.refusal != nil:
-		case r.contents == nil:
-			written[cluster] = true
 		case len(r.contents.clusters) > 0:
 			written[cluster] = r.contents.chosen[cluster]
 		default: // as a backup of Secrets alone
-			written[cluster] = p.hadCluster() && s.BackupIsFor(p.occupant.Cluster) && !s.IsNeighbour(cluster.Namespace, controlPlane, false)
+			written[cluster] = p.hadCluster() && s.BackupIsFor(p.occupant.Cluster) &&
+				!s.IsNeighbour(cluster.Namespace, controlPlane, false)
 		}
 	}
 	return written, nil
@@ -103,7 +102,7 @@ func (r *Run) skipIfNeighbourUsesIt(ctx context.Context, it *Item) error {
 	})
 	if err != nil {
 		// Only what a hosted cluster had in the backup is worth failing for.
-		if r.downloadIfHosted(ctx, it); r.contents != nil && len(r.contents.owners[it.ID]) > 0 {
+		if r.downloadIfHosted(ctx, it) != nil || len(r.contents.owners[it.ID]) > 0 {
 			return fmt.Errorf("cannot tell whether a live hosted cluster uses it: %w; restore again", err)
 		}
 		return nil
@@ -112,13 +111,14 @@ func (r *Run) skipIfNeighbourUsesIt(ctx context.Context, it *Item) error {
 	if len(users[id]) == 0 {
 		return nil
 	}
-	written, err := r.writtenAmong(ctx, users[id])
+	written, err := r.clustersBeingRestored(ctx, users[id])
 	if err != nil {
 		return err
 	}
 	if neighbour, used := users.AnyBut(id, func(cluster ordering.ID) bool { return written[cluster] && id == it.ID }); used {
 		it.Skipped = true
-		it.Log.Warnf("Not restoring %s: the live HostedCluster %s/%s uses it, and this restore is not for that cluster.", id, neighbour.Namespace, neighbour.Name)
+		it.Log.Warnf("Not restoring %s: the live HostedCluster %s/%s uses it, and this restore is not for that cluster.",
+			id, neighbour.Namespace, neighbour.Name)
 	}
 	return nil
 }

@@ -1,13 +1,15 @@
 package restore
 
 import (
+	"cmp"
 	"context"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/pause"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/operation"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
@@ -19,12 +21,10 @@ func (r *Run) secret(ctx context.Context, it *Item) error {
 		return nil
 	}
 	hold.Undo(it.Unstructured)
-	var pool ordering.ID
-	for _, edge := range ordering.Edges(it.ID, it.Unstructured) {
-		pool = edge.To
-	}
+	pool := it.owner()
 	if pool.Name == "" && !hypershift.IsKarpenters(it) {
-		it.Log.Warnf("Secret %s/%s: the annotation %s is %.100q, not <namespace>/<name>, so it is restored as it is and HyperShift may delete it.",
+		it.Log.Warnf("Secret %s/%s: the annotation %s is %.100q, not <namespace>/<name>, "+
+			"so it is restored as it is and HyperShift may delete it.",
 			it.ID.Namespace, it.ID.Name, hypershift.NodePoolAnnotation, claimed)
 	}
 	if r.maps(it.ID.Namespace) || r.maps(pool.Namespace) {
@@ -35,8 +35,8 @@ func (r *Run) secret(ctx context.Context, it *Item) error {
 		return err
 	}
 	// Policy update removes every annotation that the backup lacks.
-	if live != nil && reachedIgnition(live) && !reachedIgnition(it.Unstructured) {
-		kube.Annotate(it, hypershift.IgnitionReachedAnnotation, live.GetAnnotations()[hypershift.IgnitionReachedAnnotation])
+	if live != nil && ignitionReached.Get(it.Unstructured) == nil {
+		ignitionReached.Set(it.Unstructured, ignitionReached.Get(live))
 	}
 	if pool.Name == "" {
 		return nil
@@ -58,22 +58,20 @@ func (r *Run) ReturnStatus(ctx context.Context, id ordering.ID) error {
 	return err
 }
 
-// reachedIgnition tests for presence alone, as HyperShift does.
-func reachedIgnition(token *unstructured.Unstructured) bool {
-	_, ok := token.GetAnnotations()[hypershift.IgnitionReachedAnnotation]
-	return ok
-}
+// ignitionReached counts by its presence alone, as it does for HyperShift.
+var ignitionReached = pause.Annotation(hypershift.IgnitionReachedAnnotation)
 
-// markIgnited sets what only the NodePool's status knew: after an in-place
-// upgrade the current token has never served a node.
-func (r *Run) markIgnited(ctx context.Context, op IgnitedOp) ([]string, error) {
+// IgnitedOp marks a token Secret as having served a node. Only the NodePool's
+// status knew that: after an in-place upgrade the current token has never served one.
+type IgnitedOp struct{ ControlPlane, Token string }
+
+// Poll implements Operation.
+func (op IgnitedOp) Poll(ctx context.Context, r *Run) (operation.Progress, error) {
 	token, err := r.client.Find(ctx, ordering.NewID(hypershift.Secrets, op.ControlPlane, op.Token))
-	if token == nil {
-		return nil, err
+	if token != nil {
+		err = r.client.Edit(ctx, token, func(token *unstructured.Unstructured) {
+			ignitionReached.Set(token, cmp.Or(ignitionReached.Get(token), new("True")))
+		})
 	}
-	return nil, r.client.Edit(ctx, token, func(token *unstructured.Unstructured) {
-		if !reachedIgnition(token) {
-			kube.Annotate(token, hypershift.IgnitionReachedAnnotation, "True")
-		}
-	})
+	return operation.Finished("Done"), err
 }

@@ -3,6 +3,7 @@ package actions
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	logtest "github.com/sirupsen/logrus/hooks/test"
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"github.com/vmware-tanzu/velero/pkg/plugin/velero"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -25,6 +27,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/restore"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/archive/archivetest"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fakeapi"
 )
@@ -43,8 +46,9 @@ type world struct {
 	// unlisted is a kind of list that fails, and refuse may fail a patch.
 	unlisted string
 	refuse   func(client.Object) error
-	// archive is the Backup's tarball. Without one, that cannot be read.
-	archive tarball
+	// archive is the Backup's files. Without it, they are what archived has when they are read.
+	archive  restore.Archive
+	archived []*unstructured.Unstructured
 
 	logs     *logtest.Hook
 	backups  *backupAction
@@ -107,7 +111,7 @@ func newWorldServing(t *testing.T, others, live []*unstructured.Unstructured) *w
 	w.restore = &velerov1.Restore{ObjectMeta: metav1.ObjectMeta{Namespace: "velero", Name: "undo", UID: "restore-uid"}}
 	w.restore.Spec.BackupName = w.backup.Name
 	w.restore.Annotations = map[string]string{hypershift.WaitForNodesAnnotation: "false"} // no node ever reports here
-	builder.WithInterceptorFuncs(interceptor.Funcs{Get: w.get, List: w.list, Patch: w.patch})
+	builder.WithInterceptorFuncs(interceptor.Funcs{Get: w.get, List: w.list, Patch: w.patch, SubResourcePatch: patchStatus})
 	w.client = &kube.Client{Client: builder.WithRESTMapper(mapper).Build(), Discovery: resources}
 	w.restart()
 	return w
@@ -147,13 +151,30 @@ func (w *world) patch(ctx context.Context, c client.WithWatch, obj client.Object
 	return c.Patch(ctx, obj, patch, opts...)
 }
 
+// patchStatus honours a resource version in the patch, as an API server does and the fake does not.
+func patchStatus(ctx context.Context, c client.Client, name string, obj client.Object, patch client.Patch, opts ...client.SubResourcePatchOption) error {
+	var sent metav1.PartialObjectMetadata
+	current := obj.DeepCopyObject().(client.Object)
+	data, err := patch.Data(obj)
+	if err := errors.Join(err, json.Unmarshal(data, &sent), c.Get(ctx, client.ObjectKeyFromObject(obj), current)); err != nil {
+		return err
+	}
+	if sent.ResourceVersion != "" && sent.ResourceVersion != current.GetResourceVersion() {
+		return apierrors.NewConflict(schema.GroupResource{}, obj.GetName(), errors.New("it has been modified"))
+	}
+	return c.SubResource(name).Patch(ctx, obj, patch, opts...)
+}
+
 // restart stands for a new plugin process, as each poll gets.
 func (w *world) restart() {
 	var log *logrus.Logger
 	log, w.logs = logtest.NewNullLogger()
 	env := environment{connect: func() (*kube.Client, error) { return w.client, nil }}
-	if w.archive != nil {
-		env.open = func(*kube.Client, *velerov1.Backup) restore.Archive { return w.archive }
+	env.open = func(*kube.Client, *velerov1.Backup) restore.Archive {
+		if w.archive != nil {
+			return w.archive
+		}
+		return tarball(archivetest.Tarball(w.t, w.archived...))
 	}
 	w.backups = &backupAction{environment: env, log: log, runs: &backupRuns{}}
 	w.restores = &restoreAction{environment: env, log: log}

@@ -58,7 +58,7 @@ func (m Members) Prepare(ctx context.Context, job Job, template *Template) error
 	if earlier != nil && earlier.Finishing && earlier.Job == job {
 		return nil // etcd may be serving the result
 	}
-	o := &order{Job: job, Attempt: NewID(), Template: template, secret: &corev1.Secret{}}
+	o := &jobState{Job: job, Attempt: NewID(), Template: template, secret: &corev1.Secret{}}
 	if earlier != nil {
 		o.secret = earlier.secret
 	}
@@ -109,7 +109,7 @@ func (m Members) Poll(ctx context.Context) (State, error) {
 }
 
 // runJob has the StatefulSet run this attempt, and returns the Pods that do.
-func (m Members) runJob(ctx context.Context, o *order) ([]corev1.Pod, error) {
+func (m Members) runJob(ctx context.Context, o *jobState) ([]corev1.Pod, error) {
 	if err := m.takeOver(ctx, o); err != nil {
 		return nil, err
 	}
@@ -121,7 +121,8 @@ func (m Members) runJob(ctx context.Context, o *order) ([]corev1.Pod, error) {
 // returns the members' Pods that stay, and how many have yet to go.
 func (m Members) deletePods(ctx context.Context, unwanted func(*corev1.Pod) bool) (staying []corev1.Pod, going int, err error) {
 	var pods corev1.PodList
-	if err := m.Client.List(ctx, &pods, client.InNamespace(m.Namespace), client.MatchingLabels{"app": hypershift.EtcdName}); err != nil {
+	err = m.Client.List(ctx, &pods, client.InNamespace(m.Namespace), client.MatchingLabels{"app": hypershift.EtcdName})
+	if err != nil {
 		return nil, 0, fmt.Errorf("listing etcd's Pods in %s: %w", m.Namespace, err)
 	}
 	for _, pod := range pods.Items {
@@ -134,7 +135,8 @@ func (m Members) deletePods(ctx context.Context, unwanted func(*corev1.Pod) bool
 		default:
 			going++
 			// Its successor has the same name.
-			if err := m.Client.Delete(ctx, &pod, client.Preconditions{UID: &pod.UID}); client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
+			err := m.Client.Delete(ctx, &pod, client.Preconditions{UID: &pod.UID})
+			if client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
 				return nil, 0, fmt.Errorf("deleting Pod %s/%s: %w", m.Namespace, pod.Name, err)
 			}
 		}
@@ -221,19 +223,19 @@ func (m Members) dropEarlierVolumes(ctx context.Context) error {
 	if err != nil || set == nil || !isOwn(set) {
 		return err
 	}
-	claims, err := m.ownClaims(ctx)
-	if err != nil {
-		return err
-	}
 	if err := m.Client.Remove(ctx, m.setID()); err != nil {
 		return err
 	}
+	claims, err := m.ownClaims(ctx)
 	for _, claim := range claims {
-		if hypershift.String(claim, "spec", "volumeName") == "" {
-			if err := m.Client.Remove(ctx, ordering.IDOf(claim)); err != nil {
-				return err
-			}
+		if hypershift.String(claim, "spec", "volumeName") != "" {
+			continue
+		}
+		// A conflict may mean that it has got a volume since it was listed.
+		err := m.Client.Delete(ctx, claim, client.Preconditions{ResourceVersion: new(claim.GetResourceVersion())})
+		if client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
+			return fmt.Errorf("deleting %s: %w", ordering.IDOf(claim), err)
 		}
 	}
-	return nil
+	return err
 }
