@@ -64,7 +64,9 @@ func newTarget(ctx context.Context, b *backup) (*target, error) {
 		}
 	}
 	t.users, t.usersErr = onTarget.Owners(ctx)
-	t.plugins = Plugins(ctx, &catalog.Velero{Client: t.client, StallTimeout: pluginsTimeout}, t.veleroNamespace, "")
+	if !b.VeleroLooksToo { // the command that restores asks once for all of its backups
+		t.plugins = Plugins(ctx, &catalog.Velero{Client: t.client, StallTimeout: pluginsTimeout}, t.veleroNamespace, "")
+	}
 	return t, nil
 }
 

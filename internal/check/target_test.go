@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -98,6 +99,10 @@ func TestTarget(t *testing.T) {
 		"a stopped operator": {func(p *previewed) {
 			p.api.Change(p.operator, func(o *unstructured.Unstructured) { p.set(o, "spec.replicas", int64(0)) })
 		}, "OperatorMissing"},
+		"no plugin": {func(p *previewed) { p.api.Plugins = nil }, "PluginMissing"},
+		"upstream's plugin too": {func(p *previewed) {
+			p.api.Plugins = append(p.api.Plugins, velerov1.PluginInfo{Name: "hypershift-oadp-plugin/restore-item-action"})
+		}, "PluginConflict"},
 		"no class":                  {func(p *previewed) { p.api.Drop(p.class) }, "StorageClassMissing"},
 		"a class in the backup":     {func(p *previewed) { p.api.Drop(p.class); p.Objects = append(p.Objects, p.class) }, ""},
 		"mapped to a missing class": {func(p *previewed) { p.mapClassTo("fast") }, "StorageClassMissing"},

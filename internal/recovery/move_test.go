@@ -81,7 +81,7 @@ func (w writer) Patch(ctx context.Context, obj client.Object, patch client.Patch
 }
 
 func (w writer) Create(ctx context.Context, obj client.Object, opts ...client.CreateOption) error {
-	if _, asks := obj.(*velerov1.ServerStatusRequest); asks || slices.Contains(opts, client.CreateOption(client.DryRunAll)) {
+	if slices.Contains(opts, client.CreateOption(client.DryRunAll)) {
 		return w.Client.Create(ctx, obj, opts...)
 	}
 	if w.writesLeft == 0 {

@@ -81,6 +81,8 @@ func TestTheChoiceOfBackup(t *testing.T) {
 	if c := s.plan(r); c.Verdict != Refused || !has(c, report.NoRestorableBackup) {
 		t.Errorf("the broken backup is %s", c.Verdict)
 	}
+	s.bucket.Plugins = append(s.bucket.Plugins, velerov1.PluginInfo{Name: "hypershift-oadp-plugin/restore-item-action"})
+	expect(t, s.plan(s.restorer()), Refused, report.PluginConflict)
 	s.bucket.Plugins = nil
 	expect(t, s.plan(s.restorer()), Refused, report.PluginMissing)
 	if _, err := s.restorer("hsoted").Plan(t.Context()); err == nil || !strings.Contains(err.Error(), "clusters/hosted") {

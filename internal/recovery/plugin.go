@@ -4,9 +4,13 @@ import (
 	"context"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/check"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 )
 
-// checkPlugin is for a pool's Restore. A cluster's has this from its preview of the target.
+// checkPlugin asks each Velero once.
 func (p *planner) checkPlugin(ctx context.Context, c *Cluster) {
-	c.Findings = append(c.Findings, check.Plugins(ctx, p.Velero, c.restore.Namespace, "")...)
+	findings, _ := p.plugins.Get(c.restore.Namespace, func() (report.Findings, error) { // which returns no error
+		return check.Plugins(ctx, p.Velero, c.restore.Namespace, ""), nil
+	})
+	c.Findings = append(c.Findings, findings...)
 }
