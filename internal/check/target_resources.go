@@ -17,7 +17,7 @@ const installOperators = "install HyperShift and the platform's operators, in th
 
 // neededGroups are the API groups, each with its subgroups, of what a hosted cluster and its nodes run on.
 var neededGroups = []string{
-	"", "apps", "rbac.authorization.k8s.io", "storage.k8s.io", "route.openshift.io",
+	"", "apps", "batch", "rbac.authorization.k8s.io", "storage.k8s.io", "route.openshift.io",
 	hypershift.Group, hypershift.ClusterAPIGroup,
 	"agent-install.openshift.io", "hive.openshift.io", "metal3.io",
 	"kubevirt.io", "k8s.cni.cncf.io", "secrets-store.csi.x-k8s.io", "openstack.k-orc.cloud",

@@ -40,6 +40,8 @@ type contents struct {
 	clusters map[string]ordering.ID
 	chosen   map[ordering.ID]bool
 	owners   hosted.Owners
+	// namespaces are those of the chosen clusters.
+	namespaces map[string]bool
 }
 
 // downloadTimeout leaves the item that began the download time for its own requests.
@@ -62,11 +64,15 @@ func (r *Run) download(ctx context.Context, backup *velerov1.Backup) error {
 		return r.unreadable
 	}
 	listed := inv.Listed(backup.Name)
-	r.contents = contents{inv, map[string]ordering.ID{}, hosted.Choose(listed, scope.NewRestore(r.restore, backup)), hosted.Owners{}}
+	chosen := hosted.Choose(listed, scope.NewRestore(r.restore, backup))
+	r.contents = contents{inv, map[string]ordering.ID{}, chosen, hosted.Owners{}, map[string]bool{}}
 	for _, cluster := range listed {
 		view := inv.View(cluster.ID, backup.Name)
 		r.contents.clusters[view.ControlPlane] = cluster.ID
 		r.contents.owners.Add(view)
+		for _, namespace := range view.Namespaces() {
+			r.contents.namespaces[namespace] = r.contents.namespaces[namespace] || chosen[cluster.ID]
+		}
 	}
 	return nil
 }

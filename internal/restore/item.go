@@ -153,6 +153,9 @@ func (r *Run) handle(ctx context.Context, it *Item) error {
 		it.skip("without its status it would " + again)
 		return nil
 	}
+	if err := r.skipForeign(ctx, it, controlPlane); err != nil || it.Skipped {
+		return err
+	}
 	r.warnOfReplacedNodes(it)
 	if handler := handlers[it.ID.GroupResource]; handler != nil {
 		return handler(r, ctx, it)

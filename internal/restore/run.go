@@ -8,6 +8,7 @@ import (
 	"github.com/sirupsen/logrus"
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/config"
@@ -44,6 +45,8 @@ type Run struct {
 	users    onceWithBackoff[hosted.Owners]
 	classes  kube.Once[map[string]string]
 	copied   kube.Once[map[podVolume]bool]
+	services kube.Once[[]*unstructured.Unstructured]
+	unserved kube.Memo[schema.GroupVersionKind, bool]
 	// pools have had their status seen to.
 	pools kube.Memo[ordering.ID, struct{}]
 	// labelled says, by namespace, whether it is labelled as a control plane.

@@ -2,6 +2,7 @@ package actions
 
 import (
 	"maps"
+	"slices"
 	"testing"
 	"testing/synctest"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/vmware-tanzu/velero/pkg/plugin/velero"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/check"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
@@ -33,6 +35,57 @@ func TestNodePortsComeBack(t *testing.T) {
 	}
 	if kept != 4 {
 		t.Errorf("kept %d node ports, want 4", kept)
+	}
+}
+
+func TestATakenNodePortThatNoNodeDialsIsReplaced(t *testing.T) {
+	const ports = `ports: [{port: 1, nodePort: 30001}, {port: 2, nodePort: 30002}]`
+	c := fixture.New(fixture.Options{})
+	taker := object(t, `{apiVersion: v1, kind: Service, metadata: {namespace: other, name: web},
+		spec: {healthCheckNodePort: 30001, ports: [{port: 1, nodePort: 30003}]}}`)
+	w := targetFor(t, c.Objects, taker, c.Get("Namespace", c.ControlPlaneNamespace))
+	for text, want := range map[string][]int64{
+		`{namespace: clusters-hosted, name: router}, spec: {type: LoadBalancer, healthCheckNodePort: 30003, `: {30002},
+		`{namespace: clusters-hosted, name: router}, spec: {type: LoadBalancer, healthCheckNodePort: 30004, `: {30004, 30002},
+		`{namespace: clusters-hosted, name: debug}, spec: {type: NodePort, `:                                  {30002},
+		`{namespace: clusters-hosted, name: kube-apiserver}, spec: {type: NodePort, `:                         {30001, 30002},
+		`{namespace: shop, name: router}, spec: {type: LoadBalancer, `:                                        {30001, 30002},
+	} {
+		got := check.HeldNodePorts(w.mustRestore(object(t, `{apiVersion: v1, kind: Service, metadata: `+text+ports+`}}`)).Unstructured)
+		if !slices.Equal(got, want) {
+			t.Errorf("%s: has the node ports %v, want %v", text, got, want)
+		}
+	}
+}
+
+func TestForeignObjectsAreLeftOutOfAClustersNamespacesOnly(t *testing.T) {
+	const (
+		scan   = `apiVersion: wgpolicyk8s.io/v1alpha2, kind: PolicyReport, metadata: {name: scan, namespace: `
+		secret = `apiVersion: v1, kind: Secret, metadata: {name: hosted-import, namespace: `
+		hubs   = `, labels: {managedcluster-import-controller.open-cluster-management.io/import-secret: ""}`
+	)
+	for text, skipped := range map[string]bool{
+		secret + `clusters` + hubs:        true,
+		secret + `clusters-hosted` + hubs: true,
+		secret + `shop` + hubs:            false,
+		secret + `clusters`:               false,
+		scan + `clusters`:                 true,
+		scan + `clusters-hosted`:          true,
+		scan + `shop`:                     false,
+		`apiVersion: metal3.io/v1, kind: Needed, metadata: {name: one, namespace: clusters-hosted`: false,
+	} {
+		instantly(t, text, func(t *testing.T) {
+			archived, item := archiveOf(t, true, fixture.New(fixture.Options{})), object(t, "{"+text+"}}")
+			w := targetFor(t, archived)
+			w.serve(append(archived, item)...)
+			out := w.run(archived)
+			if got := w.mustRestore(item).skipped; got != skipped {
+				t.Errorf("skipped is %v", got)
+			}
+			if failures := append(out.errors, w.poll(out.operations)...); len(failures) > 0 {
+				t.Errorf("without it: %q", failures)
+			}
+		})
 	}
 }
 
