@@ -15,6 +15,7 @@ import (
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/fill"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/archived"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/archive"
@@ -30,6 +31,12 @@ type tarball []byte
 func (b tarball) Read(_ context.Context, visit archive.Visitor) (archive.Summary, error) {
 	return archive.Read(bytes.NewReader(b), archive.DefaultLimits(), visit)
 }
+
+func (b tarball) Open(ctx context.Context, contents bool) (*archived.Inventory, error) {
+	return archived.Load(func(visit archive.Visitor) (archive.Summary, error) { return b.Read(ctx, visit) }, archived.Options{Contents: contents})
+}
+
+func (tarball) WhyReadOnly(context.Context) error { return nil }
 
 func (b tarball) HostedClusters(ctx context.Context) (clusters []catalog.ListedCluster, err error) {
 	_, err = b.Read(ctx, func(item archive.Item) {
