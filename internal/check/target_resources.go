@@ -26,7 +26,9 @@ var neededGroups = []string{
 // IsNeeded reports whether a hosted cluster cannot do without its objects of a resource.
 // Any other is there for the management cluster's sake, as a scanner's reports are.
 func IsNeeded(resource schema.GroupResource) bool {
-	return slices.ContainsFunc(neededGroups, func(group string) bool { return strings.HasSuffix("."+resource.Group, "."+group) })
+	return slices.ContainsFunc(neededGroups, func(group string) bool {
+		return strings.HasSuffix("."+resource.Group, "."+group)
+	})
 }
 
 func isNeverRestored(resource schema.GroupResource) bool {
