@@ -50,7 +50,7 @@ spec:
             summary: The newest restorable backup of {{ $labels.hosted_cluster }} expires within a day.
             description: Take a backup, or give its Schedule a longer ttl.
         - alert: HostedClusterEtcdNotInBucket
-          expr: min by (hosted_cluster) (hcpdr_etcd_data_in_bucket) == 0
+          expr: max by (hosted_cluster) (hcpdr_etcd_data_only_in_cluster) == 1
           for: 1h
           labels:
             severity: warning

@@ -21,7 +21,7 @@ func newRegistry(result *report.Report, states map[string]*state) *prometheus.Re
 	var (
 		backup     = gauge("hcpdr_last_restorable_backup_timestamp_seconds", "The moment whose data the newest restorable backup holds, or 0 if there is none.")
 		expiry     = gauge("hcpdr_last_restorable_backup_expiry_timestamp_seconds", "When Velero may delete that backup.")
-		inBucket   = gauge("hcpdr_etcd_data_in_bucket", "0 if that backup's etcd data is only in the management cluster's own storage, else 1.")
+		onlyHere   = gauge("hcpdr_etcd_data_only_in_cluster", "1 if that backup's etcd data is only in the management cluster's own storage, else 0.")
 		findings   = gauge("hcpdr_findings", "The findings of check --all. Those of no one cluster have no hosted_cluster.", "code", "severity")
 		scheduled  = gauge("hcpdr_schedule_covered", "1 if a Schedule that is neither paused nor invalid is for this cluster, else 0.")
 		held       = gauge("hcpdr_hold_start_timestamp_seconds", "Since when a restore has held the cluster or one of its pools.")
@@ -51,7 +51,7 @@ func newRegistry(result *report.Report, states map[string]*state) *prometheus.Re
 			moment(backup, cluster.Backup.AsOf())
 			moment(expiry, cluster.Backup.Expires)
 			local := slices.ContainsFunc(cluster.Findings, func(f report.Finding) bool { return f.Code == report.EtcdDataNotInBucket })
-			inBucket.WithLabelValues(key).Set(map[bool]float64{false: 1}[local])
+			onlyHere.WithLabelValues(key).Set(map[bool]float64{true: 1}[local])
 		}
 		if s.scheduled != nil {
 			scheduled.WithLabelValues(key).Set(map[bool]float64{true: 1}[*s.scheduled])

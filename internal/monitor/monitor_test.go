@@ -64,7 +64,7 @@ func TestMetrics(t *testing.T) {
 		t.Fatal(err)
 	}
 	want := []string{
-		`hcpdr_etcd_data_in_bucket{hosted_cluster="clusters/a"} 1`,
+		`hcpdr_etcd_data_only_in_cluster{hosted_cluster="clusters/a"} 0`,
 		`hcpdr_findings{code="BackupNotChecked",hosted_cluster="clusters/a",severity="notChecked"} 1`,
 		`hcpdr_findings{code="EtcdNotChecked",hosted_cluster="clusters/a",severity="notChecked"} 1`,
 		`hcpdr_findings{code="NoRestorableBackup",hosted_cluster="clusters/b",severity="error"} 1`,

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/check"
@@ -165,11 +166,14 @@ func (m *Mover) checkStorage(ctx context.Context, c *Cluster) error {
 		c.Findings = append(c.Findings, findings...)
 		return nil
 	}
+	theirs := &velerov1.Backup{} // the final one, as the target will have it
 	for _, location := range target.locations {
 		if folderOf(&location) == folderOf(m.location) {
-			m.targetVelero = location.Namespace
+			m.targetVelero, theirs.Spec.StorageLocation = location.Namespace, location.Name
 		}
 	}
+	theirs.Namespace = m.targetVelero
+	c.Findings = append(c.Findings, m.Target.checkWritable(ctx, theirs)...)
 	c.Findings = slices.Concat(c.Findings,
 		check.Plugins(ctx, m.Source.Velero, m.location.Namespace, " on the source"),
 		check.Plugins(ctx, m.Target.Velero, m.targetVelero, " on "+m.TargetName))

@@ -166,7 +166,7 @@ func TestPrometheusScrapesTheMonitor(t *testing.T) {
 	expect("hcpdr_last_restorable_backup_timestamp_seconds"+ofA, backup.Status.StartTimestamp.Unix())
 	expect("hcpdr_last_restorable_backup_expiry_timestamp_seconds"+ofA, backup.Status.Expiration.Unix())
 	expect("hcpdr_last_restorable_backup_timestamp_seconds"+ofB, 0)
-	expect("hcpdr_etcd_data_in_bucket"+ofA, 1)
+	expect("hcpdr_etcd_data_only_in_cluster"+ofA, 0)
 	expect("hcpdr_schedule_covered"+ofA, 1)
 	expect("hcpdr_schedule_covered"+ofB, 0)
 	expect(`hcpdr_findings{hosted_cluster="clusters/b",code="NoRestorableBackup",severity="error"}`, 1)
@@ -174,7 +174,7 @@ func TestPrometheusScrapesTheMonitor(t *testing.T) {
 
 	since := time.Now().Add(-48 * time.Hour).UTC().Truncate(time.Second)
 	for key, obj := range map[string]*unstructured.Unstructured{"hold": b.All("NodePool")[0], "fence": b.HostedCluster(), "auto-repair-hold": b.All("MachineHealthCheck")[0]} {
-		api.Patch(t, obj, fmt.Sprintf(`{"metadata":{"annotations":{"hcp-dr.github.io/%s":%q,"cluster.x-k8s.io/paused":""}}}`, key, `{"v":1,"since":"`+since.Format(time.RFC3339)+`"}`))
+		api.Patch(t, obj, fmt.Sprintf(`{"metadata":{"annotations":{"hcp-dr.github.io/%s":%q,"cluster.x-k8s.io/paused":"true"}}}`, key, `{"v":1,"since":"`+since.Format(time.RFC3339)+`"}`))
 	}
 	for metric, alert := range map[string]string{"hold": "HoldLeft", "fence": "FenceLeft", "auto_repair_hold": "AutoRepairHeld"} {
 		expect("hcpdr_"+metric+"_start_timestamp_seconds"+ofB, since.Unix())

@@ -14,8 +14,8 @@ tests:
       - {series: 'hcpdr_last_restorable_backup_expiry_timestamp_seconds{hosted_cluster="c/stale"}', values: 180000x400}
       - {series: 'hcpdr_last_restorable_backup_timestamp_seconds{hosted_cluster="c/none"}', values: 0x400}
       - {series: 'hcpdr_schedule_covered{hosted_cluster="c/none"}', values: 0x400}
-      - {series: 'hcpdr_etcd_data_in_bucket{hosted_cluster="c/well"}', values: 1x400}
-      - {series: 'hcpdr_etcd_data_in_bucket{hosted_cluster="c/stale"}', values: 1x300 0x100}
+      - {series: 'hcpdr_etcd_data_only_in_cluster{hosted_cluster="c/well"}', values: 0x400}
+      - {series: 'hcpdr_etcd_data_only_in_cluster{hosted_cluster="c/stale"}', values: 0x300 1x100}
     promql_expr_test:
       - {expr: &firing 'count by (alertname, hosted_cluster) (ALERTS{alertstate="firing"})', eval_time: 20m, exp_samples: []}
       - expr: *firing
