@@ -2,10 +2,13 @@ package check
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 )
 
 // A finished backup does not change, but a verdict can: a certificate expires,
@@ -50,6 +53,19 @@ func (c *Cache) keepOnly(backups []velerov1.Backup, now time.Time) {
 	}
 	maps.DeleteFunc(c.backups, func(key backupKey, known *contents) bool {
 		age := now.Sub(known.since)
-		return !present[key] || known.loaded && age > trustVerdictFor || known.err != nil && age > trustFailureFor
+		return !present[key] || known.loaded && age > trustVerdictFor || known.mayRecover() && age > trustFailureFor
 	})
+}
+
+// mayRecover reports whether something was wrong that mending the bucket would put right.
+func (c *contents) mayRecover() bool {
+	lost := func(f report.Finding) bool {
+		return f.Code == report.BackupNotInBucket || f.Code == report.EtcdSnapshotDeleted || f.Code == report.VolumeDataMissing
+	}
+	for _, v := range c.verdicts {
+		if slices.ContainsFunc(v.errors, lost) {
+			return true
+		}
+	}
+	return c.err != nil
 }

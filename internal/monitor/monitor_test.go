@@ -65,8 +65,6 @@ func TestMetrics(t *testing.T) {
 	}
 	want := []string{
 		`hcpdr_etcd_data_only_in_cluster{hosted_cluster="clusters/a"} 0`,
-		`hcpdr_findings{code="BackupNotChecked",hosted_cluster="clusters/a",severity="notChecked"} 1`,
-		`hcpdr_findings{code="EtcdNotChecked",hosted_cluster="clusters/a",severity="notChecked"} 1`,
 		`hcpdr_findings{code="NoRestorableBackup",hosted_cluster="clusters/b",severity="error"} 1`,
 		`hcpdr_hold_start_timestamp_seconds{hosted_cluster="clusters/b"} 50`,
 		`hcpdr_last_restorable_backup_expiry_timestamp_seconds{hosted_cluster="clusters/a"} 900`,

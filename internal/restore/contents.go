@@ -116,13 +116,15 @@ func (r *Run) comesWithControlPlane(ctx context.Context, it *Item) bool {
 		if err != nil || !hasControlPlaneLabel(namespace) {
 			continue
 		}
-		shared := scope.Namespaces{}.SharedNamespacesOf(id.Name)
-		if clusters, _ := r.liveClusters(ctx); clusters[id.Name].Unstructured != nil {
-			shared = []string{clusters[id.Name].GetNamespace()}
+		fits := func(shared ...string) bool {
+			backedUp := s.Backup.Names(id.Name) || slices.ContainsFunc(shared, s.Backup.Names) || it.isHost() && s.Backup.Selects(id.Name)
+			return slices.Contains(shared, it.ID.Namespace) || backedUp && s.Own.Selects(id.Name)
 		}
-		backedUp := s.Backup.Names(id.Name) || slices.ContainsFunc(shared, s.Backup.Names) || it.isHost() && s.Backup.Selects(id.Name)
-		if slices.Contains(shared, it.ID.Namespace) || backedUp && s.Own.Selects(id.Name) {
-			return true
+		// The name rules most out, with no request. A live cluster settles what it leaves open.
+		if fits(scope.Namespaces{}.SharedNamespacesOf(id.Name)...) {
+			if clusters, _ := r.liveClusters(ctx); clusters[id.Name].Unstructured == nil || fits(clusters[id.Name].GetNamespace()) {
+				return true
+			}
 		}
 	}
 	return false

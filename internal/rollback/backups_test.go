@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -24,7 +25,13 @@ import (
 )
 
 func TestABackupOfAnotherCopyOrWithoutItsRepositoryIsRefused(t *testing.T) {
-	emptyStore := httptest.NewServer(http.NotFoundHandler())
+	emptyStore := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.Contains(r.URL.Path, "/kopia/") {
+			http.NotFound(w, r)
+			return
+		}
+		w.WriteHeader(http.StatusForbidden) // so that Velero's stand-in serves the backup's files
+	}))
 	defer emptyStore.Close()
 	for _, want := range []report.Code{report.VolumeDataMissing, report.AnotherCopyRuns} {
 		hosted := fixture.New(fixture.Options{EtcdMembers: 3})

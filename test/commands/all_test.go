@@ -66,7 +66,8 @@ func installCronJob(t *testing.T, v *cluster.Velero) (shell, []string) {
 func TestCheckAllUnderTheCronJobsRights(t *testing.T) {
 	t.Parallel()
 	api := cluster.StartAPIServer(t, cluster.APIOptions{})
-	v := api.StartVelero(t, cluster.VeleroOptions{Namespace: "openshift-adp"})
+	var asked traffic
+	v := api.StartVelero(t, cluster.VeleroOptions{Namespace: "openshift-adp", Store: cluster.SharedStore(t).Through(t, asked.count)})
 	sh, alert := installCronJob(t, v)
 	age := func(backup *cluster.Backup, by time.Duration) {
 		started := fmt.Appendf(nil, `{"status":{"startTimestamp":%q}}`, time.Now().Add(-by).UTC().Format(time.RFC3339))
@@ -93,10 +94,10 @@ func TestCheckAllUnderTheCronJobsRights(t *testing.T) {
 	age(older, 30*time.Hour)
 
 	// b is in all three backups, as a neighbour.
-	start := time.Now()
+	asked.downloads.Store(0)
 	rows(sh.finds(1, alert, "NoRestorableBackup"), "a true "+newest.Name, "b true ")
-	if asked := api.AllRequests(t).Since(start).ByPlugin().Writes(); len(asked) != 2 {
-		t.Errorf("want the newest backup's list and tarball to be enough, but it asked for %+v", asked)
+	if n := asked.downloads.Load(); n != 3 {
+		t.Errorf("want the newest backup's list, tarball and description to be enough, but it downloaded %d files", n)
 	}
 	ofB, _ := backUpWithSnapshot(t, v, b, []byte("x"))
 	rows(sh.finds(0, alert), "a true "+newest.Name, "b true "+ofB.Name)

@@ -60,7 +60,9 @@ func TestCheckByName(t *testing.T) {
 
 	v.Store.Delete(t, backup.Folder()+backup.Name+".tar.gz")
 	sh.says(2, check, "the object store does not have it")
+	// Only Velero can read a store whose credential is not to be had.
 	v.Kill()
+	cluster.Must(t, v.Client.Delete(t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: v.Namespace, Name: "cloud-credentials"}}))
 	sh.says(2, append(check, "--download-timeout=1s"), "Velero did not answer")
 }
 
@@ -144,7 +146,7 @@ func TestCheckDeepOnTheSnapshotOfARealEtcd(t *testing.T) {
 	cluster.Must(t, os.WriteFile(file, snapshot, 0o600))
 	offline := shell{t: t, stdin: backup.Tarball(t)}
 	offline.says(0, words("check - --snapshot "+file), "1 of 1 encrypted Secret decrypted")
-	offline.finds(0, words("check - --deep"), "BackupNotChecked", "EtcdNotChecked", "SnapshotNotChecked")
+	offline.finds(1, words("check - --deep"), "BackupNotChecked", "EtcdNotChecked", "SnapshotUnreadable")
 	offline.says(2, words("check "+file), "is an etcd snapshot")
 
 	// That server also serves as a target that has no HyperShift.

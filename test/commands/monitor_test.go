@@ -139,7 +139,8 @@ func TestPrometheusScrapesTheMonitor(t *testing.T) {
 
 	a := create(t, api, fixture.Options{Namespace: "clusters", Name: "a"})
 	b := create(t, api, fixture.Options{Namespace: "clusters", Name: "b"})
-	backup, snapshot := backUpWithSnapshot(t, v, a, []byte("x"))
+	older, snapshot := backUpWithSnapshot(t, v, a, []byte("x"))
+	backup, _ := backUpWithSnapshot(t, v, a, []byte("x"))
 	api.Create(t, &velerov1.Schedule{
 		ObjectMeta: metav1.ObjectMeta{Namespace: v.Namespace, Name: "a"},
 		Spec:       velerov1.ScheduleSpec{Schedule: "@every 1000h", Template: a.Backup().Spec, SkipImmediately: new(true)},
@@ -187,16 +188,11 @@ func TestPrometheusScrapesTheMonitor(t *testing.T) {
 
 	sh.says(1, words("check --all"), "clusters/b  fenced")
 
-	content := v.Store.Get(t, snapshot)
+	// As a lifecycle rule would.
+	v.Store.Delete(t, backup.Folder()+backup.Name+".tar.gz")
+	expect("hcpdr_last_restorable_backup_timestamp_seconds"+ofA, older.Status.StartTimestamp.Unix())
 	v.Store.Delete(t, snapshot)
 	expect("hcpdr_last_restorable_backup_timestamp_seconds"+ofA, 0)
-	v.Store.Put(t, snapshot, content)
-
-	// As a lifecycle rule would.
-	newer, _ := backUpWithSnapshot(t, v, a, []byte("x"))
-	expect("hcpdr_last_restorable_backup_timestamp_seconds"+ofA, newer.Status.StartTimestamp.Unix())
-	v.Store.Delete(t, newer.Folder()+newer.Name+".tar.gz")
-	expect(fmt.Sprintf("hcpdr_last_restorable_backup_timestamp_seconds%s < bool %d", ofA, newer.Status.StartTimestamp.Unix()), 1)
 	cluster.Must(t, m.cmd.Process.Signal(syscall.SIGTERM))
 	cluster.Must(t, m.cmd.Wait())
 	expect(`ALERTS{alertname="HostedClusterBackupMonitorSilent"}`, 1)

@@ -7,10 +7,12 @@ import (
 	"fmt"
 	"path"
 
-	appsv1 "k8s.io/api/apps/v1"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -24,8 +26,17 @@ func (v *Velero) token(ctx context.Context, namespace, file string) ([]byte, err
 		return fmt.Errorf("the credential's token file %s is not on this machine, and a token like Velero's could not be had: %w. In a Pod, "+
 			"mount a projected token there; elsewhere, run this as someone who may create serviceaccounts/token in %s", file, why, namespace)
 	}
-	var velero appsv1.Deployment
-	if err := v.Client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: "velero"}, &velero); err != nil {
+	var velero struct {
+		Spec struct {
+			Template corev1.PodTemplateSpec `json:"template"`
+		} `json:"spec"`
+	}
+	deployment := &unstructured.Unstructured{}
+	deployment.SetGroupVersionKind(schema.GroupVersionKind{Group: "apps", Version: "v1", Kind: "Deployment"})
+	if err := v.Client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: "velero"}, deployment); err != nil {
+		return nil, fail(err)
+	}
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(deployment.Object, &velero); err != nil {
 		return nil, fail(err)
 	}
 	pod := velero.Spec.Template.Spec

@@ -12,8 +12,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
-
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 )
 
 func TestATokenIsAskedForAsVelerosPodHasIt(t *testing.T) {
@@ -31,7 +29,7 @@ func TestATokenIsAskedForAsVelerosPodHasIt(t *testing.T) {
 		request.Status.Token = fmt.Sprint(client.ObjectKeyFromObject(account), request.Spec.Audiences)
 		return nil
 	}
-	v := &Velero{Client: fake.NewClientBuilder().WithScheme(kube.Scheme()).WithObjects(velero).
+	v := &Velero{Client: fake.NewClientBuilder().WithObjects(velero).
 		WithInterceptorFuncs(interceptor.Funcs{SubResourceCreate: issue}).Build()}
 	if token, err := v.token(t.Context(), "openshift-adp", folder+"/token"); string(token) != "openshift-adp/backups [openshift]" {
 		t.Errorf("got %q, %v", token, err)
