@@ -54,6 +54,11 @@ func partsOfPool(was *hosted.View, pool ordering.ID, machines []*unstructured.Un
 		}
 	}
 	addTargets(pool)
+	for _, edge := range was.Graph.From(pool) {
+		if edge.To.Group == hypershift.ClusterAPIGroup {
+			addTargets(edge.To) // the machine template, also of a scaler that is left out
+		}
+	}
 	for _, id := range was.List(hypershift.Secrets) {
 		if slices.ContainsFunc(was.Graph.From(id), func(edge ordering.Edge) bool { return edge.To == pool }) {
 			parts[id] = true

@@ -64,6 +64,7 @@ func TestThePlanForOnePool(t *testing.T) {
 			_, newNodes := c.restore.Annotations[hypershift.AllowNewNodesAnnotation]
 			if c.Backup.Name != "with" || newNodes == test.sets || slices.Contains(resources, "machinesets.cluster.x-k8s.io") != test.sets ||
 				slices.ContainsFunc(resources, func(r string) bool { return strings.Contains(r, "machines.") }) ||
+				!slices.Contains(resources, "awsmachinetemplates.infrastructure.cluster.x-k8s.io") ||
 				!strings.Contains(listed, hosted.Pools[0].Token) || strings.Contains(listed, "other") {
 				t.Errorf("from %s: %v, %v", c.Backup.Name, resources, c.restore.Annotations)
 			}

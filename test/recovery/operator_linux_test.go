@@ -29,7 +29,7 @@ type step struct {
 // sends matches a request on a resource, such as "deployments", whose body has each text.
 func sends(method, plural string, texts ...string) func(*http.Request) bool {
 	return func(r *http.Request) bool {
-		if r.Method != method || !strings.Contains(r.URL.Path+"/", "/"+plural+"/") {
+		if r.Method != method || r.URL.Query().Has("dryRun") || !strings.Contains(r.URL.Path+"/", "/"+plural+"/") {
 			return false
 		}
 		body, _ := io.ReadAll(r.Body) // a request that breaks off fails further on
@@ -95,7 +95,7 @@ func (o *operator) intercept(next http.Handler) http.Handler {
 		switch {
 		case takingTheLock.matches(r):
 			o.lockTries.Add(1)
-		case r.Method == http.MethodGet, changesNothing.MatchString(r.URL.Path):
+		case r.Method == http.MethodGet, r.URL.Query().Has("dryRun"), changesNothing.MatchString(r.URL.Path):
 		default:
 			o.mu.Lock()
 			o.changes = append(o.changes, r.Method+" "+r.URL.Path)
