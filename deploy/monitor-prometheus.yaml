@@ -22,16 +22,20 @@ spec:
   groups:
     - name: hcp-dr
       rules:
-        # 26 hours suits a daily Schedule. A fenced cluster has nothing new to back up.
+        # The limit is the cluster's own interval, and one to two hours more. Without a
+        # Schedule it is 26 hours. A fenced cluster has nothing new to back up.
         - alert: HostedClusterBackupTooOld
           expr: |
-            time() - max by (hosted_cluster) (hcpdr_last_restorable_backup_timestamp_seconds > 0) > 26 * 3600
+            time() - max by (hosted_cluster) (hcpdr_last_restorable_backup_timestamp_seconds > 0) > on (hosted_cluster) (
+              max by (hosted_cluster) (hcpdr_schedule_interval_seconds + clamp(hcpdr_schedule_interval_seconds, 3600, 7200))
+              or max by (hosted_cluster) (hcpdr_last_restorable_backup_timestamp_seconds) * 0 + 26 * 3600
+            )
             unless on (hosted_cluster) hcpdr_fence_start_timestamp_seconds
           for: 15m
           labels:
             severity: warning
           annotations:
-            summary: The newest restorable backup of {{ $labels.hosted_cluster }} is over 26 hours old.
+            summary: The newest restorable backup of {{ $labels.hosted_cluster }} is older than its Schedule explains.
             description: Run `hcpdr check {{ $labels.hosted_cluster }}` to see why newer ones do not count.
         - alert: HostedClusterHasNoBackup
           expr: max by (hosted_cluster) (hcpdr_last_restorable_backup_timestamp_seconds) == 0
@@ -65,8 +69,8 @@ spec:
           labels:
             severity: warning
           annotations:
-            summary: No Schedule backs up {{ $labels.hosted_cluster }}.
-            description: Create one, or resume the one that is paused.
+            summary: No Schedule yields restorable backups of {{ $labels.hosted_cluster }}.
+            description: Run `hcpdr status {{ $labels.hosted_cluster }}` to see why, or `hcpdr protect {{ $labels.hosted_cluster }}` if it has none.
         # Four hours is Velero's default limit for a restore's operations.
         - alert: HostedClusterHoldLeft
           expr: time() - min by (hosted_cluster) (hcpdr_hold_start_timestamp_seconds) > 4 * 3600

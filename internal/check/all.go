@@ -38,6 +38,8 @@ type Survey struct {
 	After, Before time.Time
 	// Need is what a backup must hold of a cluster. Nil asks for all that a restore needs.
 	Need Need
+	// Reach says which backups to read besides those that could be the newest restorable one.
+	Reach Reach
 	// MaxAge, unless zero, is the age at which a live cluster's backup is an error.
 	MaxAge time.Duration
 	// Cache, unless nil, spares the downloads that an earlier survey made.
@@ -52,6 +54,9 @@ type Survey struct {
 	known map[types.NamespacedName]bool
 	// unusable has the backups that Velero would not restore, newest first.
 	unusable []*backup
+	// listed has all that were considered, and wanted those that Reach asks for.
+	listed []velerov1.Backup
+	wanted map[*velerov1.Backup]bool
 	// unread has those that could not be read.
 	unread []unread
 	// choosing keeps each cluster's view, for which a report has no use.

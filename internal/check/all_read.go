@@ -40,6 +40,7 @@ type verdict struct {
 	// The snapshot in record, or else volumes, is where etcd's data was found.
 	record  *hypershift.Record
 	volumes []catalog.Volume
+	summary Summary
 }
 
 // reading is one backup in one survey.
@@ -54,7 +55,7 @@ type reading struct {
 // changes nothing but r, so several may run at once.
 func (s *Survey) fetch(ctx context.Context, r *reading) error {
 	source := r.backup.source
-	open := func(name types.NamespacedName) bool { return s.open(name, catalog.Started(source.Backup)) }
+	open := func(name types.NamespacedName) bool { return s.open(name, source.Backup) }
 	if !r.listed {
 		if err := r.list(ctx); err != nil {
 			return err
@@ -118,12 +119,10 @@ func (s *Survey) load(ctx context.Context, r *reading, chosen func(types.Namespa
 		if v.result, err = b.judge(ctx, m, nil); err != nil {
 			return err
 		}
-		if v.errors = slices.DeleteFunc(v.result.Findings.Errors(), IsDoubt); len(v.errors) == 0 {
-			v.record, v.volumes = m.record, b.capturedVolumes(m.controlPlane)
-			if preview != nil {
-				if v.result, err = b.judge(ctx, m, preview); err != nil {
-					return err
-				}
+		v.record, v.volumes, v.summary = m.record, b.capturedVolumes(m.controlPlane), m.summary
+		if v.errors = slices.DeleteFunc(v.result.Findings.Errors(), IsDoubt); len(v.errors) == 0 && preview != nil {
+			if v.result, err = b.judge(ctx, m, preview); err != nil {
+				return err
 			}
 		}
 		verdicts[name] = v
@@ -160,7 +159,7 @@ func (r *reading) outdated(ctx context.Context, open func(types.NamespacedName) 
 func (s *Survey) addCandidates(r *reading) {
 	source := r.backup.source
 	for name, v := range r.verdicts {
-		if s.known[name] = true; s.open(name, catalog.Started(source.Backup)) {
+		if s.known[name] = true; s.open(name, source.Backup) {
 			v.result.Backup = source.Describe(r.objects)
 			v.result.Findings = slices.Concat(v.result.Findings, r.findings, r.backup.findings)
 			if err := r.doubts[name]; err != nil {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"slices"
 	"sync"
-	"time"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -39,6 +38,7 @@ func (s *Survey) rank(ctx context.Context) (unreadable report.Findings, err erro
 		return nil, err
 	}
 	s.Cache.keepOnly(all, s.Now)
+	s.listed, s.wanted = all, s.Reach.wantedAmong(all)
 	w := &walk{Survey: s, silent: map[types.NamespacedName]bool{}}
 	for i := range all {
 		object := &all[i]
@@ -174,9 +174,9 @@ func (s *Survey) wants(name types.NamespacedName) bool {
 		(len(s.Names) == 0 || slices.ContainsFunc(s.Names, func(typed string) bool { return hypershift.IsCalled(name, typed) }))
 }
 
-// open reports whether a backup that started at this time could change a cluster's answer.
-func (s *Survey) open(name types.NamespacedName, started time.Time) bool {
-	return s.wants(name) && !s.rankings[name].settled(started)
+// open reports whether a backup could change a cluster's answer, or is to be read all the same.
+func (s *Survey) open(name types.NamespacedName, backup *velerov1.Backup) bool {
+	return s.wants(name) && (s.wanted[backup] || !s.rankings[name].settled(catalog.Started(backup)))
 }
 
 // filtersRuleOut reports, with no request, whether a Backup names nothing but
@@ -184,7 +184,7 @@ func (s *Survey) open(name types.NamespacedName, started time.Time) bool {
 // nothing: clusters-prod looks like the shared namespace of clusters-prod-eu.
 func (s *Survey) filtersRuleOut(backup *velerov1.Backup) bool {
 	started, include := catalog.Started(backup), backup.Spec.IncludedNamespaces
-	if len(s.Names) > 0 && !slices.ContainsFunc(s.Names, func(typed string) bool {
+	if len(s.Names) > 0 && !s.wanted[backup] && !slices.ContainsFunc(s.Names, func(typed string) bool {
 		name, _ := hypershift.ParseName(typed) // zero for a bare NAME, which another namespace may have too
 		return !s.rankings[name].settled(started)
 	}) {
@@ -193,7 +193,7 @@ func (s *Survey) filtersRuleOut(backup *velerov1.Backup) bool {
 	explained := map[string]bool{}
 	for name := range s.known {
 		if controlPlane := hypershift.ControlPlaneNamespace(name.Namespace, name.Name); slices.Contains(include, controlPlane) {
-			if s.open(name, started) {
+			if s.open(name, backup) {
 				return false
 			}
 			explained[name.Namespace], explained[controlPlane] = true, true
@@ -205,17 +205,12 @@ func (s *Survey) filtersRuleOut(backup *velerov1.Backup) bool {
 // unusableFor returns the backups, newer than the chosen one, that were meant
 // for a cluster and have failed or not ended.
 func (s *Survey) unusableFor(choice Choice, live *unstructured.Unstructured) (findings report.Findings) {
-	cluster := cmp.Or(live, choice.Newest.Cluster)
-	if cluster == nil {
-		cluster = &unstructured.Unstructured{}
-		cluster.SetNamespace(choice.ID.Namespace)
-		cluster.SetName(choice.ID.Name)
-	}
+	cluster := standIn(types.NamespacedName{Namespace: choice.ID.Namespace, Name: choice.ID.Name}, cmp.Or(live, choice.Newest.Cluster))
 	for _, b := range s.unusable {
 		if choice.Backup != nil && catalog.Started(b.source.Backup).Before(catalog.Started(choice.Backup)) {
 			break
 		}
-		if s.Backup != "" || scope.Covers(b.source.Backup.Spec, hypershift.Cluster{Unstructured: cluster}, scope.Existing{}) {
+		if s.Backup != "" || scope.Covers(b.source.Backup.Spec, cluster, scope.Existing{}) {
 			why := b.findings[0]
 			findings.Add(report.BackupNotRestorable, why.Object, why.Message, why.Remedy)
 		}

@@ -72,6 +72,8 @@ type member struct {
 	record       *hypershift.Record
 	recordErr    error
 	neighbour    bool
+	// summary is set once it has been judged.
+	summary Summary
 }
 
 // subject is one hosted cluster under examination.
@@ -245,6 +247,9 @@ func (b *backup) judge(ctx context.Context, m *member, preview *target) (report.
 		s.checkEtcd(ctx)
 	}
 	s.checkFiles(ctx)
+	if m.summary = (Summary{Method: s.Method(), Pools: len(s.Pools), Nodes: len(s.List(hypershift.Machines))}); s.stored != nil {
+		m.summary.EtcdBytes = s.stored.Size
+	}
 	if b.Deep {
 		if err := s.checkSnapshot(ctx); err != nil {
 			return s.result, fmt.Errorf("reading the etcd snapshot of %s: %w", s.Cluster.Key(), err)

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/resource"
-
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/fill"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/objectstore"
@@ -71,7 +69,7 @@ func (s *subject) checkEtcdSnapshot(ctx context.Context) (detail string) {
 	case unasked != nil:
 		s.outOfReach("its etcd snapshot", unasked)
 	default:
-		return "snapshot of " + resource.NewQuantity(max(facts.Stored.Size>>10, 1)<<10, resource.BinarySI).String() + "B in the store"
+		return "snapshot of " + report.Bytes(facts.Stored.Size) + " in the store"
 	}
 	return "snapshot recorded"
 }

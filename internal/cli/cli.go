@@ -65,8 +65,9 @@ func newRoot() *cobra.Command {
 
 Velero runs this binary as a plugin. Run by hand, it has these commands:
 
-  Before a disaster    check, rehearse, monitor
-  After one            restore, rollback, verify
+  To get protected     protect, backup, status
+  To be sure of that   check, rehearse, monitor
+  After a disaster     restore, rollback, verify
   For a planned move   move, fence, unfence
 
 Exit codes: 0 for good, 1 for findings that are errors, 2 for could not run.`,
@@ -76,7 +77,8 @@ Exit codes: 0 for good, 1 for findings that are errors, 2 for could not run.`,
 	}
 	root.SetVersionTemplate("{{.Version}}\n")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usageError(cmd, err.Error()) })
-	root.AddCommand(newCheck(), newRehearse(), newMonitor(), newRestore(), newRollback(), newVerify(), newMove(), newFence(), newUnfence(), newVersion(), newInstall())
+	root.AddCommand(newProtect(), newBackup(), newStatus(), newCheck(),
+		newRehearse(), newMonitor(), newRestore(), newRollback(), newVerify(), newMove(), newFence(), newUnfence(), newVersion(), newInstall())
 	return root
 }
 

@@ -2,17 +2,12 @@ package cli
 
 import (
 	"cmp"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/recovery"
 )
-
-var moveMethods = []string{string(hypershift.DirectSnapshot), string(hypershift.EtcdSnapshot), string(hypershift.VolumeSnapshot)}
 
 type moveCommand struct {
 	planned
@@ -43,18 +38,14 @@ nodes run on. At no point do both sides run. The fenced copy stays on the source
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	c.to.bind(cmd)
-	flags.StringVar((*string)(&c.mover.Method), "etcd-backup-method", "", "how the final backup takes etcd: "+strings.Join(moveMethods, ", ")+" (default: directSnapshot where it works)")
+	bindMethod(cmd, &c.mover.Method, "how the final backup takes etcd")
 	flags.StringVar(&c.mover.Location, "storage-location", "", "the source's storage location for the final backup (default: one that the target sees)")
 	c.planned.bind(cmd, 2*time.Hour)
-	_ = cmd.RegisterFlagCompletionFunc("etcd-backup-method", cobra.FixedCompletions(moveMethods, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
 	return cmd
 }
 
 func (c *moveCommand) validate(cmd *cobra.Command, args []string) error {
-	if method := string(c.mover.Method); method != "" && !slices.Contains(moveMethods, method) {
-		return usageError(cmd, "--etcd-backup-method must be one of "+strings.Join(moveMethods, ", "))
-	}
-	return c.oneCluster(cmd, args)
+	return cmp.Or(checkMethod(cmd, c.mover.Method), c.oneCluster(cmd, args))
 }
 
 func (c *moveCommand) run(cmd *cobra.Command, args []string) error {

@@ -128,7 +128,7 @@ func (a *age) String() string {
 	if *a == 0 {
 		return "0"
 	}
-	return time.Duration(*a).String()
+	return report.Length(time.Duration(*a))
 }
 
 func (a *age) Set(value string) error {

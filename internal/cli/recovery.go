@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"io"
 	"os"
 	"os/signal"
 	"syscall"
@@ -38,6 +39,8 @@ type planned struct {
 	output  format
 	timeout time.Duration
 	say     func(string)
+	// lockless is as for job.Locker's None.
+	lockless bool
 }
 
 func (p *planned) pace(cmd *cobra.Command) job.Pace {
@@ -79,7 +82,7 @@ func carryOut[P plan](cmd *cobra.Command, p *planned, work job.Work[P], question
 	if err := drawPage(p.output.planWriter(cmd), result.DrawPlan); err != nil {
 		return err
 	}
-	locker := job.Locker{Client: p.client, Command: cmd.Name(), Pace: p.pace(cmd)}
+	locker := job.Locker{Client: p.client, Command: cmd.Name(), Pace: p.pace(cmd), None: p.lockless}
 	for _, cluster := range result.Subjects() {
 		locker.SayWhoHolds(cmd.Context(), cluster)
 	}
@@ -98,8 +101,8 @@ func carryOut[P plan](cmd *cobra.Command, p *planned, work job.Work[P], question
 			return err
 		}
 	}
-	if restores, ok := plan(result).(*recovery.Result); ok && p.output.name == "yaml" {
-		err = restores.WriteRestores(cmd.OutOrStdout())
+	if objects, ok := plan(result).(interface{ WriteYAML(io.Writer) error }); ok && p.output.name == "yaml" {
+		err = objects.WriteYAML(cmd.OutOrStdout())
 	} else if run || p.output.name == "json" {
 		err = p.output.show(cmd.OutOrStdout(), result, result.DrawOutcome)
 	}

@@ -28,6 +28,7 @@ type rehearseCommand struct {
 	output   format
 	options  rehearse.Options
 	snapshot string
+	before   time.Time
 }
 
 func newRehearse() *cobra.Command {
@@ -74,6 +75,7 @@ Exit codes: 0 if it came up and COMMAND succeeded, 1 for findings that are error
 	flags.StringVar(&c.options.Programs.APIServer, "kube-apiserver", "", "the kube-apiserver program")
 	flags.BoolVar(&c.options.Programs.AnyVersion, "any-version", false, "try the programs even if they are not of the backup's versions")
 	flags.DurationVar(&c.options.Timeout, "timeout", 10*time.Minute, "how long to wait for each server, and for the list of objects")
+	bindBefore(cmd, &c.before)
 	c.bucket.bind(cmd)
 	c.output.bind(cmd)
 	c.bind(cmd, "the same as --velero-namespace")
@@ -122,7 +124,7 @@ func (c *rehearseCommand) findBackup(cmd *cobra.Command, arg string) (*catalog.S
 		}
 		cluster = arg
 	}
-	survey := check.Survey{Options: check.Options{Now: c.options.Check.Now}, Client: c.client, Velero: &c.velero, Names: strings.Fields(cluster)}
+	survey := check.Survey{Options: check.Options{Now: c.options.Check.Now}, Client: c.client, Velero: &c.velero, Names: strings.Fields(cluster), Before: c.before}
 	choices, unreadable, err := survey.Choose(cmd.Context())
 	if err != nil {
 		return nil, nil, errors.Join(notFound, err)
@@ -152,6 +154,9 @@ func (c *rehearseCommand) run(cmd *cobra.Command, args []string) (err error) {
 	source, passedOver, err := c.findBackup(cmd, args[0])
 	if err != nil {
 		return err
+	}
+	if !c.before.IsZero() && (source.Backup == nil || catalog.Started(source.Backup).After(c.before)) {
+		return usageError(cmd, "--before chooses among a cluster's backups, so give NAMESPACE/NAME or a bucket's URL")
 	}
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()

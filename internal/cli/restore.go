@@ -49,7 +49,7 @@ off until the nodes are back, and verifies it. One cluster's failure stops no ot
 	flags.SortFlags = false
 	flags.BoolVar(&c.all, "all", false, "restore every hosted cluster that has a backup and is not here")
 	flags.StringVar(&c.restorer.Backup, "backup", "", "restore from this backup")
-	flags.Var((*moment)(&c.restorer.Before), "before", "use only backups from before this time, such as 2026-01-01T09:00:00Z, or this long ago, such as 6h")
+	bindBefore(cmd, &c.restorer.Before)
 	flags.StringVar(&c.restorer.Pool, "pool", "", "bring back only this deleted NodePool of a live cluster")
 	flags.BoolVar(&c.restorer.AllowNewNodes, "allow-new-nodes", false, "with --pool, go on although the backup's size or configuration removes or replaces live nodes")
 	flags.BoolVar(&c.restorer.SourceIsDown, "source-is-down", false, "vouch that the copy on another management cluster cannot run; --yes does not imply it")
@@ -102,6 +102,10 @@ func (c *restoreCommand) run(cmd *cobra.Command, args []string) (err error) {
 }
 
 func (c *connection) site() recovery.Site { return recovery.Site{Client: c.client, Velero: &c.velero} }
+
+func bindBefore(cmd *cobra.Command, before *time.Time) {
+	cmd.Flags().Var((*moment)(before), "before", "use only backups from before this time, such as 2026-01-01T09:00:00Z, or this long ago, such as 6h")
+}
 
 // moment is a time, which may also be written as how long ago it was.
 type moment time.Time

@@ -45,6 +45,7 @@ not run or could not finish.`,
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&c.request.Backup, "backup", "", "the name of the backup to go back to (default: the newest that is restorable)")
+	bindBefore(cmd, &c.request.Before)
 	flags.BoolVar(&c.request.Undo, "undo", false, "take back the last rollback, finished or not")
 	flags.BoolVar(&c.request.FinishDeletions, "finish-deletions", false, finishDeletionsHelp)
 	c.bind(cmd, time.Hour)
@@ -53,8 +54,11 @@ not run or could not finish.`,
 }
 
 func (c *rollbackCommand) validate(cmd *cobra.Command, args []string) error {
-	if c.request.Undo && c.request.Backup != "" {
-		return usageError(cmd, "--undo goes back to the data from before the last rollback, so it takes no --backup")
+	if c.request.Undo && (c.request.Backup != "" || !c.request.Before.IsZero()) {
+		return usageError(cmd, "--undo goes back to the data from before the last rollback, so it takes no --backup or --before")
+	}
+	if c.request.Backup != "" && !c.request.Before.IsZero() {
+		return usageError(cmd, "give --backup or --before, not both")
 	}
 	return c.oneCluster(cmd, args)
 }
@@ -66,7 +70,7 @@ func (c *rollbackCommand) run(cmd *cobra.Command, args []string) error {
 	}
 	r := &rollback.Rollback{
 		Client: c.client, Cluster: types.NamespacedName{Namespace: id.Namespace, Name: id.Name}, Request: c.request, Pace: c.pace(cmd),
-		Etcd: rollback.PortForward{Client: c.client}, Backups: &rollback.VeleroBackups{Client: c.client, Velero: &c.velero, Pace: c.pace(cmd)},
+		Etcd: rollback.PortForward{Client: c.client}, Backups: &rollback.VeleroBackups{Client: c.client, Velero: &c.velero, Before: c.request.Before, Pace: c.pace(cmd)},
 	}
 	return carryOut(cmd, &c.planned, r, func(plan *rollback.Plan) string {
 		if plan.Resumed {

@@ -56,6 +56,8 @@ type Status struct {
 	ID       uint64
 	Version  string
 	Revision int64
+	// Size is that of its database, in bytes.
+	Size int64
 }
 
 // Status asks the member about itself.
@@ -65,7 +67,7 @@ func (m *Member) Status(ctx context.Context) (Status, error) {
 	answer, err := pb.NewMaintenanceClient(m.conn).Status(ctx, &pb.StatusRequest{})
 	header := answer.GetHeader()
 	return Status{
-		ID: header.GetMemberId(), Version: answer.GetVersion(), Revision: header.GetRevision(),
+		ID: header.GetMemberId(), Version: answer.GetVersion(), Revision: header.GetRevision(), Size: answer.GetDbSize(),
 	}, m.fail("asking for its status", err)
 }
 
@@ -168,4 +170,18 @@ func (m *Member) fail(step string, err error) error {
 	default:
 	}
 	return fmt.Errorf("%s: %s: %w", m.Pod, step, err)
+}
+
+// StatusOf asks the member in one Pod, which needs no quorum.
+func StatusOf(ctx context.Context, c *kube.Client, controlPlane, pod string) (Status, error) {
+	dialer, err := NewDialer(ctx, c, controlPlane)
+	if err != nil {
+		return Status{}, err
+	}
+	member, err := dialer.Dial(ctx, pod)
+	if err != nil {
+		return Status{}, err
+	}
+	defer member.Close()
+	return member.Status(ctx)
 }

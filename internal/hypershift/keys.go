@@ -48,6 +48,12 @@ const (
 	// HeldLabel is the control-plane namespace of a held object's cluster.
 	HeldLabel = Prefix + "held"
 
+	// FencedLabel is on a fenced HostedCluster, for a Schedule's selector to leave it out.
+	FencedLabel = Prefix + "fenced"
+	// ProtectLabel marks a Schedule that the command protect wrote, and EveryAnnotation has its --every.
+	ProtectLabel    = Prefix + "protect"
+	EveryAnnotation = Prefix + "every"
+
 	// MethodAnnotation, on a Backup or Schedule, overrides the etcd method.
 	MethodAnnotation = Prefix + "etcd-backup-method"
 	// AllowNewNodesAnnotation, on a Restore, releases clusters whose nodes

@@ -81,6 +81,9 @@ func Run[P Plan](ctx context.Context, l Locker, work Work[P], agreed P, timeout 
 func (l Locker) takeAll(ctx context.Context, clusters []types.NamespacedName) (*locks, map[types.NamespacedName]LockedError, error) {
 	var mu sync.Mutex
 	kept, others := keep(ctx), map[types.NamespacedName]LockedError{}
+	if l.None {
+		return kept, others, nil
+	}
 	err := kube.Do(clusters, func(cluster types.NamespacedName) error {
 		held, err := l.take(ctx, cluster)
 		mu.Lock()

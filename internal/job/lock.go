@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/user"
+	"strings"
 	"sync"
 	"time"
 
@@ -19,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 )
@@ -28,6 +30,7 @@ import (
 // unchanged for takeOverAfter.
 const (
 	leasePrefix   = "hcpdr-"
+	lockLabel     = hypershift.Prefix + "lock"
 	renewEvery    = 2 * time.Second
 	takeOverAfter = 10 * time.Second
 )
@@ -57,11 +60,24 @@ type Locker struct {
 	Client *kube.Client
 	// Command names the command to whoever finds a cluster locked.
 	Command string
+	// None is for a command that writes only Velero's objects, and so needs no lock.
+	None bool
 	Pace
 }
 
 func leaseOf(cluster types.NamespacedName) client.ObjectKey {
 	return client.ObjectKey{Namespace: cluster.Namespace, Name: leasePrefix + cluster.Name}
+}
+
+// Holders describes the holder of each cluster's lock.
+func Holders(ctx context.Context, c *kube.Client) (map[types.NamespacedName]string, error) {
+	var leases coordinationv1.LeaseList
+	err := c.List(ctx, &leases, client.HasLabels{lockLabel})
+	holders := map[types.NamespacedName]string{}
+	for _, lease := range leases.Items {
+		holders[types.NamespacedName{Namespace: lease.Namespace, Name: strings.TrimPrefix(lease.Name, leasePrefix)}] = describeHolder(&lease)
+	}
+	return holders, err
 }
 
 // SayWhoHolds reports the holder of a cluster's lock, if it has one.
@@ -98,8 +114,10 @@ func (l Locker) take(ctx context.Context, cluster types.NamespacedName) (held *l
 	var firstSeen time.Time
 	err = l.Until(ctx, func(ctx context.Context) (string, error) {
 		lease := &coordinationv1.Lease{
-			ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, Labels: map[string]string{velerov1.ExcludeFromBackupLabel: "true"}},
-			Spec:       coordinationv1.LeaseSpec{HolderIdentity: &identity, LeaseDurationSeconds: new(int32(takeOverAfter.Seconds()))},
+			ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, Labels: map[string]string{
+				velerov1.ExcludeFromBackupLabel: "true", lockLabel: "true",
+			}},
+			Spec: coordinationv1.LeaseSpec{HolderIdentity: &identity, LeaseDurationSeconds: new(int32(takeOverAfter.Seconds()))},
 		}
 		switch err := l.Client.Create(ctx, lease); {
 		case err == nil:

@@ -7,11 +7,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/status"
 )
 
 // newRegistry returns the metrics of one pass. Their names and labels are a
 // promise. They give moments rather than ages, which stay true between passes.
-func newRegistry(result *report.Report, states map[string]*state) *prometheus.Registry {
+func newRegistry(result *report.Report, states map[string]*status.State) *prometheus.Registry {
 	registry := prometheus.NewRegistry()
 	gauge := func(name, help string, labels ...string) *prometheus.GaugeVec {
 		vec := prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, append([]string{"hosted_cluster"}, labels...))
@@ -23,7 +24,8 @@ func newRegistry(result *report.Report, states map[string]*state) *prometheus.Re
 		expiry     = gauge("hcpdr_last_restorable_backup_expiry_timestamp_seconds", "When Velero may delete that backup.")
 		onlyHere   = gauge("hcpdr_etcd_data_only_in_cluster", "1 if that backup's etcd data is only in the management cluster's own storage, else 0.")
 		findings   = gauge("hcpdr_findings", "The findings of check --all. Those of no one cluster have no hosted_cluster.", "code", "severity")
-		scheduled  = gauge("hcpdr_schedule_covered", "1 if a Schedule that is neither paused nor invalid is for this cluster, else 0.")
+		scheduled  = gauge("hcpdr_schedule_covered", "1 if an active Schedule is for this cluster, and its last backup of it is restorable, else 0.")
+		interval   = gauge("hcpdr_schedule_interval_seconds", "The longest time between two backups, by the Schedule that is most often due.")
 		held       = gauge("hcpdr_hold_start_timestamp_seconds", "Since when a restore has held the cluster or one of its pools.")
 		fenced     = gauge("hcpdr_fence_start_timestamp_seconds", "Since when the cluster has been fenced.")
 		autoRepair = gauge("hcpdr_auto_repair_hold_start_timestamp_seconds", "Since when a restore or a rollback has held a pool's auto-repair.")
@@ -53,12 +55,15 @@ func newRegistry(result *report.Report, states map[string]*state) *prometheus.Re
 			local := slices.ContainsFunc(cluster.Findings, func(f report.Finding) bool { return f.Code == report.EtcdDataNotInBucket })
 			onlyHere.WithLabelValues(key).Set(map[bool]float64{true: 1}[local])
 		}
-		if s.scheduled != nil {
-			scheduled.WithLabelValues(key).Set(map[bool]float64{true: 1}[*s.scheduled])
+		if s.Covered != nil {
+			scheduled.WithLabelValues(key).Set(map[bool]float64{true: 1}[*s.Covered])
 		}
-		moment(held, s.held)
-		moment(fenced, s.fenced)
-		moment(autoRepair, s.autoRepairHeld)
+		if every := s.Interval(); every > 0 {
+			interval.WithLabelValues(key).Set(every.Seconds())
+		}
+		moment(held, s.Held)
+		moment(fenced, s.Fenced)
+		moment(autoRepair, s.AutoRepairHeld)
 	}
 	lastSuccess(registry).Set(float64(result.Time.Unix()))
 	return registry

@@ -15,6 +15,7 @@ import (
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/check"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/status"
 )
 
 // Monitor holds the metrics of its last pass that succeeded.
@@ -37,15 +38,10 @@ func New(survey check.Survey) *Monitor {
 func (m *Monitor) Pass(ctx context.Context, now time.Time) (*report.Report, error) {
 	m.survey.Now = now
 	m.survey.Velero.ForgetLocations()
-	result, err := m.survey.Run(ctx)
+	result, states, err := status.Look(ctx, &m.survey)
 	if err != nil {
 		return nil, err
 	}
-	states, unchecked, err := readStates(ctx, m.survey.Client, m.survey.Velero.Namespace)
-	if err != nil {
-		return nil, err
-	}
-	result.Findings = append(result.Findings, unchecked...)
 	m.metrics.Store(newRegistry(result, states))
 	return result, nil
 }

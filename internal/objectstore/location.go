@@ -26,6 +26,11 @@ const (
 	AzureBlob Provider = "AzureBlob"
 )
 
+// ProviderOf returns "" for a location that only Velero's own plugin can read.
+func ProviderOf(bsl *velerov1.BackupStorageLocation) Provider {
+	return map[string]Provider{"aws": S3, "azure": AzureBlob}[strings.TrimPrefix(bsl.Spec.Provider, "velero.io/")]
+}
+
 // ErrNotFound is wrapped by the error for an object that does not exist.
 var ErrNotFound = errors.New("no such object")
 
@@ -105,12 +110,7 @@ func open(ctx context.Context, c client.Reader, bsl *velerov1.BackupStorageLocat
 	if c == nil {
 		l.label = bsl.Name
 	}
-	switch strings.TrimPrefix(bsl.Spec.Provider, "velero.io/") {
-	case "aws":
-		l.Provider = S3
-	case "azure":
-		l.Provider = AzureBlob
-	default:
+	if l.Provider = ProviderOf(bsl); l.Provider == "" {
 		return nil, l.fail(fmt.Errorf("provider %q %w; use a location whose provider is aws or azure", bsl.Spec.Provider, ErrProvider))
 	}
 	if storage := bsl.Spec.ObjectStorage; storage != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/phase"
 )
@@ -36,8 +37,9 @@ func (r *Restorer) Run(ctx context.Context, plan *Result) error {
 // for its volumes or its nodes.
 func (r *Restorer) Follow(ctx context.Context, plan *Result) {
 	var following sync.WaitGroup
+	var shared kube.Once[protection]
 	for _, c := range plan.Pending() {
-		f := &follower{Restorer: r, Cluster: c, pace: r.About(c.key().String())}
+		f := &follower{Restorer: r, Cluster: c, pace: r.About(c.key().String()), protection: &shared}
 		following.Go(func() { f.follow(ctx) })
 	}
 	following.Wait()
@@ -48,7 +50,10 @@ func (r *Restorer) Follow(ctx context.Context, plan *Result) {
 type follower struct {
 	*Restorer
 	*Cluster
-	pace job.Pace
+	pace       job.Pace
+	protection *kube.Once[protection]
+	// live is the HostedCluster as it was last seen.
+	live hypershift.Cluster
 	// released says that the cluster was seen with no hold on it.
 	released bool
 }
@@ -60,6 +65,9 @@ func (f *follower) follow(ctx context.Context) {
 	}
 	if hasErrors(f.restore) {
 		f.explainFailure(ctx)
+	}
+	if f.released && f.Pool == "" {
+		f.checkProtection(ctx)
 	}
 	switch {
 	case !f.released:
@@ -95,7 +103,8 @@ func (f *follower) look(ctx context.Context) (waitingFor string, err error) {
 	} else if live == nil {
 		return "the Restore to end", nil
 	}
-	if err := f.lookAtAddresses(ctx, hypershift.Cluster{Unstructured: live}); err != nil {
+	f.live.Unstructured = live
+	if err := f.lookAtAddresses(ctx, f.live); err != nil {
 		return "", err
 	}
 	if !f.released && !hold.IsHeld(live) { // which is far cheaper than looking for every hold

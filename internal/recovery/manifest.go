@@ -10,9 +10,9 @@ import (
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"github.com/vmware-tanzu/velero/pkg/label"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 )
 
 // The keys by which the command finds its own Restores again.
@@ -65,22 +65,13 @@ func (p *planner) lastRestore(c *Cluster, pool string) *velerov1.Restore {
 	return last
 }
 
-// WriteRestores writes, as YAML documents, the Restores that Run would create.
-func (r *Result) WriteRestores(out io.Writer) error {
+// WriteYAML writes, as YAML documents, the Restores that Run would create.
+func (r *Result) WriteYAML(out io.Writer) error {
 	for _, c := range r.Pending() {
 		if c.resumed {
 			continue
 		}
-		// The Restore's own type would print an empty status, over which GitOps and Velero would fight.
-		text, err := yaml.Marshal(struct {
-			metav1.TypeMeta `json:",inline"`
-			Metadata        metav1.ObjectMeta    `json:"metadata"`
-			Spec            velerov1.RestoreSpec `json:"spec"`
-		}{c.restore.TypeMeta, c.restore.ObjectMeta, c.restore.Spec})
-		if err == nil {
-			_, err = fmt.Fprintf(out, "---\n%s", text)
-		}
-		if err != nil {
+		if err := report.WriteManifest(out, c.restore.TypeMeta, c.restore.ObjectMeta, c.restore.Spec); err != nil {
 			return err
 		}
 	}

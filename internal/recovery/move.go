@@ -88,7 +88,6 @@ func (m *Mover) Plan(ctx context.Context) (*Result, error) {
 	}
 	c.terms = slices.Concat(c.Plan, fenceTerms(mark))
 	c.ManualSteps = append(manualSteps(cluster, true),
-		"Give the cluster a Schedule on the target, and take it out of the source's.",
 		"Remove the fenced copy from the source "+report.HowToRemove()+". A plain delete can destroy the machines that the target now uses.")
 	return newResult(nil, c), nil
 }

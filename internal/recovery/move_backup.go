@@ -13,6 +13,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/check"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/protect"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/phase"
 )
@@ -91,15 +92,6 @@ func (r *moveRun) awaitEtcd(ctx context.Context) error {
 }
 
 func (r *moveRun) awaitBackup(ctx context.Context, backup *velerov1.Backup) error {
-	err := r.Await(ctx, r.Source.Client, backup, func(context.Context) (string, error) {
-		if phase.HasEnded(backup.Status.Phase) {
-			return "", nil
-		}
-		return "Backup " + backup.Name, nil
-	})
-	if err != nil {
-		return err
-	}
 	findings, err := r.checkBackup(ctx, backup)
 	if err != nil {
 		return err
@@ -111,16 +103,15 @@ func (r *moveRun) awaitBackup(ctx context.Context, backup *velerov1.Backup) erro
 	return r.accept(ctx, backup)
 }
 
-// checkBackup returns why a backup will not do as the final one.
+// checkBackup takes or awaits a backup, and returns why it will not do as the final one.
 func (r *moveRun) checkBackup(ctx context.Context, backup *velerov1.Backup) (findings report.Findings, err error) {
 	const remedy = "fix the cause, and run the move again: it takes another"
 	source := r.Source.Velero.Source(backup)
-	if backup.Status.Phase != velerov1.BackupPhaseCompleted {
+	result, err := protect.Take(ctx, r.Pace, r.Source.Client, r.Source.Velero, backup, check.Options{Only: r.c.key().String(), VeleroLooksToo: true})
+	if phase.CannotComplete(backup.Status.Phase) {
 		findings.Add(report.FinalBackupUnsound, source.String(), "is "+string(backup.Status.Phase), "read `velero backup describe "+backup.Name+" --details`, "+remedy)
 		return findings, nil
 	}
-	r.Say("checking Backup " + backup.Name)
-	result, err := check.Backup(ctx, source, check.Options{Now: time.Now(), Only: r.c.key().String(), VeleroLooksToo: true})
 	if err != nil || result.OK {
 		return nil, err
 	}

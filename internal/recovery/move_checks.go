@@ -14,6 +14,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/live"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/protect"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
 )
@@ -177,8 +178,7 @@ func (m *Mover) checkStorage(ctx context.Context, c *Cluster) error {
 	c.Findings = slices.Concat(c.Findings,
 		check.Plugins(ctx, m.Source.Velero, m.location.Namespace, " on the source"),
 		check.Plugins(ctx, m.Target.Velero, m.targetVelero, " on "+m.TargetName))
-	provider := providerOf(m.location)
-	takesSnapshots := !m.cluster.EtcdSharded() && (provider == "aws" || provider == "azure")
+	takesSnapshots := protect.TakesSnapshots(m.cluster, m.location)
 	switch {
 	case !m.cluster.EtcdManaged():
 		m.Method = hypershift.NoEtcd

@@ -123,7 +123,7 @@ func TestTheRestoreOfEachPlatform(t *testing.T) {
 		plan, err := r.Plan(t.Context())
 		s.must(err)
 		var out bytes.Buffer
-		s.must(plan.WriteRestores(&out))
+		s.must(plan.WriteYAML(&out))
 		var restore velerov1.Restore
 		s.must(yaml.UnmarshalStrict(out.Bytes(), &restore))
 		if strings.Join(restore.Spec.IncludedNamespaces, ",") != want.namespaces || strings.Join(restore.Spec.ExcludedResources, ",") != want.excluded ||

@@ -9,6 +9,16 @@ var (
 	ManagedClusterNotChecked = define("ManagedClusterNotChecked", NotChecked, AreaControlPlane)
 )
 
+// Findings of protect and backup.
+var (
+	LocationUnusable      = define("LocationUnusable", Error, AreaBackup)
+	EtcdCannotReachBucket = define("EtcdCannotReachBucket", Error, AreaEtcd)
+	ScheduleNameTaken     = define("ScheduleNameTaken", Error, AreaBackup)
+	OtherScheduleCovers   = define("OtherScheduleCovers", Info, AreaBackup)
+	BucketHoldsKeys       = define("BucketHoldsKeys", Info, AreaBackup)
+	NotProtected          = define("NotProtected", Warning, AreaBackup)
+)
+
 // Findings of restore, move, fence, unfence and rollback.
 var (
 	ClusterExists      = define("ClusterExists", Error, AreaRecovery)

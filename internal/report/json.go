@@ -7,6 +7,9 @@ import (
 	"io"
 	"unicode"
 	"unicode/utf16"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
 )
 
 // WriteJSON prints a value as JSON that is safe to show on a terminal.
@@ -29,5 +32,19 @@ func WriteJSON[Value any](out io.Writer, value Value) error {
 		}
 	}
 	_, err := safe.WriteTo(out)
+	return err
+}
+
+// WriteManifest prints an object as a YAML document. Its own type would print an empty
+// status, over which GitOps and Velero would fight.
+func WriteManifest[Spec any](out io.Writer, kind metav1.TypeMeta, metadata metav1.ObjectMeta, spec Spec) error {
+	text, err := yaml.Marshal(struct {
+		metav1.TypeMeta `json:",inline"`
+		Metadata        metav1.ObjectMeta `json:"metadata"`
+		Spec            Spec              `json:"spec"`
+	}{kind, metadata, spec})
+	if err == nil {
+		_, err = fmt.Fprintf(out, "---\n%s", text)
+	}
 	return err
 }

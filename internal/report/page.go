@@ -41,6 +41,13 @@ func (p *Page) Text(content string) {
 	p.paragraph("", p.shorten.Replace(content))
 }
 
+// Command prints a command to paste, under a comment that a shell ignores.
+func (p *Page) Command(purpose, command string) {
+	p.block()
+	p.line(Cell{"# " + purpose, cyan})
+	p.line(Plain(command))
+}
+
 // Steps prints a numbered list.
 func (p *Page) Steps(steps ...string) {
 	p.block()

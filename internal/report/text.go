@@ -1,9 +1,11 @@
 package report
 
 import (
+	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 )
@@ -38,4 +40,30 @@ func Some(names []string) string {
 		return strings.Join(names, ", ")
 	}
 	return strings.Join(names[:shown], ", ") + " and " + strconv.Itoa(len(names)-shown) + " more"
+}
+
+// Bytes gives a size to two digits or more, such as "408 KiB" or "1.5 GiB".
+func Bytes(n int64) string {
+	size, unit := max(float64(n)/1024, 1), 0
+	for ; size >= 1024 && unit < 4; unit++ {
+		size /= 1024
+	}
+	digits := 0
+	if size < 10 && unit > 0 {
+		digits = 1
+	}
+	return fmt.Sprintf("%.*f %ciB", digits, size, "KMGTP"[unit])
+}
+
+// Length writes a time as a flag takes it, in its largest whole unit.
+func Length(d time.Duration) string {
+	for _, unit := range []struct {
+		length time.Duration
+		letter string
+	}{{24 * time.Hour, "d"}, {time.Hour, "h"}, {time.Minute, "m"}} {
+		if d > 0 && d%unit.length == 0 {
+			return fmt.Sprint(int64(d/unit.length), unit.letter)
+		}
+	}
+	return d.String()
 }

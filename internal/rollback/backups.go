@@ -50,6 +50,8 @@ type Source struct {
 type VeleroBackups struct {
 	Client *kube.Client
 	Velero *catalog.Velero
+	// Before is the Request's.
+	Before time.Time
 	job.Pace
 
 	// checked spares the second plan a second download of the snapshot.
@@ -145,7 +147,7 @@ func restoringHere() check.Options {
 
 func (v *VeleroBackups) newest(ctx context.Context, cluster hypershift.Cluster) (*velerov1.Backup, report.Findings, error) {
 	v.Say("looking for the newest restorable backup")
-	survey := check.Survey{Options: restoringHere(), Client: v.Client, Velero: v.Velero, Names: []string{cluster.Key()}}
+	survey := check.Survey{Options: restoringHere(), Client: v.Client, Velero: v.Velero, Names: []string{cluster.Key()}, Before: v.Before}
 	choices, unreadable, err := survey.Choose(ctx)
 	if err != nil {
 		return nil, nil, err

@@ -35,16 +35,7 @@ type PortForward struct{ Client *kube.Client }
 
 // Revision implements Etcd.
 func (p PortForward) Revision(ctx context.Context, controlPlane, pod string) (int64, error) {
-	dialer, err := etcd.NewDialer(ctx, p.Client, controlPlane)
-	if err != nil {
-		return 0, err
-	}
-	member, err := dialer.Dial(ctx, pod)
-	if err != nil {
-		return 0, err
-	}
-	defer member.Close()
-	status, err := member.Status(ctx)
+	status, err := etcd.StatusOf(ctx, p.Client, controlPlane, pod)
 	return status.Revision, err
 }
 

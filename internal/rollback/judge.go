@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/check"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/fill"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
@@ -79,4 +80,21 @@ func (c comparison) judgeVolumes(volumes []catalog.Volume, oldKeys [][]byte) {
 			c.findings.On(report.EncryptionNotChecked, c.id, "no longer has the backup's backupKey, which some Secrets need if the backup was taken in mid-rotation", findOldKey)
 		}
 	}
+}
+
+// Takes reports whether a rollback of a live cluster would take a backup, as far as
+// that shows without reading etcd's data or the cluster's keys.
+func Takes(live hypershift.Cluster, point check.Point) bool {
+	lacksEtcd := func(f report.Finding) bool {
+		_, area := f.Code.Class()
+		return area == report.AreaEtcd || area == report.AreaSnapshot
+	}
+	if point.Cluster == nil || point.Foreign || !live.EtcdManaged() || live.EtcdSharded() || slices.ContainsFunc(point.Errors, lacksEtcd) {
+		return false
+	}
+	c := comparison{was: hypershift.Cluster{Unstructured: point.Cluster}, is: live, findings: &report.Findings{}}
+	if c.judgeReleases(); !point.Method.TakesSnapshot() {
+		c.judgeVolumes(point.Volumes, nil)
+	}
+	return c.findings.Count(report.Error) == 0
 }

@@ -31,9 +31,15 @@ const (
 type Request struct {
 	// Backup is "" for the newest that is restorable, or that of an unfinished rollback.
 	Backup string
+	// Before, unless zero, leaves out the backups that started after it.
+	Before time.Time
 	Undo   bool
 	// FinishDeletions is as for a fence.
 	FinishDeletions bool
+}
+
+func (r Request) allows(backup report.Backup) bool {
+	return (r.Backup == "" || r.Backup == backup.Name) && (r.Before.IsZero() || !backup.Started.After(r.Before))
 }
 
 // Plan is what a run will do, and afterwards what it did. Its JSON is a promise.
@@ -159,7 +165,7 @@ func (r *Rollback) choose(ctx context.Context, p *Plan, request Request) error {
 	switch {
 	case unfinished && last.remaining() == nil:
 		return fmt.Errorf("ConfigMap %s/%s names the step %q, which this build does not know; use a newer one", r.stored.Namespace, recordName, last.Next)
-	case unfinished && request.Undo == last.Undo && (request.Backup == "" || request.Backup == last.Backup.Name):
+	case unfinished && request.Undo == last.Undo && request.allows(last.Backup):
 		p.record, p.Resumed = last, true
 	case request.Undo && last == nil:
 		p.Findings.On(report.RollbackRefused, r.id(), "has no rollback to undo", "to go back to a backup, leave out --undo")
