@@ -36,11 +36,6 @@ var (
 	preserveOnDelete = field{pause.Spec("preserveOnDelete", pause.IsTrue), new("true")}
 	skipSpokeCleanup = field{pause.Annotation("agent.agent-install.openshift.io/skip-spoke-cleanup"), new("true")}
 
-	// A stopped copy has nothing new for the bucket.
-	unscheduled = field{pause.Label(hypershift.FencedLabel), new("true")}
-
 	// The finalizers go back in the reverse order of their removal.
-	fields = []field{
-		pausedUntil, paused, suspend, replicas, pausedAnnotation, cloudCleanup, gcpDocuments, awsDocuments, preserveOnDelete, skipSpokeCleanup, unscheduled,
-	}
+	fields = []field{pausedUntil, paused, suspend, replicas, pausedAnnotation, cloudCleanup, gcpDocuments, awsDocuments, preserveOnDelete, skipSpokeCleanup}
 )

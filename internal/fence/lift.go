@@ -139,7 +139,7 @@ func (f *Fence) undoOne(ctx context.Context, obj *unstructured.Unstructured) err
 }
 
 // Objects returns the objects that a whole fence changes, and those of them
-// that carry a mark now.
+// that carry a mark or its label now.
 func (f *Fence) Objects(ctx context.Context) (all, marked []ordering.ID, err error) {
 	cluster, _, err := f.Read(ctx)
 	if err != nil {
@@ -148,7 +148,7 @@ func (f *Fence) Objects(ctx context.Context) (all, marked []ordering.ID, err err
 	groups := slices.Concat(f.pauses(cluster), workloads(cluster.ControlPlane()), etcdSets(cluster.ControlPlane()))
 	err = f.each(ctx, groups, func(obj *unstructured.Unstructured, _ group) error {
 		all = append(all, ordering.IDOf(obj))
-		if IsFenced(obj) {
+		if IsFenced(obj) || HasLabel(obj) {
 			marked = append(marked, ordering.IDOf(obj))
 		}
 		return nil

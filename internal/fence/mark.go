@@ -94,6 +94,13 @@ func IsFenced(obj metav1.Object) bool {
 	return ok
 }
 
+// HasLabel reports whether a HostedCluster has the label that goes with its mark. The
+// Schedules of the command protect leave such a cluster out: it has nothing new for the bucket.
+func HasLabel(cluster metav1.Object) bool {
+	_, ok := cluster.GetLabels()[hypershift.FencedLabel]
+	return ok
+}
+
 // DataTime returns the moment whose data a backup holds, given its archived
 // HostedCluster and when it was taken. A stopped copy's Schedules go on backing
 // up the same data. Ranked by this time, such a backup never passes for newer
@@ -129,12 +136,17 @@ func (m *Mark) noteWriters() {
 }
 
 // Undo takes every trace of a fence off an object in memory, and puts back what
-// was there. An object with no mark is left alone, and so is one whose mark
-// cannot be read, which is an error. Undo a fence before a hold.
+// was there. An object whose mark cannot be read is left alone, which is an error.
+// Undo a fence before a hold.
 func Undo(obj *unstructured.Unstructured) error {
 	m, err := Of(obj)
-	if m == nil {
+	if err != nil {
 		return err
+	}
+	// Even if someone has removed the mark, or no Schedule of ours would take the cluster again.
+	kube.Unlabel(obj, hypershift.FencedLabel)
+	if m == nil {
+		return nil
 	}
 	if ordering.IDOf(obj).GroupResource != replicaSets { // whose mark is a copy of its Deployment's
 		m.putBack(obj)
@@ -172,4 +184,7 @@ func (m *Mark) write(obj *unstructured.Unstructured) {
 	m.Version = version
 	text, _ := json.Marshal(m) // strings and times of our own always marshal
 	kube.Annotate(obj, Annotation, string(text))
+	if ordering.IDOf(obj).GroupResource == hypershift.HostedClusters {
+		kube.Label(obj, hypershift.FencedLabel, "true")
+	}
 }

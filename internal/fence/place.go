@@ -87,7 +87,7 @@ func (f *Fence) place(ctx context.Context, groups []group) (changed bool, err er
 func (f *Fence) pauses(cluster hypershift.Cluster) []group {
 	itself := func(obj *unstructured.Unstructured) bool { return obj.GetName() == f.Cluster.Name }
 	return append(guards(cluster),
-		group{hypershift.HostedClusters, f.Cluster.Namespace, itself, []field{pausedUntil, cloudCleanup, awsDocuments, gcpDocuments, unscheduled}})
+		group{hypershift.HostedClusters, f.Cluster.Namespace, itself, []field{pausedUntil, cloudCleanup, awsDocuments, gcpDocuments}})
 }
 
 // Pause pauses HyperShift and Cluster API for this cluster, and takes away what

@@ -91,26 +91,6 @@ func Annotation(key string) Field {
 	}
 }
 
-// Label returns a label as a Field.
-func Label(key string) Field {
-	return Field{
-		Name: key,
-		Get: func(obj *unstructured.Unstructured) *string {
-			if value, ok := obj.GetLabels()[key]; ok {
-				return &value
-			}
-			return nil
-		},
-		Set: func(obj *unstructured.Unstructured, value *string) {
-			if value == nil {
-				kube.Unlabel(obj, key)
-				return
-			}
-			kube.Label(obj, key, *value)
-		},
-	}
-}
-
 // Finalizer returns a finalizer as a Field. Its value is its place in the list.
 func Finalizer(name string) Field {
 	return Field{
