@@ -111,20 +111,29 @@ func (c *rehearseCommand) validate(cmd *cobra.Command, args []string) error {
 
 // findBackup also takes a hosted cluster, and then says why its newer backups would not do.
 func (c *rehearseCommand) findBackup(cmd *cobra.Command, arg string) (*catalog.Source, report.Findings, error) {
+	named := func(source *catalog.Source, err error) (*catalog.Source, report.Findings, error) {
+		if err == nil && !c.before.IsZero() {
+			err = usageError(cmd, "--before chooses among a cluster's backups, so give NAMESPACE/NAME or a bucket's URL")
+		}
+		return source, nil, err
+	}
 	source, err := c.bucket.open(cmd, &c.connection, arg)
 	if source != nil || err != nil {
-		return source, nil, err
+		return named(source, err)
 	}
 	cluster, notFound := c.options.Check.Only, error(nil)
 	if c.velero.Bucket == nil {
 		source, notFound = c.source(cmd, arg)
 		_, full := hypershift.ParseName(arg)
 		if !errors.Is(notFound, catalog.ErrNotFound) || !full || strings.Contains(arg, ".") || cluster != "" || c.open() != nil {
-			return source, nil, notFound
+			return named(source, notFound)
 		}
 		cluster = arg
 	}
-	survey := check.Survey{Options: check.Options{Now: c.options.Check.Now}, Client: c.client, Velero: &c.velero, Names: strings.Fields(cluster), Before: c.before}
+	survey := check.Survey{
+		Options: check.Options{Now: c.options.Check.Now}, Client: c.client, Velero: &c.velero,
+		Names: strings.Fields(cluster), Before: c.before,
+	}
 	choices, unreadable, err := survey.Choose(cmd.Context())
 	if err != nil {
 		return nil, nil, errors.Join(notFound, err)
@@ -136,6 +145,10 @@ func (c *rehearseCommand) findBackup(cmd *cobra.Command, arg string) (*catalog.S
 	cluster = choices[0].ID.Namespace + "/" + choices[0].ID.Name
 	if errs := choices[0].PassedOver.Errors(); len(errs) > 0 {
 		return nil, nil, fmt.Errorf("%s; name the backup to rehearse", errs[0])
+	}
+	if choices[0].Backup == nil && !c.before.IsZero() {
+		return nil, nil, fmt.Errorf("hosted cluster %s has no restorable backup from before %s; give a later --before",
+			cluster, c.before.UTC().Format(time.RFC3339))
 	}
 	if choices[0].Backup == nil {
 		return nil, nil, fmt.Errorf("hosted cluster %s has no restorable backup; `%s check %s` says why, and one that is not restorable "+
@@ -154,9 +167,6 @@ func (c *rehearseCommand) run(cmd *cobra.Command, args []string) (err error) {
 	source, passedOver, err := c.findBackup(cmd, args[0])
 	if err != nil {
 		return err
-	}
-	if !c.before.IsZero() && (source.Backup == nil || catalog.Started(source.Backup).After(c.before)) {
-		return usageError(cmd, "--before chooses among a cluster's backups, so give NAMESPACE/NAME or a bucket's URL")
 	}
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()

@@ -55,7 +55,8 @@ not run or could not finish.`,
 
 func (c *rollbackCommand) validate(cmd *cobra.Command, args []string) error {
 	if c.request.Undo && (c.request.Backup != "" || !c.request.Before.IsZero()) {
-		return usageError(cmd, "--undo goes back to the data from before the last rollback, so it takes no --backup or --before")
+		return usageError(cmd,
+			"--undo goes back to the data from before the last rollback, so it takes no --backup or --before")
 	}
 	if c.request.Backup != "" && !c.request.Before.IsZero() {
 		return usageError(cmd, "give --backup or --before, not both")
@@ -70,7 +71,8 @@ func (c *rollbackCommand) run(cmd *cobra.Command, args []string) error {
 	}
 	r := &rollback.Rollback{
 		Client: c.client, Cluster: types.NamespacedName{Namespace: id.Namespace, Name: id.Name}, Request: c.request, Pace: c.pace(cmd),
-		Etcd: rollback.PortForward{Client: c.client}, Backups: &rollback.VeleroBackups{Client: c.client, Velero: &c.velero, Before: c.request.Before, Pace: c.pace(cmd)},
+		Etcd:    rollback.PortForward{Client: c.client},
+		Backups: &rollback.VeleroBackups{Client: c.client, Velero: &c.velero, Before: c.request.Before, Pace: c.pace(cmd)},
 	}
 	return carryOut(cmd, &c.planned, r, func(plan *rollback.Plan) string {
 		if plan.Resumed {

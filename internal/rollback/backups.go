@@ -78,7 +78,11 @@ func (v *VeleroBackups) Examine(ctx context.Context, name string, cluster hypers
 	if name != "" {
 		backup, err = v.Velero.Find(ctx, name)
 	} else if backup, s.Findings, err = v.newest(ctx, cluster); err == nil && backup == nil {
-		s.Findings.On(report.NoRestorableBackup, id, "has no restorable backup", "name one with --backup: a rollback needs only its etcd")
+		message := "has no restorable backup"
+		if !v.Before.IsZero() {
+			message += " from before " + v.Before.UTC().Format(time.RFC3339)
+		}
+		s.Findings.On(report.NoRestorableBackup, id, message, "name one with --backup: a rollback needs only its etcd")
 	}
 	if backup == nil {
 		return s, err
@@ -147,7 +151,9 @@ func restoringHere() check.Options {
 
 func (v *VeleroBackups) newest(ctx context.Context, cluster hypershift.Cluster) (*velerov1.Backup, report.Findings, error) {
 	v.Say("looking for the newest restorable backup")
-	survey := check.Survey{Options: restoringHere(), Client: v.Client, Velero: v.Velero, Names: []string{cluster.Key()}, Before: v.Before}
+	survey := check.Survey{
+		Options: restoringHere(), Client: v.Client, Velero: v.Velero, Names: []string{cluster.Key()}, Before: v.Before,
+	}
 	choices, unreadable, err := survey.Choose(ctx)
 	if err != nil {
 		return nil, nil, err
