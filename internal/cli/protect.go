@@ -3,15 +3,11 @@ package cli
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/selection"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/protect"
@@ -39,38 +35,16 @@ func (s *selecting) bind(cmd *cobra.Command, request *protect.Request, formats .
 }
 
 func (s *selecting) validate(cmd *cobra.Command, args []string) (err error) {
-	ways := slices.DeleteFunc([]bool{len(args) > 0, cmd.Flags().Changed("selector"), s.all}, func(given bool) bool { return !given })
-	if len(ways) != 1 {
+	byLabel := cmd.Flags().Changed("selector")
+	if len(slices.DeleteFunc([]bool{len(args) > 0, byLabel, s.all}, func(given bool) bool { return !given })) != 1 {
 		return usageError(cmd, "give hosted clusters as NAMESPACE/NAME, or -l, or --all")
 	}
-	if cmd.Flags().Changed("selector") {
-		if s.request.Selector, err = parseSelector(s.selector); err != nil {
+	if byLabel {
+		if s.request.Selector, err = protect.ParseSelector(s.selector); err != nil {
 			return usageError(cmd, "-l: "+err.Error())
 		}
 	}
 	return s.planned.validate(cmd)
-}
-
-// parseSelector takes all that kubectl's -l does, but for < and >, which a Schedule cannot hold.
-func parseSelector(text string) (*metav1.LabelSelector, error) {
-	requirements, err := labels.ParseToRequirements(text)
-	if err != nil || len(requirements) == 0 {
-		return nil, cmp.Or(err, errors.New("it is empty; for every cluster, give --all"))
-	}
-	operators := map[selection.Operator]metav1.LabelSelectorOperator{
-		selection.Equals: metav1.LabelSelectorOpIn, selection.DoubleEquals: metav1.LabelSelectorOpIn, selection.In: metav1.LabelSelectorOpIn,
-		selection.NotEquals: metav1.LabelSelectorOpNotIn, selection.NotIn: metav1.LabelSelectorOpNotIn,
-		selection.Exists: metav1.LabelSelectorOpExists, selection.DoesNotExist: metav1.LabelSelectorOpDoesNotExist,
-	}
-	selector := &metav1.LabelSelector{}
-	for _, r := range requirements {
-		if operators[r.Operator()] == "" {
-			return nil, fmt.Errorf("Velero cannot select by %q", r.String())
-		}
-		selector.MatchExpressions = append(selector.MatchExpressions,
-			metav1.LabelSelectorRequirement{Key: r.Key(), Operator: operators[r.Operator()], Values: r.Values().List()})
-	}
-	return selector, nil
 }
 
 // resolve opens the connection and finds the named clusters. With gone, one may have been deleted.
@@ -107,7 +81,8 @@ func newProtect() *cobra.Command {
 say whether it will restore. With -l or --all, a cluster that is made later is
 backed up too. It first refuses what would make those backups useless.
 
-Run again, it changes only what differs. It never edits a Schedule of someone else's.
+Run again, it changes only what differs from the flags and their defaults. It never
+edits a Schedule of someone else's. Its Schedules leave out a cluster while that is fenced.
 
 ` + recoveryHelp,
 		Example: `  # Every cluster, every hour, kept for a week
@@ -124,7 +99,7 @@ Run again, it changes only what differs. It never edits a Schedule of someone el
 			case protector.Keep <= protector.Every:
 				return usageError(cmd, "--keep must be longer than --every, or there would be times with no backup")
 			case c.output.name == "yaml" && (!c.consent.dryRun || protector.Remove):
-				return usageError(cmd, "-o yaml prints the Schedules that would be written, so it needs --dry-run, and no --remove")
+				return usageError(cmd, "-o yaml prints the Schedules to write, so it needs --dry-run, and no --remove")
 			}
 			return c.validate(cmd, args)
 		},
@@ -141,7 +116,8 @@ Run again, it changes only what differs. It never edits a Schedule of someone el
 	flags.SortFlags = false
 	flags.Var((*age)(&protector.Every), "every", "the time between two backups")
 	flags.BoolVar(&protector.NoWait, "no-wait", false, "take no first backup")
-	flags.BoolVar(&protector.Remove, "remove", false, "delete the Schedules that this command wrote for them; their backups stay")
+	flags.BoolVar(&protector.Remove, "remove", false,
+		"delete the Schedules that this command wrote for the same names, -l or --all; their backups stay")
 	c.bind(cmd, &protector.Request, "yaml")
 	return cmd
 }
@@ -179,12 +155,16 @@ Exit codes: 0 for restorable, 1 for findings that are errors, 2 for could not ru
 	return cmd
 }
 
-var etcdMethods = []string{string(hypershift.DirectSnapshot), string(hypershift.EtcdSnapshot), string(hypershift.VolumeSnapshot)}
+var etcdMethods = []string{
+	string(hypershift.DirectSnapshot), string(hypershift.EtcdSnapshot), string(hypershift.VolumeSnapshot),
+}
 
 func bindMethod(cmd *cobra.Command, method *hypershift.Method, purpose string) {
 	const name = "etcd-backup-method"
-	cmd.Flags().StringVar((*string)(method), name, "", purpose+": "+strings.Join(etcdMethods, ", ")+" (default: directSnapshot where it works)")
-	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(etcdMethods, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
+	cmd.Flags().StringVar((*string)(method), name, "",
+		purpose+": "+strings.Join(etcdMethods, ", ")+" (default: directSnapshot where it works)")
+	complete := cobra.FixedCompletions(etcdMethods, cobra.ShellCompDirectiveNoFileComp)
+	_ = cmd.RegisterFlagCompletionFunc(name, complete) // the flag exists
 }
 
 func checkMethod(cmd *cobra.Command, method hypershift.Method) error {

@@ -74,7 +74,8 @@ func (p *planned) oneCluster(cmd *cobra.Command, args []string) error {
 // carryOut shows the plan, asks the question about it, and runs it. A program
 // that reads standard output gets one document: the outcome, or else the plan.
 func carryOut[P plan](cmd *cobra.Command, p *planned, work job.Work[P], question func(P) string) error {
-	p.velero.KeepOpened = true // for the second plan
+	// That is for the second plan. Without locks a command may check a whole fleet's backups, each of them once.
+	p.velero.KeepOpened = !p.lockless
 	result, err := work.Plan(cmd.Context())
 	if err != nil {
 		return err

@@ -23,6 +23,21 @@ func TestRecoveryCommandsRefuseBadFlagsBeforeConnecting(t *testing.T) {
 		"move a/b":                           "--to-context",
 		"move a/b --to-context x -o yaml":    "table or json",
 		"move a/b --etcd-backup-method none": "directSnapshot",
+
+		"protect":                                  "or -l, or --all",
+		"protect a/b --all":                        "or -l, or --all",
+		"protect -l a=b --all":                     "or -l, or --all",
+		"protect --selector=":                      "it is empty",
+		"protect --all --every 90m":                "evenly",
+		"protect --all --keep 1h":                  "longer than --every",
+		"protect --all -o yaml":                    "needs --dry-run",
+		"protect --all --remove --dry-run -o yaml": "no --remove",
+		"backup":                                 "or -l, or --all",
+		"backup a/b/c":                           "NAMESPACE/NAME",
+		"backup -l size>3":                       "cannot select",
+		"backup --all --etcd-backup-method none": "directSnapshot",
+		"rollback a/b --undo --before 1h":        "no --backup or --before",
+		"rollback a/b --backup x --before 1h":    "not both",
 	} {
 		var out, errs strings.Builder
 		if code := Run(append(strings.Fields(line), "--kubeconfig", t.TempDir()+"/absent"), strings.NewReader(""), &out, &errs); code != 2 || !strings.Contains(errs.String(), want) {

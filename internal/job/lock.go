@@ -75,7 +75,8 @@ func Holders(ctx context.Context, c *kube.Client) (map[types.NamespacedName]stri
 	err := c.List(ctx, &leases, client.HasLabels{lockLabel})
 	holders := map[types.NamespacedName]string{}
 	for _, lease := range leases.Items {
-		holders[types.NamespacedName{Namespace: lease.Namespace, Name: strings.TrimPrefix(lease.Name, leasePrefix)}] = describeHolder(&lease)
+		cluster := types.NamespacedName{Namespace: lease.Namespace, Name: strings.TrimPrefix(lease.Name, leasePrefix)}
+		holders[cluster] = describeHolder(&lease)
 	}
 	return holders, err
 }

@@ -17,6 +17,9 @@ const (
 	planPause = "Pause the HostedCluster, its NodePools and Cluster API, and make a deletion hang rather than destroy machines or cloud resources."
 	planStop  = "Stop every workload of the control plane but etcd. The cluster's API goes down; its nodes and their Pods run on."
 	planEtcd  = "Stop etcd. Its volumes stay."
+
+	planUnscheduled = "Take it out of the Schedules that protect wrote. Its backups still expire, " +
+		"so for a long stop first take one with a longer --keep."
 )
 
 func newFence(c *kube.Client, cluster *Cluster, purpose fence.Purpose, pace job.Pace) *fence.Fence {
@@ -87,7 +90,8 @@ func (f *Fencer) Plan(ctx context.Context) (*Result, error) {
 	if !f.KeepEtcd {
 		c.Plan = append(c.Plan, planEtcd)
 	}
-	c.Plan = append(c.Plan, fmt.Sprintf("Note the earlier values on the %s, for %s.", report.Plural(len(all), "object"), c.command("unfence", "")))
+	c.Plan = append(c.Plan, planUnscheduled,
+		fmt.Sprintf("Note the earlier values on the %s, for %s.", report.Plural(len(all), "object"), c.command("unfence", "")))
 	c.Conclude(Planned, Refused)
 	return newResult(nil, c), nil
 }

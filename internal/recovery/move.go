@@ -88,6 +88,8 @@ func (m *Mover) Plan(ctx context.Context) (*Result, error) {
 	}
 	c.terms = slices.Concat(c.Plan, fenceTerms(mark))
 	c.ManualSteps = append(manualSteps(cluster, true),
+		"The source's Schedules from protect leave the fenced copy out. Take it out of any other there, and run "+
+			c.command("protect", "--remove")+" there if it has one of its own.",
 		"Remove the fenced copy from the source "+report.HowToRemove()+". A plain delete can destroy the machines that the target now uses.")
 	return newResult(nil, c), nil
 }

@@ -107,9 +107,11 @@ func (r *moveRun) awaitBackup(ctx context.Context, backup *velerov1.Backup) erro
 func (r *moveRun) checkBackup(ctx context.Context, backup *velerov1.Backup) (findings report.Findings, err error) {
 	const remedy = "fix the cause, and run the move again: it takes another"
 	source := r.Source.Velero.Source(backup)
-	result, err := protect.Take(ctx, r.Pace, r.Source.Client, r.Source.Velero, backup, check.Options{Only: r.c.key().String(), VeleroLooksToo: true})
+	options := check.Options{Only: r.c.key().String(), VeleroLooksToo: true}
+	result, err := protect.Take(ctx, r.Pace, r.Source.Client, r.Source.Velero, backup, options)
 	if phase.CannotComplete(backup.Status.Phase) {
-		findings.Add(report.FinalBackupUnsound, source.String(), "is "+string(backup.Status.Phase), "read `velero backup describe "+backup.Name+" --details`, "+remedy)
+		findings.Add(report.FinalBackupUnsound, source.String(), "is "+string(backup.Status.Phase),
+			"read `velero backup describe "+backup.Name+" --details`, "+remedy)
 		return findings, nil
 	}
 	if err != nil || result.OK {

@@ -14,6 +14,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/live"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/protect"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
@@ -21,11 +22,11 @@ import (
 
 // check finds what speaks against a move, while that costs no downtime.
 func (m *Mover) check(ctx context.Context, c *Cluster, mark *fence.Mark) error {
-	sourceID, err := m.Source.identity(ctx)
+	sourceID, err := job.SiteID(ctx, m.Source.Client)
 	if err != nil {
 		return err
 	}
-	if m.targetID, err = m.Target.identity(ctx); err != nil {
+	if m.targetID, err = job.SiteID(ctx, m.Target.Client); err != nil {
 		return fmt.Errorf("the target: %w", err)
 	}
 	handedOver := mark != nil && mark.Move.HandedOver

@@ -57,7 +57,7 @@ func (r *Restorer) newPlanner(ctx context.Context) (p *planner, err error) {
 	if p.backups, err = r.Velero.List(ctx); err != nil {
 		return nil, err
 	}
-	if p.here, err = r.identity(ctx); err != nil {
+	if p.here, err = job.SiteID(ctx, r.Client); err != nil {
 		return nil, err
 	}
 	clusters, err := r.Client.All(ctx, hypershift.HostedClusters, "")

@@ -5,7 +5,6 @@
 package recovery
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -165,12 +164,3 @@ func (r *Result) Subjects() (clusters []types.NamespacedName) {
 
 // Succeeded reports whether the plan, or its outcome, has no error.
 func (r *Result) Succeeded() bool { return r.OK }
-
-// identity returns the UID of kube-system, which tells management clusters apart.
-func (s Site) identity(ctx context.Context) (string, error) {
-	namespace, err := s.Client.Find(ctx, ordering.NewID(hypershift.Namespaces, "", "kube-system"))
-	if namespace == nil {
-		return "", cmp.Or(err, errors.New("the management cluster has no namespace kube-system; check --context"))
-	}
-	return string(namespace.GetUID()), nil
-}

@@ -59,7 +59,8 @@ type Active struct {
 // activeOf returns false for a Schedule that is paused or invalid. Velero's Pod keeps UTC.
 func activeOf(s *velerov1.Schedule, now time.Time) (Active, bool) {
 	due, err := cron.ParseStandard(s.Spec.Schedule)
-	if err != nil || s.Spec.Paused || s.DeletionTimestamp != nil || s.Status.Phase == velerov1.SchedulePhaseFailedValidation {
+	invalid := err != nil || s.Status.Phase == velerov1.SchedulePhaseFailedValidation
+	if invalid || s.Spec.Paused || s.DeletionTimestamp != nil {
 		return Active{}, false
 	}
 	last := s.CreationTimestamp.Time
@@ -89,7 +90,9 @@ type All struct {
 }
 
 // Read lists the Schedules in Velero's namespace, or in every one. clusters are the live HostedClusters.
-func Read(ctx context.Context, c *kube.Client, namespace string, clusters []*unstructured.Unstructured, now time.Time) (*All, error) {
+func Read(
+	ctx context.Context, c *kube.Client, namespace string, clusters []*unstructured.Unstructured, now time.Time,
+) (*All, error) {
 	var list velerov1.ScheduleList
 	if err := c.List(ctx, &list, client.InNamespace(namespace)); err != nil {
 		return nil, fmt.Errorf("listing Schedules: %w", err)
@@ -107,15 +110,18 @@ func Read(ctx context.Context, c *kube.Client, namespace string, clusters []*uns
 	for _, namespace := range namespaces {
 		all.existing.Namespaces = append(all.existing.Namespaces, namespace.GetName())
 	}
-	for _, cluster := range clusters {
-		all.existing.ControlPlanes = append(all.existing.ControlPlanes, hypershift.Cluster{Unstructured: cluster}.ControlPlane())
+	for _, obj := range clusters {
+		cluster := hypershift.Cluster{Unstructured: obj}
+		all.existing.ControlPlanes = append(all.existing.ControlPlanes, cluster.ControlPlane())
 	}
 	return all, nil
 }
 
 // For returns the active Schedules whose filters take a cluster. Whether their backups restore is check's to say.
 func (a *All) For(cluster hypershift.Cluster) []Active {
-	return slices.DeleteFunc(slices.Clone(a.active), func(s Active) bool { return !scope.Covers(s.Spec.Template, cluster, a.existing) })
+	return slices.DeleteFunc(slices.Clone(a.active), func(s Active) bool {
+		return !scope.Covers(s.Spec.Template, cluster, a.existing)
+	})
 }
 
 // Made reports whether a backup is one of a Schedule's.
