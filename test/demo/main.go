@@ -1,6 +1,6 @@
-// Command demo backs up a hosted cluster on the local cluster, restores it to
-// an empty one with Velero alone and to another with the command restore, shows
-// what survived, and ends with a rehearsal.
+// Command demo protects a hosted cluster on the local cluster, and shows its status. It restores
+// that to an empty one with Velero alone, and to another with the command restore, shows what
+// survived, and ends with a rehearsal.
 package main
 
 import (
@@ -15,21 +15,15 @@ import (
 	"time"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/etcdtest"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/guest"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/model"
 )
 
-const (
-	pools      = 10
-	backupName = "nightly"
-	csiDriver  = "demo.example.com"
-)
-
-var withCSI = []string{"EnableCSI"}
+const pools = 10
 
 func main() {
 	log.SetFlags(0)
@@ -49,33 +43,45 @@ func main() {
 }
 
 func demo(t cluster.T) {
-	fmt.Println("etcd, kube-apiserver, Velero and S3 are real, on loopback. HyperShift's controllers, the CSI driver and all Pods are modelled.")
-	fmt.Println("\n1. Starting a management cluster")
-	api := cluster.StartAPIServer(t, cluster.APIOptions{})
-	driver := model.StartSnapshotter(t, api, csiDriver)
-	source := api.StartVelero(t, cluster.VeleroOptions{Namespace: "velero", Store: cluster.StartStore(t), Features: withCSI, Intercept: driver.Intercept})
-
-	hosted := fixture.New(fixture.Options{Pools: fixture.Pools(pools, fixture.Pool{Replicas: 3, Autoscaled: true, AutoRepair: true})})
+	fmt.Println("etcd, kube-apiserver, Velero and S3 are real, on loopback. HyperShift's controllers and all Pods are modelled.")
+	pool := fixture.Pool{Replicas: 3, Autoscaled: true, AutoRepair: true}
+	hosted := fixture.New(fixture.Options{Name: "prod", Pools: fixture.Pools(pools, pool)})
 	name := hosted.Namespace + "/" + hosted.Name
-	fmt.Printf("2. Backing up hosted cluster %s, with %d node pools\n", name, pools)
-	driver.Adopt(hosted.Objects)
-	cluster.Must(t, hosted.Apply(t.Context(), source.Client))
-	backup := &velerov1.Backup{ObjectMeta: metav1.ObjectMeta{Name: backupName}, Spec: velerov1.BackupSpec{IncludedNamespaces: hosted.Namespaces()}}
-	source.Backup(t, backup).Expect(t, velerov1.BackupPhaseCompleted)
+	fmt.Printf("\n1. Starting a management cluster, and on it hosted cluster %s with %d node pools\n", name, pools)
+	api := cluster.StartAPIServer(t, cluster.APIOptions{})
+	source := api.StartVelero(t, cluster.VeleroOptions{Namespace: "velero", Store: cluster.StartStore(t)})
+	startGuest(t, api, hosted)
 
-	fmt.Println("3. Restoring it to an empty management cluster, with Velero alone")
-	alone := restore(t, source, hosted, false, func(target *cluster.Velero) {
-		target.Restore(t, &velerov1.Restore{Spec: velerov1.RestoreSpec{BackupName: backupName}})
+	fmt.Println("2. Protecting it")
+	hcpdr(t, source, "protect", "--all", "--yes")
+	hcpdr(t, source, "status")
+	var backups velerov1.BackupList
+	cluster.Must(t, api.Client.List(t.Context(), &backups))
+	backup := backups.Items[0].Name
+
+	fmt.Println("\n3. Restoring it to an empty management cluster, with Velero alone")
+	alone := restore(t, source, backup, hosted, false, func(target *cluster.Velero) {
+		target.Restore(t, &velerov1.Restore{Spec: velerov1.RestoreSpec{BackupName: backup}})
 	})
 	fmt.Println("4. Restoring it to another, with the plugin")
-	with := restore(t, source, hosted, true, func(target *cluster.Velero) {
+	with := restore(t, source, backup, hosted, true, func(target *cluster.Velero) {
 		go rejoin(t, target, hosted)
 		hcpdr(t, target, "restore", name, "--source-is-down", "--yes")
 	})
 	printTable(t, alone, with)
 
-	fmt.Println("\n5. Rehearsing the backup. Its modelled volumes hold no data, so a snapshot of a real API server's etcd stands for them")
-	hcpdr(t, source, "rehearse", backupName, "--snapshot", guest.Snapshot(t, hosted), "--", "echo", "A command given here has KUBECONFIG set to the rehearsed cluster.")
+	fmt.Println("\n5. Rehearsing the backup")
+	hcpdr(t, source, "rehearse", name, "--", "echo", "A command given here has KUBECONFIG set to the rehearsed cluster.")
+}
+
+// startGuest creates the hosted cluster, with an etcd that holds what a real API server wrote.
+func startGuest(t cluster.T, api *cluster.APIServer, hosted *fixture.Cluster) {
+	etcd := etcdtest.Prepare(t, api, hosted, etcdtest.V36)
+	const member = "etcd-0"
+	etcd.Run(t, "etcdutl", "snapshot", "restore", guest.Snapshot(t, hosted), "--data-dir", etcd.DataDir(member),
+		"--name", member, "--initial-cluster", etcd.InitialCluster(1), "--initial-advertise-peer-urls", etcd.PeerURL(member))
+	etcd.Start(t, member, etcd.DataDir(member), 1)
+	etcd.Await(t, member)
 }
 
 // rejoin plays nodes that find their control plane as soon as it has started.
@@ -109,13 +115,16 @@ type outcome struct {
 	phase velerov1.RestorePhase
 }
 
-func restore(t cluster.T, source *cluster.Velero, hosted *fixture.Cluster, plugin bool, run func(target *cluster.Velero)) outcome {
+func restore(
+	t cluster.T, source *cluster.Velero, backup string, hosted *fixture.Cluster, plugin bool, run func(target *cluster.Velero),
+) outcome {
 	api := cluster.StartAPIServer(t, cluster.APIOptions{})
-	model.StartSnapshotter(t, api, csiDriver, hosted.ControlPlaneNamespace)
-	velero := api.StartVelero(t, cluster.VeleroOptions{Namespace: source.Namespace, Store: source.Store, Prefix: source.Prefix, Features: withCSI, NoPlugin: !plugin})
+	velero := api.StartVelero(t, cluster.VeleroOptions{
+		Namespace: source.Namespace, Store: source.Store, Prefix: source.Prefix, NoPlugin: !plugin,
+	})
 	model.PretendToFill(t, api, hosted.ControlPlaneNamespace)
 	operator := model.Start(t, api, model.Options{Namespaces: hosted.Namespaces(), ControlPlane: true})
-	velero.Sync(t, backupName)
+	velero.Sync(t, backup)
 	run(velero)
 	operator.Settle(t)
 	survivors, err := hosted.Survivors(t.Context(), api.Client)

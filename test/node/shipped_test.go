@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -39,7 +40,7 @@ func (p plane) shell(line string) string { return p.startShell(line)() }
 func (p plane) startShell(line string) (await func() string) {
 	p.t.Helper()
 	command, _, _ := strings.Cut(line, " #")
-	if strings.HasPrefix(command, "hcpdr restore") {
+	if strings.HasPrefix(command, "hcpdr restore") || strings.HasPrefix(command, "hcpdr protect") {
 		command += " --yes --timeout " + (3 * cluster.Timeout).String() // there is no terminal to ask on
 	}
 	cmd := p.n.Command(p.t, "/bin/sh", "-c", command)
@@ -69,23 +70,45 @@ func (p plane) uploadedBytes(backup string) (uploads int, bytes int64) {
 // we ship. Cluster API is real. HyperShift, the cloud and its nodes are modelled.
 func TestShippedPath(t *testing.T) {
 	t.Parallel()
-	p := newPlane(t, fixture.Options{Namespace: "clusters", Name: "prod"}, true)
+	commands := readmeCommands(t)
+	if len(commands) != 3 || !strings.HasPrefix(commands[0], "hcpdr protect --all ") {
+		t.Fatalf("the README opens with %q, and not with protect, status and restore", commands)
+	}
+	// Other tests' clusters are on this node too, so a label stands for --all. And the Schedule
+	// must not fall due by itself, between the last write and the loss.
+	const protect = "hcpdr protect -l path=shipped --every 7d --keep 30d"
+	labels := map[string]string{"path": "shipped"}
+	first := newPlane(t, fixture.Options{
+		Name: "first", Labels: labels, Platform: fixture.None, Pools: []fixture.Pool{}, EtcdMembers: 1,
+	}, false)
+	first.Start(t)
+	first.shell(protect)
+
+	p := newPlane(t, fixture.Options{Namespace: "clusters", Name: "prod", Labels: labels}, true)
 	nodes := cloud.New(t, p.Cluster)
 	p.Start(t)
 	guest.Populate(t, p.Guest(t), p.Cluster)
 	cluster.Must(t, node.Heartbeat(t.Context(), p.Guest(t)))
 	p.write("backed up")
-	commands := readmeCommands(t)
-	if len(commands) != 3 {
-		t.Fatalf("the README opens with %q, and not with a backup, a rehearsal and a restore", commands)
-	}
-
-	p.shell(commands[0])
-	backup := p.n.WaitBackup(t, "prod").Expect(t, velerov1.BackupPhaseCompleted)
-	if uploads, _ := p.uploadedBytes("prod"); uploads > 0 || !strings.Contains(backup.Log(t), "directSnapshot") {
+	var schedules velerov1.ScheduleList
+	cluster.Must(t, p.n.Client.List(t.Context(), &schedules))
+	backup := p.n.RunSchedule(t, schedules.Items[0].Name).Expect(t, velerov1.BackupPhaseCompleted)
+	if uploads, _ := p.uploadedBytes(backup.Name); uploads > 0 || !strings.Contains(backup.Log(t), "directSnapshot") {
 		t.Errorf("the backup has %d DataUploads beside etcd's snapshot, or its log does not name the method", uploads)
 	}
-	if rehearsed := p.shell(commands[1]); !strings.Contains(rehearsed, p.All("Machine")[0].GetName()) {
+
+	// It exits with 1 if another test's cluster has no backup.
+	status, _, _ := strings.Cut(commands[1], " #")
+	fleet := p.shell(status + " || [ $? = 1 ]")
+	for _, name := range []string{first.name(), p.name()} {
+		if !regexp.MustCompile(`(?m)^` + name + ` .*  protected$`).MatchString(fleet) {
+			t.Errorf("status does not show %s as protected", name)
+		}
+	}
+	if !strings.Contains(p.shell("hcpdr status "+p.name()), backup.Name) {
+		t.Error("the cluster's status does not show its backup")
+	}
+	if !strings.Contains(p.shell("hcpdr rehearse "+p.name()+" -- kubectl get nodes"), p.All("Machine")[0].GetName()) {
 		t.Error("the rehearsal does not list the guest's nodes")
 	}
 
@@ -104,7 +127,9 @@ func TestShippedPath(t *testing.T) {
 	cluster.Must(t, node.Heartbeat(t.Context(), p.Guest(t)))
 	reported := time.Now()
 	p.StartKubelets(t)
-	restored()
+	if said := restored(); !strings.Contains(said, backup.Name) || strings.Contains(said, "NotProtected") {
+		t.Error("the restore is not of the Schedule's backup, or misses that the Schedule still covers the cluster")
+	}
 	// A figure to read, not an assertion: a busy machine may take any time.
 	t.Logf("healthy %.1f s after the last node's report; the target is 20 s", time.Since(reported).Seconds())
 

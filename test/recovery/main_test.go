@@ -1,6 +1,6 @@
 //go:build e2e
 
-// Package recovery tests restore, move, fence and unfence as people run them:
+// Package recovery tests protect, backup, restore, move, fence and unfence as people run them:
 // the real binary, against two real API servers and Velero servers, under
 // Cluster API's own controllers. HyperShift's controllers, the cloud provider,
 // the kubelets and the Pods of Deployments are modelled.
@@ -216,10 +216,11 @@ func (s shell) expectNoFence(hosted *fixture.Cluster) {
 			continue
 		}
 		_, marked := live.GetAnnotations()["hcp-dr.github.io/fence"]
+		_, labelled := live.GetLabels()["hcp-dr.github.io/fenced"]
 		_, paused := live.GetAnnotations()["cluster.x-k8s.io/paused"]
 		_, pausedUntil, _ := unstructured.NestedString(live.Object, "spec", "pausedUntil")
 		replicas, scaled, _ := unstructured.NestedInt64(live.Object, "spec", "replicas")
-		if marked || paused || pausedUntil || scaled && replicas == 0 {
+		if marked || labelled || paused || pausedUntil || scaled && replicas == 0 {
 			s.t.Errorf("%s %s is fenced: %v %v", live.GetKind(), live.GetName(), live.GetAnnotations(), live.Object["spec"])
 		}
 	}

@@ -100,7 +100,7 @@ func TestMoveKeepsNodes(t *testing.T) {
 	target.Patch(t, hosted.HostedCluster(), `{"status":{`+available+`}}`)
 	nodes.Reconnect(t)
 	moved := east.outcomes(0, move)["hosted"]
-	if moved.expect(t, "healthy"); moved.Move.MayRun != "target" || moved.Move.DowntimeSeconds < 1 || len(moved.Move.WayBack) > 0 {
+	if moved.expect(t, "healthy", "NotProtected"); moved.Move.MayRun != "target" || moved.Move.DowntimeSeconds < 1 || len(moved.Move.WayBack) > 0 {
 		t.Errorf("the move says %+v", moved.Move)
 	}
 	east.run(0, move, "Downtime: ", "stays fenced")
