@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"io"
 	"os"
 	"os/signal"
 	"syscall"
@@ -38,6 +39,8 @@ type planned struct {
 	output  format
 	timeout time.Duration
 	say     func(string)
+	// lockless is as for job.Locker's None.
+	lockless bool
 }
 
 func (p *planned) pace(cmd *cobra.Command) job.Pace {
@@ -71,7 +74,8 @@ func (p *planned) oneCluster(cmd *cobra.Command, args []string) error {
 // carryOut shows the plan, asks the question about it, and runs it. A program
 // that reads standard output gets one document: the outcome, or else the plan.
 func carryOut[P plan](cmd *cobra.Command, p *planned, work job.Work[P], question func(P) string) error {
-	p.velero.KeepOpened = true // for the second plan
+	// That is for the second plan. Without locks a command may check a whole fleet's backups, each of them once.
+	p.velero.KeepOpened = !p.lockless
 	result, err := work.Plan(cmd.Context())
 	if err != nil {
 		return err
@@ -79,7 +83,7 @@ func carryOut[P plan](cmd *cobra.Command, p *planned, work job.Work[P], question
 	if err := drawPage(p.output.planWriter(cmd), result.DrawPlan); err != nil {
 		return err
 	}
-	locker := job.Locker{Client: p.client, Command: cmd.Name(), Pace: p.pace(cmd)}
+	locker := job.Locker{Client: p.client, Command: cmd.Name(), Pace: p.pace(cmd), None: p.lockless}
 	for _, cluster := range result.Subjects() {
 		locker.SayWhoHolds(cmd.Context(), cluster)
 	}
@@ -98,8 +102,8 @@ func carryOut[P plan](cmd *cobra.Command, p *planned, work job.Work[P], question
 			return err
 		}
 	}
-	if restores, ok := plan(result).(*recovery.Result); ok && p.output.name == "yaml" {
-		err = restores.WriteRestores(cmd.OutOrStdout())
+	if objects, ok := plan(result).(interface{ WriteYAML(io.Writer) error }); ok && p.output.name == "yaml" {
+		err = objects.WriteYAML(cmd.OutOrStdout())
 	} else if run || p.output.name == "json" {
 		err = p.output.show(cmd.OutOrStdout(), result, result.DrawOutcome)
 	}

@@ -14,17 +14,19 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/live"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/protect"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
 )
 
 // check finds what speaks against a move, while that costs no downtime.
 func (m *Mover) check(ctx context.Context, c *Cluster, mark *fence.Mark) error {
-	sourceID, err := m.Source.identity(ctx)
+	sourceID, err := job.SiteID(ctx, m.Source.Client)
 	if err != nil {
 		return err
 	}
-	if m.targetID, err = m.Target.identity(ctx); err != nil {
+	if m.targetID, err = job.SiteID(ctx, m.Target.Client); err != nil {
 		return fmt.Errorf("the target: %w", err)
 	}
 	handedOver := mark != nil && mark.Move.HandedOver
@@ -177,8 +179,7 @@ func (m *Mover) checkStorage(ctx context.Context, c *Cluster) error {
 	c.Findings = slices.Concat(c.Findings,
 		check.Plugins(ctx, m.Source.Velero, m.location.Namespace, " on the source"),
 		check.Plugins(ctx, m.Target.Velero, m.targetVelero, " on "+m.TargetName))
-	provider := providerOf(m.location)
-	takesSnapshots := !m.cluster.EtcdSharded() && (provider == "aws" || provider == "azure")
+	takesSnapshots := protect.TakesSnapshots(m.cluster, m.location)
 	switch {
 	case !m.cluster.EtcdManaged():
 		m.Method = hypershift.NoEtcd
