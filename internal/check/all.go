@@ -54,9 +54,9 @@ type Survey struct {
 	known map[types.NamespacedName]bool
 	// unusable has the backups that Velero would not restore, newest first.
 	unusable []*backup
-	// listed has all that were considered, and wanted those that Reach asks for.
+	// listed has all that were considered, and last the one that each Schedule ended last.
 	listed []velerov1.Backup
-	wanted map[*velerov1.Backup]bool
+	last   map[types.NamespacedName]*velerov1.Backup
 	// unread has those that could not be read.
 	unread []unread
 	// choosing keeps each cluster's view, for which a report has no use.

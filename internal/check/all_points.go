@@ -1,22 +1,17 @@
 package check
 
 import (
-	"cmp"
-	"context"
+	"errors"
 	"slices"
-	"sort"
-	"time"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/phase"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/schedule"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/scope"
 )
 
@@ -31,16 +26,25 @@ const (
 	EveryBackup
 )
 
-// wantedAmong returns the backups that the Reach asks for, given all, newest first.
-func (r Reach) wantedAmong(all []velerov1.Backup) map[*velerov1.Backup]bool {
-	wanted, seen := map[*velerov1.Backup]bool{}, map[types.NamespacedName]bool{}
-	for i := range all {
+// lastOfEachSchedule returns, by the Schedule's name, the last backup that each has ended. all are newest first.
+func lastOfEachSchedule(all []velerov1.Backup) map[types.NamespacedName]*velerov1.Backup {
+	last := map[types.NamespacedName]*velerov1.Backup{}
+	for i := range slices.Backward(all) {
 		b := &all[i]
-		maker := types.NamespacedName{Namespace: b.Namespace, Name: b.Labels[velerov1.ScheduleNameLabel]}
-		last := maker.Name != "" && !seen[maker] && phase.HasEnded(b.Status.Phase)
-		seen[maker], wanted[b] = seen[maker] || last, r == EveryBackup || r == EachSchedule && last
+		if maker := makerOf(b); maker.Name != "" && phase.HasEnded(b.Status.Phase) && b.Status.Phase != velerov1.BackupPhaseDeleting {
+			last[maker] = b
+		}
 	}
-	return wanted
+	return last
+}
+
+func makerOf(b *velerov1.Backup) types.NamespacedName {
+	return types.NamespacedName{Namespace: b.Namespace, Name: b.Labels[velerov1.ScheduleNameLabel]}
+}
+
+// reaches reports whether a backup is to be read although it cannot change an answer.
+func (s *Survey) reaches(b *velerov1.Backup) bool {
+	return s.Reach == EveryBackup || s.Reach == EachSchedule && s.last[makerOf(b)] == b
 }
 
 // Point is what one backup has of one cluster.
@@ -50,6 +54,10 @@ type Point struct {
 	// Errors are none if a restore would take it. Foreign says that it is of another cluster, or another copy.
 	Errors  report.Findings
 	Foreign bool
+	// Unsure says that the errors are only about what could not be read this time.
+	Unsure bool
+	// Warnings are about the cluster as the backup has it.
+	Warnings []report.Code
 	// Volumes are the copies of etcd's volumes.
 	Volumes []catalog.Volume
 }
@@ -62,22 +70,23 @@ type Summary struct {
 	Pools, Nodes int
 }
 
-// Points returns, newest first, a cluster's backups that the last Run read, and those that Velero would not restore.
+// Live returns a HostedCluster as the last Run saw it, or nil.
+func (s *Survey) Live(name types.NamespacedName) *unstructured.Unstructured {
+	if r := s.rankings[name]; r != nil {
+		return r.live
+	}
+	return nil
+}
+
+// Points returns, newest first, a cluster's backups that the last Run read or failed to read,
+// and those that Velero would not restore.
 func (s *Survey) Points(name types.NamespacedName) (points []Point) {
 	r := s.rankings[name]
 	if r == nil {
 		return nil
 	}
 	for _, c := range r.seen {
-		p := Point{Taken: c.Taken, Summary: c.summary, Errors: c.result.Findings.Errors(), Volumes: c.volumes}
-		if p.Foreign = r.ofAnother(c) || r.ofAnotherCopy(c); p.Foreign {
-			code, message, remedy := r.whyNot(c)
-			p.Errors = report.Findings{{Code: code, Severity: report.Error, Message: message, Remedy: remedy}}
-		}
-		points = append(points, p)
-	}
-	if s.Reach != EveryBackup {
-		return points
+		points = append(points, r.point(c))
 	}
 	for _, b := range s.unusable {
 		if scope.Covers(b.source.Backup.Spec, standIn(name, r.live), scope.Existing{}) {
@@ -86,12 +95,32 @@ func (s *Survey) Points(name types.NamespacedName) (points []Point) {
 	}
 	for _, u := range s.unread {
 		if s.mayBeFor(u.reading, name) {
-			failure := report.Finding{Code: report.BackupUnreadable, Severity: report.Error, Message: u.why.Error()}
-			points = append(points, Point{Taken: Taken{Backup: u.backup.source.Backup}, Errors: report.Findings{failure}})
+			points = append(points, Point{
+				Taken: Taken{Backup: u.backup.source.Backup}, Unsure: errors.Is(u.why, catalog.ErrNoAccess),
+				Errors: report.Findings{{Code: report.BackupUnreadable, Severity: report.Error, Message: u.why.Error()}},
+			})
 		}
 	}
 	slices.SortStableFunc(points, func(a, b Point) int { return catalog.Started(b.Backup).Compare(catalog.Started(a.Backup)) })
 	return points
+}
+
+func (r *ranking) point(c *candidate) Point {
+	p := Point{Taken: c.Taken, Summary: c.summary, Errors: c.result.Findings.Errors(), Volumes: c.volumes}
+	p.Unsure = len(c.errors) == 0 && len(p.Errors) > 0
+	for _, f := range c.result.Findings.Sorted() {
+		if f.Severity == report.Warning {
+			p.Warnings = slices.Compact(append(p.Warnings, f.Code))
+		}
+	}
+	if p.Foreign = r.ofAnother(c) || r.ofAnotherCopy(c); p.Foreign {
+		code, message, remedy := r.whyNot(c)
+		if r.ofAnother(c) {
+			code = report.OtherCluster
+		}
+		p.Errors, p.Unsure = report.Findings{{Code: code, Severity: report.Error, Message: message, Remedy: remedy}}, false
+	}
+	return p
 }
 
 // standIn returns the cluster, or if that is nil, one that has only its name.
@@ -104,48 +133,14 @@ func standIn(name types.NamespacedName, cluster *unstructured.Unstructured) hype
 	return hypershift.Cluster{Unstructured: cluster}
 }
 
-// Works reports whether the last backup that a Schedule ended is a restorable one of a cluster.
-// The last Run must have had the Reach EachSchedule, or more.
-func (s *Survey) Works(of *velerov1.Schedule, name types.NamespacedName) bool {
-	last := slices.IndexFunc(s.listed, func(b velerov1.Backup) bool { return schedule.Made(of, &b) && phase.HasEnded(b.Status.Phase) })
-	return last >= 0 && slices.ContainsFunc(s.Points(name), func(p Point) bool { return p.Backup == &s.listed[last] && len(p.Errors) == 0 })
+// LastOf returns the last backup that a Schedule has ended, as of the last Run, or nil.
+func (s *Survey) LastOf(schedule *velerov1.Schedule) *velerov1.Backup {
+	return s.last[types.NamespacedName{Namespace: schedule.Namespace, Name: schedule.Name}]
 }
 
-// Oldest returns when the oldest Completed backup of each cluster of the last Run was taken. It reads no
-// tarball. Where a Backup's filters name no cluster, it goes by Velero's list of its objects.
-func (s *Survey) Oldest(ctx context.Context) map[types.NamespacedName]time.Time {
-	oldest := map[types.NamespacedName]time.Time{}
-	var shared []*velerov1.Backup
-	for i := range slices.Backward(s.listed) {
-		b := &s.listed[i]
-		if b.Status.Phase != velerov1.BackupPhaseCompleted {
-			continue
-		}
-		named := scope.OfBackup(b).SpelledClusters()
-		if len(named) == 0 {
-			shared = append(shared, b)
-		}
-		for _, name := range named {
-			oldest[name] = cmp.Or(oldest[name], catalog.Started(b))
-		}
-	}
-	var lists kube.Memo[*velerov1.Backup, []catalog.ListedCluster]
-	for name, r := range s.rankings {
-		if r.best == nil {
-			continue
-		}
-		until, cluster := cmp.Or(oldest[name], catalog.Started(r.best.Backup)), hypershift.Cluster{Unstructured: r.best.Cluster}
-		earlier := slices.DeleteFunc(slices.Clone(shared), func(b *velerov1.Backup) bool {
-			return !catalog.Started(b).Before(until) || !scope.Covers(b.Spec, cluster, scope.Existing{})
-		})
-		// A cluster is in such backups from some time on. One that cannot be read counts as lacking it.
-		first := sort.Search(len(earlier), func(i int) bool {
-			listed, _ := lists.Get(earlier[i], func() ([]catalog.ListedCluster, error) { return s.Velero.Source(earlier[i]).HostedClusters(ctx) })
-			return slices.Contains(listed, catalog.ListedCluster{NamespacedName: name, Wanted: true})
-		})
-		if oldest[name] = until; first < len(earlier) {
-			oldest[name] = catalog.Started(earlier[first])
-		}
-	}
-	return oldest
+// Works reports whether the last backup that a Schedule ended is a restorable one of a cluster.
+// The last Run must have had the Reach EachSchedule, or more.
+func (s *Survey) Works(schedule *velerov1.Schedule, name types.NamespacedName) bool {
+	last := s.LastOf(schedule)
+	return slices.ContainsFunc(s.Points(name), func(p Point) bool { return p.Backup == last && len(p.Errors) == 0 })
 }

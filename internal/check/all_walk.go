@@ -38,13 +38,16 @@ func (s *Survey) rank(ctx context.Context) (unreadable report.Findings, err erro
 		return nil, err
 	}
 	s.Cache.keepOnly(all, s.Now)
-	s.listed, s.wanted = all, s.Reach.wantedAmong(all)
+	s.listed, s.last = all, lastOfEachSchedule(all)
 	w := &walk{Survey: s, silent: map[types.NamespacedName]bool{}}
 	for i := range all {
 		object := &all[i]
 		b := &backup{Options: s.Options, source: s.Velero.Source(object)}
 		if !b.checkStatus() {
 			s.unusable = append(s.unusable, b)
+			continue
+		}
+		if s.isElsewhere(object) {
 			continue
 		}
 		if !w.hasRoomFor(object) {
@@ -86,8 +89,12 @@ func locationOf(backup *velerov1.Backup) types.NamespacedName {
 }
 
 // hasRoomFor admits only a backup that names a namespace which the batch does
-// not: any other may prove needless once the batch is read.
+// not: any other may prove needless once the batch is read. Where every
+// backup is to be read, it admits those of a single cluster, which are small.
 func (w *walk) hasRoomFor(backup *velerov1.Backup) bool {
+	if w.Reach == EveryBackup && len(scope.OfBackup(backup).SpelledClusters()) == 1 {
+		return len(w.batch) < w.Parallel
+	}
 	return len(w.batch) < w.Parallel && slices.ContainsFunc(backup.Spec.IncludedNamespaces, func(namespace string) bool {
 		return !slices.ContainsFunc(w.batch, func(r *reading) bool { return scope.OfBackup(r.backup.source.Backup).Selects(namespace) })
 	})
@@ -176,7 +183,17 @@ func (s *Survey) wants(name types.NamespacedName) bool {
 
 // open reports whether a backup could change a cluster's answer, or is to be read all the same.
 func (s *Survey) open(name types.NamespacedName, backup *velerov1.Backup) bool {
-	return s.wants(name) && (s.wanted[backup] || !s.rankings[name].settled(catalog.Started(backup)))
+	return s.wants(name) && (s.reaches(backup) || !s.rankings[name].settled(catalog.Started(backup)))
+}
+
+// isElsewhere reports whether every backup of one cluster is asked for, and this one has neither of its namespaces.
+func (s *Survey) isElsewhere(backup *velerov1.Backup) bool {
+	if s.Reach != EveryBackup {
+		return false
+	}
+	only, full := hypershift.ParseName(s.Only)
+	filter := scope.OfBackup(backup)
+	return full && !filter.Selects(only.Namespace) && !filter.Selects(hypershift.ControlPlaneNamespace(only.Namespace, only.Name))
 }
 
 // filtersRuleOut reports, with no request, whether a Backup names nothing but
@@ -184,7 +201,7 @@ func (s *Survey) open(name types.NamespacedName, backup *velerov1.Backup) bool {
 // nothing: clusters-prod looks like the shared namespace of clusters-prod-eu.
 func (s *Survey) filtersRuleOut(backup *velerov1.Backup) bool {
 	started, include := catalog.Started(backup), backup.Spec.IncludedNamespaces
-	if len(s.Names) > 0 && !s.wanted[backup] && !slices.ContainsFunc(s.Names, func(typed string) bool {
+	if len(s.Names) > 0 && !s.reaches(backup) && !slices.ContainsFunc(s.Names, func(typed string) bool {
 		name, _ := hypershift.ParseName(typed) // zero for a bare NAME, which another namespace may have too
 		return !s.rankings[name].settled(started)
 	}) {

@@ -1,7 +1,6 @@
 package monitor
 
 import (
-	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -25,7 +24,7 @@ func newRegistry(result *report.Report, states map[string]*status.State) *promet
 		onlyHere   = gauge("hcpdr_etcd_data_only_in_cluster", "1 if that backup's etcd data is only in the management cluster's own storage, else 0.")
 		findings   = gauge("hcpdr_findings", "The findings of check --all. Those of no one cluster have no hosted_cluster.", "code", "severity")
 		scheduled  = gauge("hcpdr_schedule_covered", "1 if an active Schedule is for this cluster, and its last backup of it is restorable, else 0.")
-		interval   = gauge("hcpdr_schedule_interval_seconds", "The longest time between two backups, by the Schedule that is most often due.")
+		interval   = gauge("hcpdr_schedule_interval_seconds", "The time that its Schedules may leave between two backups. Absent if it has none.")
 		held       = gauge("hcpdr_hold_start_timestamp_seconds", "Since when a restore has held the cluster or one of its pools.")
 		fenced     = gauge("hcpdr_fence_start_timestamp_seconds", "Since when the cluster has been fenced.")
 		autoRepair = gauge("hcpdr_auto_repair_hold_start_timestamp_seconds", "Since when a restore or a rollback has held a pool's auto-repair.")
@@ -52,11 +51,11 @@ func newRegistry(result *report.Report, states map[string]*status.State) *promet
 		if cluster.Backup != nil {
 			moment(backup, cluster.Backup.AsOf())
 			moment(expiry, cluster.Backup.Expires)
-			local := slices.ContainsFunc(cluster.Findings, func(f report.Finding) bool { return f.Code == report.EtcdDataNotInBucket })
+			local := cluster.Findings.Has(report.EtcdDataNotInBucket)
 			onlyHere.WithLabelValues(key).Set(map[bool]float64{true: 1}[local])
 		}
-		if s.Covered != nil {
-			scheduled.WithLabelValues(key).Set(map[bool]float64{true: 1}[*s.Covered])
+		if s.SchedulesRead {
+			scheduled.WithLabelValues(key).Set(map[bool]float64{true: 1}[s.Covered()])
 		}
 		if every := s.Interval(); every > 0 {
 			interval.WithLabelValues(key).Set(every.Seconds())

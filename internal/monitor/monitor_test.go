@@ -46,13 +46,17 @@ func TestMetrics(t *testing.T) {
 	velero := catalogtest.Start(t, api.Client)
 	for _, hosted := range []*fixture.Cluster{a, deleted} {
 		velero.Add(&velerov1.Backup{
-			ObjectMeta: metav1.ObjectMeta{Namespace: "velero", Name: hosted.Name},
+			ObjectMeta: metav1.ObjectMeta{Namespace: "velero", Name: hosted.Name, Labels: map[string]string{velerov1.ScheduleNameLabel: hosted.Name}},
 			Spec:       hosted.Backup().Spec,
 			Status:     velerov1.BackupStatus{Phase: velerov1.BackupPhaseCompleted, StartTimestamp: at(100), Expiration: at(900)},
 		}, hosted.Objects...)
 	}
-	for hosted, paused := range map[*fixture.Cluster]bool{a: false, b: true} {
-		schedule := &velerov1.Schedule{ObjectMeta: metav1.ObjectMeta{Namespace: "velero", Name: hosted.Name}, Spec: velerov1.ScheduleSpec{Template: hosted.Backup().Spec, Paused: paused}}
+	// b's Schedule has yielded nothing.
+	for hosted, cron := range map[*fixture.Cluster]string{a: "5 * * * *", b: "0 3 * * 1-5"} {
+		schedule := &velerov1.Schedule{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "velero", Name: hosted.Name},
+			Spec:       velerov1.ScheduleSpec{Template: hosted.Backup().Spec, Schedule: cron},
+		}
 		if err := api.Create(t.Context(), schedule); err != nil {
 			t.Fatal(err)
 		}
@@ -65,8 +69,6 @@ func TestMetrics(t *testing.T) {
 	}
 	want := []string{
 		`hcpdr_etcd_data_only_in_cluster{hosted_cluster="clusters/a"} 0`,
-		`hcpdr_findings{code="BackupNotChecked",hosted_cluster="clusters/a",severity="notChecked"} 1`,
-		`hcpdr_findings{code="EtcdNotChecked",hosted_cluster="clusters/a",severity="notChecked"} 1`,
 		`hcpdr_findings{code="NoRestorableBackup",hosted_cluster="clusters/b",severity="error"} 1`,
 		`hcpdr_hold_start_timestamp_seconds{hosted_cluster="clusters/b"} 50`,
 		`hcpdr_last_restorable_backup_expiry_timestamp_seconds{hosted_cluster="clusters/a"} 900`,
@@ -75,6 +77,8 @@ func TestMetrics(t *testing.T) {
 		`hcpdr_monitor_last_success_timestamp_seconds 200`,
 		`hcpdr_schedule_covered{hosted_cluster="clusters/a"} 1`,
 		`hcpdr_schedule_covered{hosted_cluster="clusters/b"} 0`,
+		`hcpdr_schedule_interval_seconds{hosted_cluster="clusters/a"} 3600`,
+		`hcpdr_schedule_interval_seconds{hosted_cluster="clusters/b"} 259200`, // over the weekend
 	}
 	expectServed(t, m, want...)
 

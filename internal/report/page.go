@@ -41,10 +41,19 @@ func (p *Page) Text(content string) {
 	p.paragraph("", p.shorten.Replace(content))
 }
 
-// Command prints a command to paste, under a comment that a shell ignores.
-func (p *Page) Command(purpose, command string) {
+// Command prints a command to paste, under a comment that a shell ignores. One that
+// is too long for the page is continued on another line, between two of its parts.
+func (p *Page) Command(purpose, command string, parts ...string) {
+	const continued = ` \`
 	p.block()
 	p.line(Cell{"# " + purpose, cyan})
+	for _, part := range parts {
+		if p.Width > 0 && width(command+" "+part+continued) > p.Width {
+			p.line(Plain(command + continued))
+			command = " "
+		}
+		command += " " + part
+	}
 	p.line(Plain(command))
 }
 

@@ -62,39 +62,64 @@ func (p *Page) gap() {
 
 func (p *Page) paragraph(indent, content string) { p.hanging(indent, indent, content) }
 
-// hanging wraps at spaces, but not inside a `command`, which people paste. The
-// first line starts with indent, and the others with rest.
+// hanging starts the first line with indent, and the others with rest, which is as long.
 func (p *Page) hanging(indent, rest, content string) {
-	current, quoted := "", false
-	for word := range strings.SplitSeq(content, " ") {
-		if p.Width > 0 && current != "" && !quoted && len(indent)+width(current)+width(word) > p.Width {
-			p.line(Plain(indent + strings.TrimRight(current, " ")))
-			current, indent = "", rest
-		}
-		current += word + " "
-		quoted = quoted != (strings.Count(word, "`")%2 == 1)
+	lines := []string{strings.TrimRight(content, " ")}
+	if p.Width > 0 {
+		lines = wrap(content, p.Width-len(indent))
 	}
-	p.line(Plain(indent + strings.TrimRight(current, " ")))
+	for _, line := range lines {
+		p.line(Plain(indent + line))
+		indent = rest
+	}
 }
+
+// wrap breaks at spaces, but not inside a `command`, which people paste.
+func wrap(content string, room int) (lines []string) {
+	var current, unbroken string
+	words := strings.Split(content, " ")
+	for i, word := range words {
+		if unbroken += word + " "; strings.Count(unbroken, "`")%2 == 1 && i < len(words)-1 {
+			continue
+		}
+		if current != "" && width(current)+width(unbroken)-1 > room {
+			lines, current = append(lines, strings.TrimRight(current, " ")), ""
+		}
+		current, unbroken = current+unbroken, ""
+	}
+	return append(lines, strings.TrimRight(current, " "))
+}
+
+// gutter is the space between two columns.
+const gutter = 2
 
 // table pads by hand, since tabwriter would count the colour codes.
 func (p *Page) table(indent string, rows [][]Cell) {
+	widths := columnWidths(rows)
+	for _, row := range rows {
+		p.row(indent, widths, row)
+	}
+}
+
+func columnWidths(rows [][]Cell) []int {
 	widths := make([]int, len(rows[0]))
 	for _, row := range rows {
 		for i, cell := range row {
 			widths[i] = max(widths[i], width(cell.text))
 		}
 	}
-	for _, row := range rows {
-		cells, pad := []Cell{Plain(indent)}, 0
-		for i, cell := range row {
-			if cell.text != "" {
-				cells, pad = append(cells, Plain(strings.Repeat(" ", pad)), cell), 0
-			}
-			pad += widths[i] - width(cell.text) + 2
+	return widths
+}
+
+func (p *Page) row(indent string, widths []int, row []Cell) {
+	cells, pad := []Cell{Plain(indent)}, 0
+	for i, cell := range row {
+		if cell.text != "" {
+			cells, pad = append(cells, Plain(strings.Repeat(" ", pad)), cell), 0
 		}
-		p.line(cells...)
+		pad += widths[i] - width(cell.text) + gutter
 	}
+	p.line(cells...)
 }
 
 func width(s string) int { return utf8.RuneCountInString(Clean(s)) }

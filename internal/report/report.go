@@ -60,6 +60,11 @@ func (f Findings) Errors() Findings {
 	return slices.DeleteFunc(f.Sorted(), func(finding Finding) bool { return finding.Severity != Error })
 }
 
+// Has reports whether any finding has this code.
+func (f Findings) Has(code Code) bool {
+	return slices.ContainsFunc(f, func(finding Finding) bool { return finding.Code == code })
+}
+
 // String gives the object and what is wrong with it.
 func (f Finding) String() string { return f.Object + " " + f.Message }
 

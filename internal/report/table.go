@@ -71,7 +71,7 @@ func verdicts(clusters []Cluster, overview bool, now time.Time) [][]Cell {
 		} else if *c.Live {
 			live = Plain("yes")
 		}
-		if slices.ContainsFunc(c.Findings, func(f Finding) bool { return f.Code == ClusterFenced }) {
+		if c.Findings.Has(ClusterFenced) {
 			live = Cell{"fenced", yellow}
 		}
 		if c.Backup != nil {

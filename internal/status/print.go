@@ -2,133 +2,142 @@ package status
 
 import (
 	"cmp"
-	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 )
 
+const (
+	columns = 100
+	// lateAfter allows for Velero, which looks at its Schedules once a minute.
+	lateAfter = 5 * time.Minute
+)
+
+// View says how to draw a Status.
+type View struct {
+	// Wide adds columns, and keeps each row on one line however long it gets.
+	Wide bool
+	// Flags go on each command to paste.
+	Flags []string
+}
+
+// drawing is a Status on its way to a page.
+type drawing struct {
+	View
+	page *report.Page
+	now  time.Time
+}
+
 // Draw shows the status within 100 columns, unless it is to be wide.
-func (s *Status) Draw(page *report.Page, wide bool) {
+func (s *Status) Draw(page *report.Page, view View) {
+	if page.Width = min(cmp.Or(page.Width, columns), columns); view.Wide {
+		page.Width = 0
+	}
+	d, findings := drawing{view, page, s.Time}, slices.Clone(s.Findings)
+	for _, c := range s.Clusters {
+		findings = append(findings, slices.DeleteFunc(slices.Clone(c.Findings), func(f report.Finding) bool {
+			return f.Severity == report.Info || f.Severity != report.Error && !s.ofOne
+		})...)
+	}
+	if len(s.Clusters) > 0 {
+		d.clusters(s.Clusters)
+	}
+	if !s.ofOne {
+		if slices.ContainsFunc(s.Clusters, func(c *Cluster) bool { return c.Backup != nil }) {
+			page.Text("GOES BACK counts backups that were not read. `" + report.Program() + " status NAMESPACE/NAME` reads each.")
+		}
+		page.Findings(findings)
+		return
+	}
+	page.Findings(findings)
+	for _, c := range s.Clusters {
+		if len(s.Clusters) > 1 {
+			page.Title(c.key().String())
+		}
+		d.points(c)
+		d.commands(c)
+	}
+}
+
+func (d drawing) since(t time.Time) string { return duration.HumanDuration(max(0, d.now.Sub(t))) }
+
+func (d drawing) until(t time.Time) string {
+	return "in " + duration.HumanDuration(max(0, t.Sub(d.now)))
+}
+
+func orDash(text string) report.Cell { return report.Plain(cmp.Or(text, "-")) }
+
+func (d drawing) clusters(clusters []*Cluster) {
 	titles := []string{"CLUSTER", "NEWEST DATA", "GOES BACK", "NEXT BACKUP", "STATE"}
-	if wide {
+	if d.Wide {
 		titles = append(titles, "NEWEST RESTORABLE BACKUP", "SCHEDULES", "LOCKED BY")
 	}
 	var rows [][]report.Cell
-	findings := s.Findings
-	for _, c := range s.Clusters {
-		rows, findings = append(rows, s.row(c)[:len(titles)]), append(findings, c.Findings.Errors()...)
-	}
-	if len(rows) > 0 {
-		page.Table(titles, rows)
-	}
-	for _, c := range s.Clusters {
-		if len(c.Points) > 0 {
-			s.drawPoints(page, c, wide)
+	for _, c := range clusters {
+		var back, backup string
+		if c.Backup != nil {
+			back, backup = d.since(c.Oldest), c.Backup.Name
 		}
+		row := []report.Cell{
+			report.Strong(c.key().String()), d.newest(c), orDash(back), d.next(c), c.state(),
+			orDash(backup), orDash(c.scheduleNames()), orDash(c.Lock),
+		}
+		rows = append(rows, row[:len(titles)])
 	}
-	page.Findings(findings)
+	d.page.FittedTable(titles, rows)
 }
 
-func (s *Status) since(t time.Time) string { return duration.HumanDuration(max(0, s.Time.Sub(t))) }
+func (d drawing) newest(c *Cluster) report.Cell {
+	switch {
+	case c.has(BackupNotRead):
+		return report.Bad("unknown")
+	case c.Backup == nil:
+		return report.Bad("none")
+	case c.has(Overdue):
+		return report.Caution(d.since(c.Backup.AsOf()) + " old")
+	}
+	return report.Plain(d.since(c.Backup.AsOf()) + " old")
+}
 
-func (s *Status) row(c *Cluster) []report.Cell {
-	newest, back, backup := report.Bad("none"), "-", "-"
-	if c.Backup != nil {
-		newest, back, backup = report.Good(s.since(c.Backup.AsOf())+" old"), s.since(c.Oldest), c.Backup.Name
+func (d drawing) next(c *Cluster) report.Cell {
+	switch {
+	case c.BackingUp:
+		return report.Plain("under way")
+	case c.Next.IsZero():
+		return orDash("")
+	case c.Next.After(d.now):
+		return report.Plain(d.until(c.Next))
+	case d.now.Sub(c.Next) > lateAfter:
+		return report.Caution(d.since(c.Next) + " late")
 	}
-	if c.Overdue {
-		newest = report.Caution(s.since(c.Backup.AsOf()) + " old")
-	}
-	next := "-"
-	if c.Next.After(s.Time) {
-		next = "in " + duration.HumanDuration(c.Next.Sub(s.Time))
-	} else if !c.Next.IsZero() {
-		next = "due now"
-	}
-	return []report.Cell{
-		report.Strong(c.Namespace + "/" + c.Name), newest, report.Plain(back), report.Plain(next), c.state(),
-		report.Plain(backup), report.Plain(cmp.Or(strings.Join(c.Schedules, ","), "-")), report.Plain(cmp.Or(c.Lock, "-")),
-	}
+	return report.Plain("due now")
 }
 
 // state says "protected" only of a cluster of which nothing else is to be said.
 func (c *Cluster) state() report.Cell {
-	local := slices.ContainsFunc(c.Findings, func(f report.Finding) bool { return f.Code == report.EtcdDataNotInBucket })
 	var words []string
+	for _, problem := range c.Problems {
+		words = append(words, descriptions[problem.rank()].words)
+	}
+	text := strings.Join(append(words, c.UnderWay...), ", ")
 	switch {
-	case !*c.Live:
-		words = []string{"not here"}
-	case c.Backup == nil:
-		return report.Bad(strings.Join(append([]string{"NO BACKUP"}, c.UnderWay...), ", "))
-	case c.Findings.Count(report.Error) > 0:
-		return report.Bad(strings.Join(append([]string{string(c.Findings[0].Code)}, c.UnderWay...), ", "))
-	case len(c.UnderWay) > 0:
-	case c.Covered == nil:
-		words = []string{"Schedules not read"}
-	case len(c.Schedules) == 0:
-		words = []string{"no Schedule"}
-	case !*c.Covered:
-		words = []string{"Schedule yields no backup"}
-	case c.Overdue:
-		words = []string{"overdue"}
-	case local:
-		words = []string{"etcd is not in the bucket"}
-	default:
-		return report.Good("protected")
+	case len(c.Problems) > 0:
+		return descriptions[c.Problems[0].rank()].cell(text)
+	case text != "":
+		return report.Caution(text)
 	}
-	return report.Caution(strings.Join(append(words, c.UnderWay...), ", "))
+	return report.Good("protected")
 }
 
-func (s *Status) drawPoints(page *report.Page, c *Cluster, wide bool) {
-	var rows [][]report.Cell
-	for _, p := range c.Points {
-		taken, etcd, expires := s.since(p.Time), "-", "-"
-		if wide {
-			taken, etcd = p.Time.UTC().Format(time.RFC3339), string(p.Method)+" "
-		} else if p.Method.TakesSnapshot() {
-			etcd = "snap "
-		} else if p.Method == hypershift.VolumeSnapshot {
-			etcd = "volumes"
-		}
-		if p.EtcdBytes > 0 {
-			etcd += report.Bytes(p.EtcdBytes)
-		}
-		if !p.Expires.IsZero() {
-			expires = duration.HumanDuration(max(0, p.Expires.Sub(s.Time)))
-		}
-		rows = append(rows, []report.Cell{
-			report.Plain(p.Backup), report.Plain(taken), report.Plain(cmp.Or(p.Release, "-")), report.Plain(strings.TrimSpace(etcd)),
-			report.Plain(fmt.Sprintf("%d/%d", p.Pools, p.Nodes)), report.Plain(expires), p.restore(wide), yesOrNo(p.Rollback),
-		})
+func (c *Cluster) scheduleNames() string {
+	names := slices.Sorted(maps.Keys(c.Schedules))
+	for i, name := range names {
+		names[i] += "=" + string(c.Schedules[name])
 	}
-	when := map[bool]string{false: "AGE", true: "TIME"}[wide]
-	page.Table([]string{"BACKUP", when, "RELEASE", "ETCD", "POOLS/NODES", "EXPIRES", "RESTORE", "ROLLBACK"}, rows)
-	key, program := c.Namespace+"/"+c.Name, report.Program()
-	if c.Backup != nil {
-		page.Command("To try the newest on this machine", fmt.Sprintf("%s rehearse %s --hosted-cluster %s", program, c.Backup.Name, key))
-		page.Command("To restore it, if the cluster is lost", fmt.Sprintf("%s restore %s --backup %s", program, key, c.Backup.Name))
-	}
-	if i := slices.IndexFunc(c.Points, func(p Point) bool { return p.Rollback }); i >= 0 {
-		page.Command("To take the running cluster's etcd back", fmt.Sprintf("%s rollback %s --backup %s", program, key, c.Points[i].Backup))
-	}
-}
-
-func (p Point) restore(wide bool) report.Cell {
-	if wide && len(p.Errors) > 0 {
-		return report.Bad(fmt.Sprint("no ", p.Errors))
-	}
-	return yesOrNo(p.Verdict == report.Restorable)
-}
-
-func yesOrNo(yes bool) report.Cell {
-	if yes {
-		return report.Good("yes")
-	}
-	return report.Bad("no")
+	return strings.Join(names, ",")
 }

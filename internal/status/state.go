@@ -5,12 +5,11 @@ package status
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/autorepair"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/check"
@@ -26,19 +25,10 @@ import (
 // for what is not so.
 type State struct {
 	hypershift.Cluster
-	// Schedules are the active ones that are for it. Covered says that one of them really
-	// yields restorable backups of it, and is nil if Schedules may not be read.
-	Schedules                    []schedule.Active
-	Covered                      *bool
+	// Schedules are the active ones whose filters take it. SchedulesRead is false if they may not be listed.
+	Schedules                    []Schedule
+	SchedulesRead                bool
 	Held, Fenced, AutoRepairHeld time.Time
-}
-
-// Interval is the longest time between two backups, or 0 if no Schedule is for the cluster.
-func (s *State) Interval() (shortest time.Duration) {
-	for _, one := range s.Schedules {
-		shortest = min(cmp.Or(shortest, one.Interval), one.Interval)
-	}
-	return shortest
 }
 
 // Look runs a survey, and returns its report with each live hosted cluster, by NAMESPACE/NAME.
@@ -46,53 +36,60 @@ func (s *State) Interval() (shortest time.Duration) {
 func Look(ctx context.Context, survey *check.Survey) (*report.Report, map[string]*State, error) {
 	var states map[string]*State
 	var unchecked report.Findings
-	reading := make(chan error, 1)
-	go func() {
-		var err error
+	var reading errgroup.Group
+	reading.Go(func() (err error) {
 		states, unchecked, err = readStates(ctx, survey.Client, survey.Velero.Namespace, survey.Now)
-		reading <- err
-	}()
+		return err
+	})
 	survey.Reach = max(survey.Reach, check.EachSchedule)
 	result, err := survey.Run(ctx)
-	if err = cmp.Or(err, <-reading); err != nil {
+	if err = cmp.Or(err, reading.Wait()); err != nil {
 		return nil, nil, err
 	}
 	result.Findings = append(result.Findings, unchecked...)
 	for _, s := range states {
-		if s.Covered != nil {
-			*s.Covered = slices.ContainsFunc(s.Schedules, func(one schedule.Active) bool { return survey.Works(one.Schedule, client.ObjectKeyFromObject(s)) })
-		}
+		s.judgeSchedules(survey)
 	}
 	return result, states, nil
 }
 
-func readStates(ctx context.Context, c *kube.Client, veleroNamespace string, now time.Time) (map[string]*State, report.Findings, error) {
+func readStates(ctx context.Context, c *kube.Client, velero string, now time.Time) (map[string]*State, report.Findings, error) {
 	clusters, err := c.AllMetadata(ctx, hypershift.HostedClusters, "")
 	if err != nil {
 		return nil, nil, err
 	}
 	errs := map[string]error{}
-	schedules, err := schedule.Read(ctx, c, veleroNamespace, clusters, now)
+	schedules, err := schedule.Read(ctx, c, velero, clusters, now)
 	if errs["schedules.velero.io"] = err; err == nil {
 		errs[hypershift.Namespaces.String()] = schedules.NamespacesErr
 	}
 	states := map[string]*State{}
 	for _, obj := range clusters {
 		s := &State{Cluster: hypershift.Cluster{Unstructured: obj}, Held: heldSince(obj), Fenced: fencedSince(obj)}
-		if states[s.Key()] = s; schedules != nil {
-			s.Schedules, s.Covered = schedules.For(s.Cluster), new(false)
+		if s.SchedulesRead = schedules != nil; s.SchedulesRead {
+			for _, active := range schedules.For(s.Cluster) {
+				s.Schedules = append(s.Schedules, Schedule{Active: active})
+			}
 		}
+		states[s.Key()] = s
 	}
-	errs[hypershift.NodePools.String()], errs[hypershift.MachineHealthChecks.String()] = notePools(ctx, c, states), noteAutoRepair(ctx, c, states)
-	var findings report.Findings
+	errs[hypershift.NodePools.String()] = notePools(ctx, c, states)
+	errs[hypershift.MachineHealthChecks.String()] = noteAutoRepair(ctx, c, states)
+	findings, err := forbiddenAmong(errs)
+	return states, findings, err
+}
+
+// forbiddenAmong takes the error of listing each resource. It returns a finding for each
+// that may not be listed, or else any other error.
+func forbiddenAmong(errs map[string]error) (findings report.Findings, _ error) {
 	for resource, err := range errs {
 		if apierrors.IsForbidden(err) {
 			findings.Add(report.MetricNotChecked, resource, "may not be listed", "run this as someone who may list them")
 		} else if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 	}
-	return states, findings, nil
+	return findings, nil
 }
 
 func notePools(ctx context.Context, c *kube.Client, states map[string]*State) error {

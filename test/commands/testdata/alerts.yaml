@@ -32,6 +32,37 @@ tests:
           - {value: 1, labels: '{alertname="HostedClusterEtcdNotInBucket", hosted_cluster="c/stale"}'}
           - {value: 1, labels: '{alertname="HostedClusterBackupExpiring", hosted_cluster="c/stale"}'}
 
+  - name: each cluster's own interval, and one to two hours more
+    interval: 5m
+    input_series:
+      - {series: hcpdr_monitor_last_success_timestamp_seconds, values: 0+300x620}
+      - {series: 'hcpdr_last_restorable_backup_timestamp_seconds{hosted_cluster="c/15m"}', values: 1x620}
+      - {series: 'hcpdr_schedule_interval_seconds{hosted_cluster="c/15m"}', values: 900x620}
+      - {series: 'hcpdr_last_restorable_backup_timestamp_seconds{hosted_cluster="c/hourly"}', values: 1x620}
+      - {series: 'hcpdr_schedule_interval_seconds{hosted_cluster="c/hourly"}', values: 3600x620}
+      - {series: 'hcpdr_last_restorable_backup_timestamp_seconds{hosted_cluster="c/2d"}', values: 1x620}
+      - {series: 'hcpdr_schedule_interval_seconds{hosted_cluster="c/2d"}', values: 172800x620}
+      - {series: 'hcpdr_last_restorable_backup_timestamp_seconds{hosted_cluster="c/well"}', values: 1+300x620}
+      - {series: 'hcpdr_schedule_interval_seconds{hosted_cluster="c/well"}', values: 900x620}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 1h25m, exp_samples: []}
+      - expr: *firing
+        eval_time: 2h10m
+        exp_samples:
+          - &often {value: 1, labels: '{alertname="HostedClusterBackupTooOld", hosted_cluster="c/15m"}'}
+      - expr: *firing
+        eval_time: 2h25m
+        exp_samples:
+          - *often
+          - &hourly {value: 1, labels: '{alertname="HostedClusterBackupTooOld", hosted_cluster="c/hourly"}'}
+      - {expr: *firing, eval_time: 2d2h, exp_samples: [*often, *hourly]}
+      - expr: *firing
+        eval_time: 2d2h25m
+        exp_samples:
+          - *often
+          - *hourly
+          - {value: 1, labels: '{alertname="HostedClusterBackupTooOld", hosted_cluster="c/2d"}'}
+
   - name: holds and fences
     interval: 5m
     input_series:
@@ -41,6 +72,7 @@ tests:
       - {series: 'hcpdr_fence_start_timestamp_seconds{hosted_cluster="c/moved"}', values: 1x400}
       - {series: 'hcpdr_last_restorable_backup_timestamp_seconds{hosted_cluster="c/moved"}', values: 1x400}
       - {series: 'hcpdr_schedule_covered{hosted_cluster="c/moved"}', values: 0x400}
+      - {series: 'hcpdr_schedule_interval_seconds{hosted_cluster="c/moved"}', values: 3600x400}
     promql_expr_test:
       - {expr: *firing, eval_time: 3h, exp_samples: []}
       - expr: *firing
