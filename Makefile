@@ -6,6 +6,10 @@ export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 
 BINARY := velero-plugin-for-hypershift
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+# The names that people type. The binary spells its help and its remedies as it was called.
+SHORT_NAMES := hcpdr kubectl-hcpdr oc-hcpdr
+# kubectl and oc run these to complete a plugin's arguments.
+COMPLETERS := kubectl_complete-hcpdr oc_complete-hcpdr
 # Where make install puts the binary: by default, where go install would.
 BINDIR ?= $(or $(shell go env GOBIN),$(firstword $(subst :, ,$(shell go env GOPATH)))/bin)
 # Modules of our own code below the top one. The others in test/tools only pin versions.
@@ -30,10 +34,16 @@ help: ## List the targets
 build: ## Build bin/velero-plugin-for-hypershift
 	go build -ldflags '-X github.com/hcp-dr/$(BINARY)/internal/version.Version=$(VERSION)' -o bin/$(BINARY) .
 
-install: build ## Install the binary in BINDIR, under its name and as hcpdr
+install: build $(addprefix bin/,$(COMPLETERS)) ## Install the binary in BINDIR, also as hcpdr and as a plugin of kubectl and oc
 	mkdir -p '$(BINDIR)'
 	install -m 755 bin/$(BINARY) '$(BINDIR)/$(BINARY)'
-	ln -sf $(BINARY) '$(BINDIR)/hcpdr'
+	$(foreach name,$(SHORT_NAMES),ln -sf $(BINARY) '$(BINDIR)/$(name)' &&) true
+	install -m 755 $(addprefix bin/,$(COMPLETERS)) '$(BINDIR)'
+
+%_complete-hcpdr: Makefile
+	mkdir -p $(@D)
+	printf '#!/bin/sh\nexec %s hcpdr __complete "$$@"\n' $(notdir $*) > $@
+	chmod 755 $@
 
 test: test-unit ## Run every test, then some again on Velero 1.14 and schemaless CRDs
 	$(E2E) $(OFF_THE_NODE)

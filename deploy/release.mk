@@ -1,12 +1,13 @@
-# Release binaries and the container image. The Makefile includes this file, and sets VERSION.
+# Release binaries and the container image. The Makefile includes this file, and sets its variables.
 
 comma := ,
 # $(call binaries,DEFAULT): a file in dist/ for each os/arch of PLATFORMS, else of DEFAULT.
 binaries = $(addprefix dist/velero-plugin-for-hypershift_,$(subst /,_,$(subst $(comma), ,$(or $(PLATFORMS),$(1)))))
 image_binaries = $(call binaries,linux/amd64 linux/arm64)
 release_binaries = $(call binaries,linux/amd64 linux/arm64 darwin/amd64 darwin/arm64)
-# The same files under the name that people type.
-short_binaries = $(subst dist/velero-plugin-for-hypershift_,dist/hcpdr_,$(release_binaries))
+# The same files under the names that people type.
+short_binaries = $(foreach name,$(SHORT_NAMES),$(subst dist/velero-plugin-for-hypershift_,dist/$(name)_,$(release_binaries)))
+release_files = $(release_binaries) $(short_binaries) $(addprefix dist/,$(COMPLETERS))
 sha256sum = $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
 mkimage = go run -C deploy/mkimage -trimpath . -image='$(IMAGE)' -push='$(or $(PUSH),false)'
 
@@ -16,11 +17,15 @@ image: image-options $(image_binaries) ## Build the image in dist/image; PUSH=1 
 	rm -rf dist/image
 	$(mkimage) -version='$(VERSION)' -license=../../LICENSE -layout=../../dist/image $(addprefix ../../,$(image_binaries))
 
-release: $(release_binaries) $(short_binaries) ## Build reproducible Linux and macOS binaries, also named hcpdr, with checksums, in dist/
+release: $(release_files) ## Build reproducible Linux and macOS binaries under each name, with checksums, in dist/
 	cd dist && $(sha256sum) $(notdir $^) > SHA256SUMS
 
-dist/hcpdr_%: dist/velero-plugin-for-hypershift_%
-	cp $< $@
+# A pattern rule with several targets would be run only once for them all.
+define short_binary
+dist/$(1)_%: dist/velero-plugin-for-hypershift_%
+	ln -f $$< $$@
+endef
+$(foreach name,$(SHORT_NAMES),$(eval $(call short_binary,$(name))))
 
 # A typing mistake is reported before the minutes of compiling.
 image-options:

@@ -58,8 +58,13 @@ func Run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 }
 
 func newRoot() *cobra.Command {
+	words := strings.Fields(program)
 	root := &cobra.Command{
-		Use:   program,
+		Use:         words[len(words)-1],
+		Annotations: map[string]string{cobra.CommandDisplayNameAnnotation: program},
+		// A plugin is completed by the script of kubectl or oc.
+		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: len(words) > 1},
+
 		Short: "Back up and restore HyperShift hosted clusters with Velero",
 		Long: `A Velero plugin that backs up and restores HyperShift hosted clusters.
 

@@ -106,7 +106,10 @@ func TestVersionFlag(t *testing.T) {
 
 func TestTheShortName(t *testing.T) {
 	defer func(called string) { os.Args[0] = called }(os.Args[0])
-	for called, want := range map[string]string{"/usr/bin/hcpdr": "hcpdr", "/hcpdr/renamed": "velero-plugin-for-hypershift"} {
+	for called, want := range map[string]string{
+		"/usr/bin/hcpdr": "hcpdr", "/hcpdr/renamed": "velero-plugin-for-hypershift",
+		"/usr/bin/kubectl-hcpdr": "kubectl hcpdr", "oc-hcpdr": "oc hcpdr",
+	} {
 		if os.Args[0] = called; report.Program() != want {
 			t.Errorf("called as %s, it is %s", called, report.Program())
 		}

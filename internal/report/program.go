@@ -6,14 +6,17 @@ import (
 	"strings"
 )
 
-// Program returns the binary's name as help and remedies should spell it: the
-// short one if that is how it was called, so that they can be pasted.
+// Program returns the command as help and remedies should spell it: as it was
+// called, so that they can be pasted. kubectl and oc find a plugin by its file's name.
 func Program() string {
-	const short, long = "hcpdr", "velero-plugin-for-hypershift"
-	if len(os.Args) > 0 && strings.HasPrefix(filepath.Base(os.Args[0]), short) {
-		return short
+	if len(os.Args) > 0 {
+		for _, typed := range []string{"hcpdr", "kubectl hcpdr", "oc hcpdr"} {
+			if strings.HasPrefix(filepath.Base(os.Args[0]), strings.ReplaceAll(typed, " ", "-")) {
+				return typed
+			}
+		}
 	}
-	return long
+	return "velero-plugin-for-hypershift"
 }
 
 // HowToRemove follows the advice to remove a fenced copy.

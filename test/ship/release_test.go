@@ -29,9 +29,8 @@ func TestReleaseIsTheSameFromAnyFolder(t *testing.T) {
 		if got := output(t, command(t, "/", filepath.Join(dir, "dist", name), "version")); got != version+"\n" {
 			t.Errorf("the version is %q", got)
 		}
-		short := filepath.Join(dir, "dist", strings.Replace(name, program, "hcpdr", 1))
-		if help := output(t, command(t, "/", short, "restore", "--help")); !strings.Contains(help, "hcpdr restore --all") {
-			t.Errorf("the help of %s is\n%s", short, help)
+		for _, short := range shortNames {
+			expectCalled(t, command(t, "/", filepath.Join(dir, "dist", strings.Replace(name, program, short, 1))), strings.Replace(short, "-", " ", 1))
 		}
 	}
 	if !bytes.Equal(builds[0], builds[1]) {
@@ -42,14 +41,18 @@ func TestReleaseIsTheSameFromAnyFolder(t *testing.T) {
 func TestReleaseOfAStandInHasFourPlatformsAndTheirChecksums(t *testing.T) {
 	dir := standIn(t)
 	output(t, command(t, dir, "make", "release"))
-	var want, short string
+	var want []string
+	sum := func(of, name string) {
+		content := read(t, dir, "dist", of)
+		if want = append(want, fmt.Sprintf("%x  %s\n", sha256.Sum256(content), name)); !bytes.Equal(read(t, dir, "dist", name), content) {
+			t.Errorf("%s is not %s", name, of)
+		}
+	}
 	for _, platform := range [][2]string{{"linux", "amd64"}, {"linux", "arm64"}, {"darwin", "amd64"}, {"darwin", "arm64"}} {
 		name := program + "_" + platform[0] + "_" + platform[1]
-		want += fmt.Sprintf("%x  %s\n", sha256.Sum256(read(t, dir, "dist", name)), name)
-		twin := strings.Replace(name, program, "hcpdr", 1)
-		short += fmt.Sprintf("%x  %s\n", sha256.Sum256(read(t, dir, "dist", name)), twin)
-		if !bytes.Equal(read(t, dir, "dist", twin), read(t, dir, "dist", name)) {
-			t.Errorf("%s is not %s", twin, name)
+		sum(name, name)
+		for _, short := range shortNames {
+			sum(name, strings.Replace(name, program, short, 1))
 		}
 		info, err := buildinfo.ReadFile(filepath.Join(dir, "dist", name))
 		cluster.Must(t, err)
@@ -57,8 +60,12 @@ func TestReleaseOfAStandInHasFourPlatformsAndTheirChecksums(t *testing.T) {
 			t.Errorf("%s was built as\n%s", name, text)
 		}
 	}
-	if got := string(read(t, dir, "dist", "SHA256SUMS")); got != want+short {
-		t.Errorf("SHA256SUMS is\n%swant\n%s", got, want+short)
+	for _, name := range []string{"kubectl_complete-hcpdr", "oc_complete-hcpdr"} {
+		sum(name, name)
+	}
+	slices.Sort(want)
+	if got := slices.Sorted(strings.Lines(string(read(t, dir, "dist", "SHA256SUMS")))); !slices.Equal(got, want) {
+		t.Errorf("SHA256SUMS is\n%swant\n%s", got, want)
 	}
 }
 
