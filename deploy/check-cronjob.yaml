@@ -1,8 +1,8 @@
 # Fails, once an hour, while any hosted cluster lacks a restorable backup from
 # the last 26 hours. Alert on the Job: kube_job_status_failed.
 #
-# Set the image to the plugin's. For plain Velero, change openshift-adp to its
-# namespace throughout.
+# kustomization.yaml sets the image and the namespace. To apply this file alone, set the
+# image to the plugin's, and for plain Velero change openshift-adp to its namespace throughout.
 apiVersion: batch/v1
 kind: CronJob
 metadata:

@@ -1,8 +1,8 @@
 # Serves Prometheus metrics on each hosted cluster's backups. See
 # docs/monitoring.md, and monitor-prometheus.yaml for the scrape and the alerts.
 #
-# Set the image to the plugin's. For plain Velero, change openshift-adp to its
-# namespace throughout.
+# kustomization.yaml sets the image and the namespace. To apply this file alone, set the
+# image to the plugin's, and for plain Velero change openshift-adp to its namespace throughout.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

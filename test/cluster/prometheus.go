@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"testing"
 )
 
@@ -48,9 +47,21 @@ func StartPrometheus(t testing.TB, target, rules string) *Prometheus {
 
 // Query returns the value of an expression, which must give exactly one.
 func (p *Prometheus) Query(expression string) (float64, error) {
-	response, err := http.Get("http://" + p.address + "/api/v1/query?query=" + url.QueryEscape(expression))
+	values, err := p.Values(expression)
 	if err != nil {
 		return 0, err
+	}
+	if len(values) != 1 {
+		return 0, fmt.Errorf("%s gives %d series", expression, len(values))
+	}
+	return values[0], nil
+}
+
+// Values returns the value of each series that an expression gives.
+func (p *Prometheus) Values(expression string) ([]float64, error) {
+	response, err := http.Get("http://" + p.address + "/api/v1/query?query=" + url.QueryEscape(expression))
+	if err != nil {
+		return nil, err
 	}
 	defer response.Body.Close()
 	var answer struct {
@@ -60,10 +71,16 @@ func (p *Prometheus) Query(expression string) (float64, error) {
 		}
 	}
 	if err := json.NewDecoder(response.Body).Decode(&answer); err != nil {
-		return 0, err
+		return nil, err
 	}
-	if len(answer.Data.Result) != 1 {
-		return 0, fmt.Errorf("%s gives %d series %s", expression, len(answer.Data.Result), answer.Error)
+	if answer.Error != "" {
+		return nil, fmt.Errorf("%s: %s", expression, answer.Error)
 	}
-	return strconv.ParseFloat(answer.Data.Result[0].Value[1].String(), 64)
+	values := make([]float64, len(answer.Data.Result))
+	for i, series := range answer.Data.Result {
+		if values[i], err = series.Value[1].Float64(); err != nil {
+			return nil, err
+		}
+	}
+	return values, nil
 }

@@ -23,6 +23,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
@@ -140,10 +141,16 @@ func TestPrometheusScrapesTheMonitor(t *testing.T) {
 	a := create(t, api, fixture.Options{Namespace: "clusters", Name: "a"})
 	b := create(t, api, fixture.Options{Namespace: "clusters", Name: "b"})
 	backup, snapshot := backUpWithSnapshot(t, v, a, []byte("x"))
-	api.Create(t, &velerov1.Schedule{
-		ObjectMeta: metav1.ObjectMeta{Namespace: v.Namespace, Name: "a"},
-		Spec:       velerov1.ScheduleSpec{Schedule: "@every 1000h", Template: a.Backup().Spec, SkipImmediately: new(true)},
-	})
+	// Both have a Schedule. Only a's has yielded a backup.
+	for _, hosted := range []*fixture.Cluster{a, b} {
+		api.Create(t, &velerov1.Schedule{
+			ObjectMeta: metav1.ObjectMeta{Namespace: v.Namespace, Name: hosted.Name},
+			Spec:       velerov1.ScheduleSpec{Schedule: "@every 100h", Template: hosted.Backup().Spec, SkipImmediately: new(true)},
+		})
+	}
+	bySchedule := fmt.Appendf(nil, `{"metadata":{"labels":{%q:"a"}}}`, velerov1.ScheduleNameLabel)
+	cluster.Must(t, v.Client.Patch(t.Context(), backup.Backup, client.RawPatch(types.MergePatchType, bySchedule)))
+	t.Run("status", func(t *testing.T) { testStatus(t, v, a, backup) })
 	printed, _ := sh.run(1, words("check --all -o prometheus")...)
 	t.Run("promtool", func(t *testing.T) { promtool(t, "", printed, "check", "metrics") })
 	everyRightIsNeeded(t, v, sh, name.Name, words("check --all --hosted-cluster a -o prometheus"))
@@ -169,6 +176,7 @@ func TestPrometheusScrapesTheMonitor(t *testing.T) {
 	expect("hcpdr_etcd_data_only_in_cluster"+ofA, 0)
 	expect("hcpdr_schedule_covered"+ofA, 1)
 	expect("hcpdr_schedule_covered"+ofB, 0)
+	expect("hcpdr_schedule_interval_seconds"+ofA, 100*3600)
 	expect(`hcpdr_findings{hosted_cluster="clusters/b",code="NoRestorableBackup",severity="error"}`, 1)
 	expect(`ALERTS{alertname="HostedClusterHasNoBackup",hosted_cluster="clusters/b"}`, 1)
 
@@ -180,16 +188,19 @@ func TestPrometheusScrapesTheMonitor(t *testing.T) {
 		expect("hcpdr_"+metric+"_start_timestamp_seconds"+ofB, since.Unix())
 		expect(`ALERTS{alertstate="firing",alertname="HostedCluster`+alert+`"}`, 1)
 	}
+	t.Run("dashboard", func(t *testing.T) { testDashboard(t, prometheus) })
 	m.awaitLog(t, passEnded, 2)
 	if now := asked.downloads.Load(); now != downloaded {
 		t.Errorf("later passes asked for %d downloads", now-downloaded)
 	}
 
 	sh.says(1, words("check --all"), "clusters/b  fenced")
+	sh.says(1, words("status"), "held, fenced", "leases.coordination.k8s.io: may not be listed")
 
 	content := v.Store.Get(t, snapshot)
 	v.Store.Delete(t, snapshot)
 	expect("hcpdr_last_restorable_backup_timestamp_seconds"+ofA, 0)
+	expect("hcpdr_schedule_covered"+ofA, 0)
 	v.Store.Put(t, snapshot, content)
 
 	// As a lifecycle rule would.
