@@ -89,17 +89,22 @@ type cost struct {
 }
 
 func (c *cost) add(b *testing.B, program string, args ...string) {
-	cmd, start := exec.Command(program, args...), time.Now()
-	cluster.Must(b, cmd.Start())
+	cluster.Must(b, c.run(exec.Command(program, args...)))
+}
+
+func (c *cost) run(cmd *exec.Cmd) error {
+	start := time.Now()
+	if err := cmd.Start(); err != nil {
+		return err
+	}
 	done := make(chan error)
 	go func() { done <- cmd.Wait() }()
 	for {
 		select {
 		case err := <-done:
-			cluster.Must(b, err)
 			c.wall += time.Since(start)
 			c.cpu += cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
-			return
+			return err
 		case <-time.After(10 * time.Millisecond):
 			// The peak that wait4 reports includes this process's own, from before exec.
 			c.peakKiB = max(c.peakKiB, peakKiB(cmd.Process.Pid))
