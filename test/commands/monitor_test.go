@@ -140,7 +140,10 @@ func TestPrometheusScrapesTheMonitor(t *testing.T) {
 
 	a := create(t, api, fixture.Options{Namespace: "clusters", Name: "a"})
 	b := create(t, api, fixture.Options{Namespace: "clusters", Name: "b"})
-	backup, snapshot := backUpWithSnapshot(t, v, a, []byte("x"))
+	older, snapshot := backUpWithSnapshot(t, v, a, []byte("x"))
+	// A Backup's times are whole seconds, so the two could otherwise tie.
+	time.Sleep(time.Until(older.Status.StartTimestamp.Add(time.Second)))
+	backup, _ := backUpWithSnapshot(t, v, a, []byte("x"))
 	// Both have a Schedule. Only a's has yielded a backup.
 	for _, hosted := range []*fixture.Cluster{a, b} {
 		api.Create(t, &velerov1.Schedule{
@@ -150,7 +153,7 @@ func TestPrometheusScrapesTheMonitor(t *testing.T) {
 	}
 	bySchedule := fmt.Appendf(nil, `{"metadata":{"labels":{%q:"a"}}}`, velerov1.ScheduleNameLabel)
 	cluster.Must(t, v.Client.Patch(t.Context(), backup.Backup, client.RawPatch(types.MergePatchType, bySchedule)))
-	t.Run("status", func(t *testing.T) { testStatus(t, v, a, backup) })
+	t.Run("status", func(t *testing.T) { testStatus(t, v, a, older, backup) })
 	printed, _ := sh.run(1, words("check --all -o prometheus")...)
 	t.Run("promtool", func(t *testing.T) { promtool(t, "", printed, "check", "metrics") })
 	everyRightIsNeeded(t, v, sh, name.Name, words("check --all --hosted-cluster a -o prometheus"))
@@ -197,17 +200,12 @@ func TestPrometheusScrapesTheMonitor(t *testing.T) {
 	sh.says(1, words("check --all"), "clusters/b  fenced")
 	sh.says(1, words("status"), "held, fenced", "leases.coordination.k8s.io: may not be listed")
 
-	content := v.Store.Get(t, snapshot)
+	// As a lifecycle rule would.
+	v.Store.Delete(t, backup.Folder()+backup.Name+".tar.gz")
+	expect("hcpdr_last_restorable_backup_timestamp_seconds"+ofA, older.Status.StartTimestamp.Unix())
+	expect("hcpdr_schedule_covered"+ofA, 0)
 	v.Store.Delete(t, snapshot)
 	expect("hcpdr_last_restorable_backup_timestamp_seconds"+ofA, 0)
-	expect("hcpdr_schedule_covered"+ofA, 0)
-	v.Store.Put(t, snapshot, content)
-
-	// As a lifecycle rule would.
-	newer, _ := backUpWithSnapshot(t, v, a, []byte("x"))
-	expect("hcpdr_last_restorable_backup_timestamp_seconds"+ofA, newer.Status.StartTimestamp.Unix())
-	v.Store.Delete(t, newer.Folder()+newer.Name+".tar.gz")
-	expect(fmt.Sprintf("hcpdr_last_restorable_backup_timestamp_seconds%s < bool %d", ofA, newer.Status.StartTimestamp.Unix()), 1)
 	cluster.Must(t, m.cmd.Process.Signal(syscall.SIGTERM))
 	cluster.Must(t, m.cmd.Wait())
 	expect(`ALERTS{alertname="HostedClusterBackupMonitorSilent"}`, 1)

@@ -42,9 +42,9 @@ type point struct {
 	Rollback  bool      `json:"rollback"`
 }
 
-// testStatus needs clusters/a, with one backup by its Schedule, and clusters/b, whose Schedule has yielded none.
-func testStatus(t *testing.T, v *cluster.Velero, a *fixture.Cluster, backup *cluster.Backup) {
-	sh, taken := on(t, v.Kubeconfig), backup.Status.StartTimestamp.Time
+// testStatus needs clusters/a, with two backups of which its Schedule made one, and clusters/b, whose Schedule has yielded none.
+func testStatus(t *testing.T, v *cluster.Velero, a *fixture.Cluster, older, backup *cluster.Backup) {
+	sh := on(t, v.Kubeconfig)
 	expect := func(code int, line string, want ...clusterStatus) {
 		t.Helper()
 		stdout, _ := sh.run(code, words(line+" -o json")...)
@@ -54,14 +54,21 @@ func testStatus(t *testing.T, v *cluster.Velero, a *fixture.Cluster, backup *clu
 			t.Errorf("%s (-want +got):\n%s", line, diff)
 		}
 	}
-	ofA := clusterStatus{Name: "a", Problems: []string{}, Covered: true, Interval: 100 * 3600, Schedules: map[string]string{"a": "works"}, Oldest: taken}
-	ofB := clusterStatus{Name: "b", Problems: []string{"noBackup", "scheduleUntried"}, Interval: 100 * 3600, Schedules: map[string]string{"b": "untried"}}
+	ofA := clusterStatus{
+		Name: "a", Problems: []string{}, Covered: true, Interval: 100 * 3600, Schedules: map[string]string{"a": "works"},
+		Oldest: older.Status.StartTimestamp.Time,
+	}
+	ofB := clusterStatus{
+		Name: "b", Problems: []string{"noBackup", "scheduleUntried"}, Interval: 100 * 3600, Schedules: map[string]string{"b": "untried"},
+	}
 	start := time.Now()
 	expect(1, "status", ofB, ofA)
-	ofA.Points = []point{{
-		Backup: backup.Name, Time: taken, Release: fixture.Version, Method: "etcdSnapshot", EtcdBytes: 1, Pools: 1, Nodes: 2,
-		Expires: backup.Status.Expiration.Time, Verdict: "restorable", Rollback: true,
-	}}
+	for _, b := range []*cluster.Backup{backup, older} {
+		ofA.Points = append(ofA.Points, point{
+			Backup: b.Name, Time: b.Status.StartTimestamp.Time, Release: fixture.Version, Method: "etcdSnapshot", EtcdBytes: 1,
+			Pools: 1, Nodes: 2, Expires: b.Status.Expiration.Time, Verdict: "restorable", Rollback: true,
+		})
+	}
 	expect(0, "status a", ofA)
 	if requests := v.AllRequests(t).Since(start).ByPlugin(); len(requests) == 0 || len(requests.Writes()) > 0 {
 		t.Errorf("of %d requests, these wrote: %+v", len(requests), requests.Writes())
@@ -69,7 +76,6 @@ func testStatus(t *testing.T, v *cluster.Velero, a *fixture.Cluster, backup *clu
 
 	sh.says(1, words("status -o wide"), "NO BACKUP", "protected", backup.Name)
 	page, _ := sh.run(0, "status", key(a), "-n", v.Namespace)
-	t.Log("\n" + page)
 	_, pasted, _ := strings.Cut(strings.ReplaceAll(page, "\\\n", ""), "velero-plugin-for-hypershift restore ")
 	pasted, _, _ = strings.Cut(pasted, "\n")
 	if want := words(key(a) + " --backup " + backup.Name + " --velero-namespace=" + v.Namespace); !cmp.Equal(want, words(pasted)) {
