@@ -60,6 +60,8 @@ linters:
             - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/recovery, desc: imports point down the table in docs/architecture.md}
             - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/rehearse, desc: imports point down the table in docs/architecture.md}
             - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/monitor, desc: imports point down the table in docs/architecture.md}
+            - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/protect, desc: imports point down the table in docs/architecture.md}
+            - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/status, desc: imports point down the table in docs/architecture.md}
             - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/rollback, desc: imports point down the table in docs/architecture.md}
         judges:
           files: ["**/internal/check/**", "**/internal/verify/**", "!$test"]
@@ -70,6 +72,8 @@ linters:
             - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/rollback, desc: imports point down the table in docs/architecture.md}
             - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/rehearse, desc: imports point down the table in docs/architecture.md}
             - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/monitor, desc: imports point down the table in docs/architecture.md}
+            - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/protect, desc: imports point down the table in docs/architecture.md}
+            - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/status, desc: imports point down the table in docs/architecture.md}
         adapters:
           files: ["**/internal/**/*.go", "!$test"]
           deny:
