@@ -61,6 +61,14 @@ spec:
           annotations:
             summary: etcd's data of {{ $labels.hosted_cluster }} is not in the bucket, and is lost if the management cluster's storage is lost.
             description: Back it up with the etcd method directSnapshot, or with snapshotMoveData.
+        - alert: HostedClusterSignerChanged
+          expr: max by (hosted_cluster) (hcpdr_findings{code="SignerChanged"}) > 0
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: A CA or signing key of {{ $labels.hosted_cluster }} is not the one in its earlier backups.
+            description: Unless it was rotated on purpose, run `hcpdr repair {{ $labels.hosted_cluster }}` before those expire.
         - alert: HostedClusterNotScheduled
           expr: |
             max by (hosted_cluster) (hcpdr_schedule_covered) == 0

@@ -44,6 +44,8 @@ type Node struct {
 	Why string
 	// ReadySince is set with NodeReady.
 	ReadySince time.Time
+	// Vanished, with NodeGone, says that the provider has found the instance not to exist.
+	Vanished bool
 }
 
 // NodeOf reads a live Machine and its infrastructure machine, which is nil if it
@@ -60,8 +62,13 @@ func NodeOf(machine, infra *unstructured.Unstructured, state guest.State, now ti
 	case infra == nil:
 		ref := func(field string) string { return hypershift.String(machine, "spec", "infrastructureRef", field) }
 		return Node{State: NodeGone, Why: fmt.Sprintf("its %s %s does not exist", ref("kind"), ref("name"))}
-	case lostInstance(infra) != "":
-		return Node{State: NodeGone, Why: fmt.Sprintf("its %s says: %.200s", infra.GetKind(), lostInstance(infra))}
+	case cmp.Or(vanished(infra), failure(infra)) != "":
+		// A provider that looks in the wrong account finds no instance either. Its kubelet knows better.
+		reports := inGuest != nil && byLease(inGuest, since, state.Asked).State == NodeReady
+		return Node{
+			State: NodeGone, Vanished: vanished(infra) != "" && !reports,
+			Why: fmt.Sprintf("its %s says: %.200s", infra.GetKind(), cmp.Or(failure(infra), vanished(infra))),
+		}
 	case inGuest != nil:
 		return byLease(inGuest, since, state.Asked)
 	case either.Reason == "NodeDeleted" || either.Reason == "NodeNotFound":
@@ -109,11 +116,16 @@ func confirm(machine *unstructured.Unstructured, ready, healthy hypershift.Condi
 		seen.Add(NodeSettleTime).UTC().Format(time.TimeOnly) + " UTC"}
 }
 
-// lostInstance returns the provider's word that an instance is gone, or "".
-func lostInstance(infra *unstructured.Unstructured) string {
+// failure returns why the provider has given up on an instance, which may yet exist, or "".
+func failure(infra *unstructured.Unstructured) string {
 	if reason := hypershift.String(infra, "status", "failureReason"); reason != "" {
 		return cmp.Or(hypershift.String(infra, "status", "failureMessage"), reason)
 	}
+	return ""
+}
+
+// vanished returns the provider's word that an instance is gone, or "".
+func vanished(infra *unstructured.Unstructured) string {
 	for _, c := range hypershift.Objects(infra, "status", "conditions") {
 		reason, message := hypershift.String(c, "reason"), hypershift.String(c, "message")
 		// The AWS provider gives this reason, with Unknown, for any failed

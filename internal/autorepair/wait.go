@@ -79,7 +79,8 @@ func (p Progress) String() string {
 // back, and holds a MachineHealthCheck that has appeared while its nodes are
 // away. since is as for readMachines.
 func LiftReady(ctx context.Context, c *kube.Client, controlPlane string, owner Owner, since, now time.Time) (Progress, error) {
-	p, err := survey(ctx, c, controlPlane, since, now, func(check *unstructured.Unstructured, awaits bool) (bool, error) {
+	p, err := survey(ctx, c, controlPlane, since, now, func(check *unstructured.Unstructured, covered []Machine) (bool, error) {
+		awaits := len(Awaited(covered, now)) > 0
 		switch state := Of(check); {
 		case state == nil && awaits && !Paused(check):
 			return true, c.Edit(ctx, check, func(obj *unstructured.Unstructured) { Place(obj, owner, now) })
@@ -90,6 +91,9 @@ func LiftReady(ctx context.Context, c *kube.Client, controlPlane string, owner O
 			// the wait lasts, or the next poll would pause it again.
 			return Held{check, *state}.Off(), nil
 		default:
+			if err := noteVanished(ctx, c, covered); err != nil {
+				return false, err
+			}
 			return false, Held{check, *state}.Lift(ctx, c)
 		}
 	})
@@ -107,7 +111,7 @@ func LiftReady(ctx context.Context, c *kube.Client, controlPlane string, owner O
 
 // Look returns the progress of whoever holds auto-repair, and writes nothing.
 func Look(ctx context.Context, c *kube.Client, controlPlane string, now time.Time) (Progress, error) {
-	return survey(ctx, c, controlPlane, time.Time{}, now, func(check *unstructured.Unstructured, _ bool) (bool, error) {
+	return survey(ctx, c, controlPlane, time.Time{}, now, func(check *unstructured.Unstructured, _ []Machine) (bool, error) {
 		state := Of(check)
 		return state != nil && Held{check, *state}.Off(), nil
 	})
@@ -115,7 +119,7 @@ func Look(ctx context.Context, c *kube.Client, controlPlane string, now time.Tim
 
 // survey asks staysHeld about each MachineHealthCheck, and sums up the answers.
 func survey(ctx context.Context, c *kube.Client, controlPlane string, since, now time.Time,
-	staysHeld func(check *unstructured.Unstructured, awaits bool) (bool, error),
+	staysHeld func(check *unstructured.Unstructured, covered []Machine) (bool, error),
 ) (Progress, error) {
 	checks, err := c.All(ctx, hypershift.MachineHealthChecks, controlPlane)
 	if err != nil || len(checks) == 0 {
@@ -130,7 +134,7 @@ func survey(ctx context.Context, c *kube.Client, controlPlane string, since, now
 	for _, check := range checks {
 		own := Covered(check, machines)
 		missing := Awaited(own, now)
-		held, err := staysHeld(check, len(missing) > 0)
+		held, err := staysHeld(check, own)
 		if err != nil {
 			return Progress{}, err
 		}

@@ -128,7 +128,9 @@ func (s *Survey) Run(ctx context.Context) (*report.Report, error) {
 	}
 	result := &report.Report{Findings: unreadable, Overview: true}
 	for name, r := range s.rankings {
-		result.Clusters = append(result.Clusters, s.conclude(r.choice(name), r.live))
+		choice := r.choice(name)
+		choice.PassedOver = append(choice.PassedOver, s.changedSigners(ctx, r)...)
+		result.Clusters = append(result.Clusters, s.conclude(choice, r.live))
 	}
 	if len(result.Clusters) == 0 {
 		message, remedy := "has no hosted cluster, and no backup of one", "check --context and --velero-namespace"

@@ -41,6 +41,7 @@ type verdict struct {
 	record  *hypershift.Record
 	volumes []catalog.Volume
 	summary Summary
+	signers *signerHistory
 }
 
 // reading is one backup in one survey.
@@ -120,6 +121,9 @@ func (s *Survey) load(ctx context.Context, r *reading, chosen func(types.Namespa
 			return err
 		}
 		v.record, v.volumes, v.summary = m.record, b.capturedVolumes(m.controlPlane), m.summary
+		if !s.choosing && v.archived != nil {
+			v.signers = newSignerHistory(v.archived, b.inv)
+		}
 		if v.errors = slices.DeleteFunc(v.result.Findings.Errors(), IsDoubt); len(v.errors) == 0 && preview != nil {
 			if v.result, err = b.judge(ctx, m, preview); err != nil {
 				return err

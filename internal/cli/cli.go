@@ -72,8 +72,8 @@ Velero runs this binary as a plugin. Run by hand, it has these commands:
 
   To get protected     protect, backup, status
   To be sure of that   check, rehearse, monitor
-  After a disaster     restore, rollback, verify
-  For a planned move   move, fence, unfence
+  After an accident    restore, repair, rollback, verify
+  For a planned move   move, retire, fence, unfence
 
 Exit codes: 0 for good, 1 for findings that are errors, 2 for could not run.`,
 		Version:       version.String(),
@@ -83,7 +83,8 @@ Exit codes: 0 for good, 1 for findings that are errors, 2 for could not run.`,
 	root.SetVersionTemplate("{{.Version}}\n")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usageError(cmd, err.Error()) })
 	root.AddCommand(newProtect(), newBackup(), newStatus(), newCheck(),
-		newRehearse(), newMonitor(), newRestore(), newRollback(), newVerify(), newMove(), newFence(), newUnfence(), newVersion(), newInstall())
+		newRehearse(), newMonitor(), newRestore(), newRepair(), newRollback(), newVerify(),
+		newMove(), newRetire(), newFence(), newUnfence(), newVersion(), newInstall())
 	return root
 }
 

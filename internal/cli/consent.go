@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -18,7 +19,11 @@ var (
 )
 
 // consent holds the flags of a command that changes a cluster.
-type consent struct{ dryRun, yes bool }
+type consent struct {
+	dryRun, yes bool
+	// words, if set, are the only answers that mean yes. The first is asked for.
+	words []string
+}
 
 func (c *consent) bind(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&c.dryRun, "dry-run", false, "show the plan, and change nothing")
@@ -37,15 +42,21 @@ func (c *consent) confirm(cmd *cobra.Command, question string) (bool, error) {
 	case terminal(cmd.InOrStdin()) == nil:
 		return false, errNobodyToAsk
 	}
-	err := askYesOrNo(cmd.InOrStdin(), cmd.ErrOrStderr(), question)
+	err := askYesOrNo(cmd.InOrStdin(), cmd.ErrOrStderr(), question, c.words...)
 	return err == nil, err
 }
 
-func askYesOrNo(in io.Reader, out io.Writer, question string) error {
-	fmt.Fprintf(out, "\n%s [y/N] ", report.Clean(question))
+func askYesOrNo(in io.Reader, out io.Writer, question string, words ...string) error {
+	prompt, declined := "[y/N]", errDeclined
+	if len(words) > 0 {
+		prompt, declined = "Type "+words[0]+" to go ahead:", errors.New("nothing was changed: the answer was not "+words[0])
+	} else {
+		words = []string{"y", "yes"}
+	}
+	fmt.Fprintf(out, "\n%s %s ", report.Clean(question), prompt)
 	answer, err := bufio.NewReader(in).ReadString('\n')
-	if answer = strings.ToLower(strings.TrimSpace(answer)); err != nil || answer != "y" && answer != "yes" {
-		return errDeclined
+	if err != nil || !slices.Contains(words, strings.ToLower(strings.TrimSpace(answer))) {
+		return declined
 	}
 	return nil
 }

@@ -20,13 +20,7 @@ accidental deletion hang rather than destroy its machines. The cluster's API goe
 down; its nodes run on. What is changed is noted on the objects, for unfence.
 
 Never remove a fenced copy with a plain delete: it names the same machines as the
-copy that runs. Once that one is healthy, do this on the fenced side, in order:
-
-  1. On a private AWS cluster, leave only HyperShift's operator's finalizer on the
-     AWSEndpointServices; none, if the running copy has the same endpoint service.
-  2. In the control-plane namespace, delete the Deployments, the HostedControlPlane
-     and all objects of Cluster API and its provider, and remove their finalizers.
-  3. Delete that namespace, then the NodePools, and then the HostedCluster.
+copy that runs. The command retire removes it.
 
 ` + recoveryHelp,
 		Example: `  ` + program + ` fence clusters/prod

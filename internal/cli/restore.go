@@ -27,7 +27,8 @@ func newRestore() *cobra.Command {
 
 For each it picks the newest restorable backup, checks it against this management
 cluster, has Velero restore it, prints the DNS records to set, keeps auto-repair
-off until the nodes are back, and verifies it. One cluster's failure stops no other.
+off until the nodes are back, and verifies it. It replaces a Machine whose provider
+says that its instance is gone. One cluster's failure stops no other.
 
 ` + recoveryHelp,
 		Example: `  # After the loss of a management cluster, which is off and stays off
@@ -51,7 +52,8 @@ off until the nodes are back, and verifies it. One cluster's failure stops no ot
 	flags.StringVar(&c.restorer.Backup, "backup", "", "restore from this backup")
 	bindBefore(cmd, &c.restorer.Before)
 	flags.StringVar(&c.restorer.Pool, "pool", "", "bring back only this deleted NodePool of a live cluster")
-	flags.BoolVar(&c.restorer.AllowNewNodes, "allow-new-nodes", false, "with --pool, go on although the backup's size or configuration removes or replaces live nodes")
+	flags.BoolVar(&c.restorer.AllowNewNodes, "allow-new-nodes", false,
+		"vouch that nodes which stay silent are gone, and replace them; with --pool, go on although that removes or replaces live nodes")
 	flags.BoolVar(&c.restorer.SourceIsDown, "source-is-down", false, "vouch that the copy on another management cluster cannot run; --yes does not imply it")
 	flags.BoolVar(&c.restorer.NoWait, "no-wait", false, "return once the objects are in and released, without waiting for nodes")
 	c.planned.bind(cmd, 2*time.Hour, "yaml")
@@ -72,8 +74,10 @@ func (c *restoreCommand) validate(cmd *cobra.Command, args []string) error {
 		return usageError(cmd, fmt.Sprintf("--pool: %q is not the name of a NodePool", pool))
 	case pool != "" && len(args) != 1:
 		return usageError(cmd, "--pool needs the one hosted cluster that the pool belongs to")
-	case c.restorer.AllowNewNodes && pool == "":
-		return usageError(cmd, "--allow-new-nodes needs --pool")
+	case c.restorer.AllowNewNodes && c.all:
+		return usageError(cmd, "--allow-new-nodes can terminate nodes, so it takes clusters by name, not --all")
+	case c.restorer.AllowNewNodes && c.restorer.NoWait && pool == "":
+		return usageError(cmd, "--allow-new-nodes replaces nodes while it waits for them, so it takes no --no-wait")
 	case c.output.name == "yaml" && !c.consent.dryRun:
 		return usageError(cmd, "-o yaml prints the Restores that would be created, so it needs --dry-run")
 	}

@@ -115,3 +115,11 @@ func TestTheShortName(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyTheClustersNameConfirmsItsRemoval(t *testing.T) {
+	for answer, want := range map[string]bool{"prod\n": true, " clusters/prod\r\n": true, "y\n": false, "yes\n": false, "stage\n": false, "prod": false} {
+		if err := askYesOrNo(strings.NewReader(answer), io.Discard, "Go?", "prod", "clusters/prod"); (err == nil) != want {
+			t.Errorf("%q: %v", answer, err)
+		}
+	}
+}

@@ -29,8 +29,8 @@ var (
 	// With this a deletion takes the guest's volumes and load balancers along.
 	cloudCleanup = field{pause.Annotation(hypershift.Group + "/cleanup-cloud-resources"), nil}
 	// With these it takes the OIDC documents, which the other copy needs.
-	awsDocuments = field{pause.Finalizer("hypershift.io/aws-oidc-discovery"), nil}
-	gcpDocuments = field{pause.Finalizer("hypershift.io/gcp-oidc-discovery"), nil}
+	awsDocuments = field{pause.Finalizer(hypershift.AWSOIDCFinalizer), nil}
+	gcpDocuments = field{pause.Finalizer(hypershift.GCPOIDCFinalizer), nil}
 
 	// Hive and the Assisted Installer run outside the control plane's namespace.
 	preserveOnDelete = field{pause.Spec("preserveOnDelete", pause.IsTrue), new("true")}

@@ -22,6 +22,12 @@ func Finding(cluster *unstructured.Unstructured) (report.Finding, bool) {
 	return findings[0], true
 }
 
+// HowToOutliveDeletion is the remedy for a HostedCluster that was deleted under a fence.
+func HowToOutliveDeletion(cluster string) string {
+	return fmt.Sprintf("to keep its nodes, remove this copy with `%[1]s retire %[2]s --abandon`, and then run `%[1]s restore %[2]s`",
+		report.Program(), cluster)
+}
+
 func describe(cluster *unstructured.Unstructured) (message, remedy string) {
 	m, err := Of(cluster)
 	if err != nil {
@@ -35,6 +41,10 @@ func describe(cluster *unstructured.Unstructured) (message, remedy string) {
 		message += ", and the fence is only partly in place"
 	}
 	switch {
+	case m.For == Retire:
+		return "is partly removed", "finish that by running " + command("retire") + " again, with the same flags"
+	case cluster.GetDeletionTimestamp() != nil:
+		return message + "; it is being deleted, which hangs", HowToOutliveDeletion(hypershift.Cluster{Unstructured: cluster}.Key())
 	case m.For == Rollback:
 		return message, "finish the rollback by running " + command("rollback") + " again, or add --undo"
 	case m.Move.HandedOver:

@@ -55,7 +55,7 @@ func (f *Fence) dropLeases(ctx context.Context, controlPlane string) error {
 // What to say of an object that DeletedSince returns.
 const (
 	DeletedMessage = "was deleted under the fence. Lifting the fence completes that, which terminates any instances that belong to it"
-	DeletedRemedy  = "if that is wanted, give --finish-deletions; to keep the instances, restore the cluster on another management cluster"
+	DeletedRemedy  = "if that is wanted, give --finish-deletions; to keep the instances, run retire with --abandon, and then restore"
 )
 
 // DeletedSince returns the objects whose deletion only the fence holds up.
@@ -119,10 +119,12 @@ func (f *Fence) beginLifting(ctx context.Context, change func(*Mark)) (hypershif
 	case err != nil:
 		return cluster, err
 	case cluster.GetDeletionTimestamp() != nil:
-		return cluster, fmt.Errorf("HostedCluster %s is being deleted, and only the fence keeps that from destroying its machines; "+
-			"restore it on another management cluster, and remove this copy "+report.HowToRemove(), f.Cluster)
+		return cluster, fmt.Errorf("HostedCluster %s is being deleted, and only the fence keeps that from destroying its machines; %s",
+			f.Cluster, HowToOutliveDeletion(f.Cluster.String()))
 	case m == nil:
 		return cluster, nil
+	case m.For == Retire:
+		return cluster, fmt.Errorf("HostedCluster %s is partly removed, and cannot start again; finish that %s", f.Cluster, report.HowToRemove())
 	}
 	return cluster, f.edit(ctx, cluster.Unstructured, func(_ *unstructured.Unstructured, m *Mark) { change(m) })
 }

@@ -31,6 +31,8 @@ const (
 	Manual   Purpose = "fence"
 	Move     Purpose = "move"
 	Rollback Purpose = "rollback"
+	// Retire is on a copy of which parts are gone. It must never start again.
+	Retire Purpose = "retire"
 )
 
 // Mark is what a fence notes on each object that it changes.

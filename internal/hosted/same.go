@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	"github.com/vmware-tanzu/velero/pkg/label"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
@@ -81,14 +82,15 @@ func SameCluster(was, is *View) report.Findings {
 		return f
 	}
 	for _, id := range changed(was, is, was.Keys()) {
-		f.On(report.KeyChanged, id, "is not the key that the backup has", "restore that Secret with --existing-resource-policy update, unless it was rotated on purpose")
+		f.On(report.KeyChanged, id, "is not the key that the backup has",
+			"unless it was rotated on purpose, run "+is.RepairCommand("secret/"+id.Name))
 	}
 	return f
 }
 
 // OtherCluster is the part of SameCluster that no restore can put right. One
 // changed identity signer is damage, which a restore may fix; several mean that the
-// cluster was made again. The other signers may be replaced in a cluster that lives on.
+// cluster was made again, unless it has its old UID. The other signers may be replaced in a cluster that lives on.
 func OtherCluster(was, is *View) report.Findings {
 	var f report.Findings
 	var signers []ordering.ID
@@ -104,13 +106,22 @@ func OtherCluster(was, is *View) report.Findings {
 		f.On(report.OtherCluster, is.ID, fmt.Sprintf("is another cluster than the backup's: its infraID is %q, not %q", b.InfraID, a.InfraID), replaceIt)
 	case a.Differs(b):
 		f.On(report.OtherCluster, is.ID, fmt.Sprintf("is another cluster than the backup's: its clusterID is %q, not %q", b.ClusterID, a.ClusterID), replaceIt)
-	case len(keys) > 1:
+	case len(keys) > 1 && !hasLivedOn(was, is):
 		f.On(report.OtherCluster, is.ID, fmt.Sprintf("was made again, with new keys (%s and %s), so the backup's nodes do not trust it", keys[0].Name, keys[1].Name),
 			stopIt)
 	case awaitsKeys(was, is, signers):
 		f.On(report.OtherCluster, is.ID, "was made again, and is not paused, so HyperShift would make new keys and machines while the backup's come in", stopIt)
 	}
 	return f
+}
+
+// hasLivedOn reports whether a cluster is the very one that was backed up, or was restored from that backup.
+func hasLivedOn(was, is *View) bool {
+	if !was.Exists() || !is.Exists() {
+		return false
+	}
+	return was.Cluster.GetUID() != "" && was.Cluster.GetUID() == is.Cluster.GetUID() ||
+		!is.Held && was.Record != nil && is.Cluster.GetLabels()[velerov1.BackupNameLabel] == label.GetValidName(was.Record.Backup)
 }
 
 // awaitsKeys reports whether something other than a restore has made a cluster

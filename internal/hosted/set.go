@@ -1,12 +1,15 @@
 package hosted
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -82,6 +85,29 @@ type Content struct {
 	Server string
 	// Flaw says why one of the Signers cannot sign.
 	Flaw string
+	// Changed is when a signer's data was last written, as far as its metadata tells.
+	Changed time.Time
+	// Repaired says that the command repair wrote it.
+	Repaired bool
+}
+
+// Dated returns the Content with what the object's metadata says of it.
+func (c Content) Dated(obj *unstructured.Unstructured) Content {
+	// Velero brings back the times of the writes, and not that of the creation.
+	if !isRestored(obj) {
+		c.Changed = obj.GetCreationTimestamp().Time
+	}
+	for _, write := range obj.GetManagedFields() {
+		if write.Time != nil && write.Time.After(c.Changed) && write.FieldsV1 != nil && bytes.Contains(write.FieldsV1.Raw, []byte(`"f:data"`)) {
+			c.Changed = write.Time.Time
+		}
+	}
+	c.Repaired = c.Digest != "" && obj.GetAnnotations()[hypershift.RepairedAnnotation] == c.Digest
+	return c
+}
+
+func isRestored(obj *unstructured.Unstructured) bool {
+	return obj.GetLabels()[velerov1.RestoreNameLabel] != ""
 }
 
 // Digest returns a fingerprint of an object's data, as the API server spells it.

@@ -88,7 +88,7 @@ func (v *View) missingSigners(f *report.Findings) {
 			f.On(report.SigningKeyMissing, id, "is missing; "+signer.loss, v.ifMissing())
 		case flaw != "" && !ownPKI:
 			f.On(report.SigningKeyMissing, id, flaw+"; "+signer.loss,
-				"put back this Secret as it was before the damage, or use a backup from before then")
+				"if the cluster runs, put the Secret back with "+v.RepairCommand()+"; else use a backup from before the damage")
 		}
 	}
 }

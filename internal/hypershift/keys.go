@@ -19,6 +19,11 @@ const (
 	UpstreamSnapshotAnnotation = Group + "/etcd-snapshot-url"
 	ClusterAPIPausedAnnotation = ClusterAPIGroup + "/paused"
 
+	// RestartAnnotation, on a HostedCluster, restarts its control plane whenever it changes.
+	RestartAnnotation = Group + "/restart-date"
+	// ReferencedPrefix, on a Secret or ConfigMap, precedes the name of each HostedCluster that uses it.
+	ReferencedPrefix = "referenced-resource." + Group + "/"
+
 	// ControlPlaneLabel is "true" on a control-plane Namespace, and that
 	// namespace's name on its Pods.
 	ControlPlaneLabel = Group + "/hosted-control-plane"
@@ -30,6 +35,16 @@ const (
 	AgentMachineLabel = "agentMachineRef"
 	AgentHostLabel    = "agent-install.openshift.io/bmh"
 	InfraEnvLabel     = "infraenvs.agent-install.openshift.io"
+)
+
+// OIDCFinalizers, on a HostedCluster, say that its OIDC documents are uploaded. HyperShift
+// then uploads them no more, and deletes them with the cluster.
+var OIDCFinalizers = []string{AWSOIDCFinalizer, GCPOIDCFinalizer}
+
+// The OIDCFinalizers.
+const (
+	AWSOIDCFinalizer = "hypershift.io/aws-oidc-discovery"
+	GCPOIDCFinalizer = "hypershift.io/gcp-oidc-discovery"
 )
 
 // Keys of this plugin. They are stored in backups and on live objects, so
@@ -54,6 +69,9 @@ const (
 	ProtectLabel    = Prefix + "protect"
 	EveryAnnotation = Prefix + "every"
 
+	// RepairedAnnotation, on a signer, is the digest of what the command repair put back.
+	RepairedAnnotation = Prefix + "repaired"
+
 	// MethodAnnotation, on a Backup or Schedule, overrides the etcd method.
 	MethodAnnotation = Prefix + "etcd-backup-method"
 	// AllowNewNodesAnnotation, on a Restore, releases clusters whose nodes
@@ -73,6 +91,9 @@ const (
 	WaitForNodesAnnotation = Prefix + "wait-for-nodes"
 	// AutoRepairAnnotation says who paused a MachineHealthCheck, and when.
 	AutoRepairAnnotation = Prefix + "auto-repair-hold"
+	// LostAnnotation, on a NodePool, names the Machines that came back from a backup
+	// without their instances, with commas between.
+	LostAnnotation = Prefix + "lost-machines"
 	// KeptAnnotation, in the archive only, marks a part of a KubeVirt node that
 	// is to be restored.
 	KeptAnnotation = Prefix + "kubevirt-node-kept"

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 // MachinesHad returns how many Machines a MachineSet or MachineDeployment both
@@ -21,4 +22,14 @@ func MachinesHad(scaler *unstructured.Unstructured) int {
 		}
 	}
 	return int(n)
+}
+
+// IsOfClusterAPI reports whether a resource is one of Cluster API or of a provider.
+func IsOfClusterAPI(resource schema.GroupResource) bool {
+	return strings.HasSuffix(resource.Group, ClusterAPIGroup) || resource.Group == AgentProviderGroup
+}
+
+// IsMachine reports whether each object of a resource stands for one instance or host.
+func IsMachine(resource schema.GroupResource) bool {
+	return IsOfClusterAPI(resource) && strings.HasSuffix(resource.Resource, "machines")
 }

@@ -93,3 +93,8 @@ func (p Pool) AutoRepairs() bool {
 	_, scaled := p.Scaler()
 	return asked && scaled
 }
+
+// LostMachines reads LostAnnotation.
+func (p Pool) LostMachines() []string {
+	return strings.FieldsFunc(p.GetAnnotations()[LostAnnotation], func(r rune) bool { return r == ',' })
+}

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	velerov2alpha1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v2alpha1"
@@ -201,6 +202,30 @@ func (c *Client) Remove(ctx context.Context, id ordering.ID) error {
 	obj.SetName(id.Name)
 	if err := c.Delete(ctx, obj, client.PropagationPolicy(metav1.DeletePropagationBackground)); client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("deleting %s: %w", id, err)
+	}
+	return nil
+}
+
+// Discard deletes an object with no finalizer but these, so that no other controller acts on its end.
+// If one puts its finalizer back meanwhile, it starts over.
+func (c *Client) Discard(ctx context.Context, obj *unstructured.Unstructured, keep ...string) error {
+	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		if err := c.Get(ctx, client.ObjectKeyFromObject(obj), obj); err != nil {
+			return err
+		}
+		err := c.Edit(ctx, obj, func(obj *unstructured.Unstructured) {
+			if all := obj.GetFinalizers(); len(all) > 0 {
+				obj.SetFinalizers(slices.DeleteFunc(all, func(name string) bool { return !slices.Contains(keep, name) }))
+			}
+		})
+		if err != nil || obj.GetDeletionTimestamp() != nil {
+			return err
+		}
+		return c.Delete(ctx, obj, client.Preconditions{ResourceVersion: new(obj.GetResourceVersion())},
+			client.PropagationPolicy(metav1.DeletePropagationBackground))
+	})
+	if client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("deleting %s: %w", ordering.IDOf(obj), err)
 	}
 	return nil
 }

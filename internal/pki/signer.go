@@ -5,7 +5,9 @@ import (
 	"crypto/x509"
 	"encoding/base64"
 	"encoding/pem"
+	"strings"
 
+	"k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
@@ -33,8 +35,8 @@ func SignerFlaw(signer hosted.Signer, data map[string]string) string {
 	}
 	// HyperShift signs with the first certificate, whatever follows it.
 	if block, _ := pem.Decode(public); block != nil {
-		if cert, err := x509.ParseCertificate(block.Bytes); err == nil {
-			if !key.Equal(cert.PublicKey) {
+		if first, err := x509.ParseCertificate(block.Bytes); err == nil {
+			if !key.Equal(first.PublicKey) {
 				return "has a private key that does not match its certificate " + signer.Public
 			}
 			return ""
@@ -72,6 +74,20 @@ func isAmong(key publicKey, text []byte) bool {
 	keys, _ := keyutil.ParsePublicKeysPEM(text[:min(len(text), maxKeyBytes)])
 	for _, other := range keys {
 		if key.Equal(other) {
+			return true
+		}
+	}
+	return false
+}
+
+// Signed reports whether a signer's certificate has signed one in a Secret's data. All values are in base64.
+func Signed(certificate string, data map[string]string) bool {
+	signers, _ := cert.ParseCertsPEM(fromBase64(certificate))
+	for key, value := range data {
+		if len(signers) == 0 || !strings.HasSuffix(key, ".crt") {
+			continue
+		}
+		if chain, _ := cert.ParseCertsPEM(fromBase64(value)); len(chain) > 0 && !chain[0].IsCA && chain[0].CheckSignatureFrom(signers[0]) == nil {
 			return true
 		}
 	}

@@ -24,6 +24,10 @@ import (
 // going on with another backup would mix the two.
 func (p *planner) inspectExisting(ctx context.Context, c *Cluster) (begunFrom *velerov1.Backup, settled bool, err error) {
 	cluster, last := p.live[c.id()], p.lastRestore(c, "")
+	if cluster != nil && fence.IsFenced(cluster) && isDeleting(cluster) {
+		p.refuseExisting(c, "was deleted under a fence, which hangs", fence.HowToOutliveDeletion(c.key().String()))
+		return nil, true, nil
+	}
 	if cluster != nil && fence.IsFenced(cluster) {
 		p.refuseExisting(c, "is here already, fenced", "start this copy again with "+c.command("unfence", "")+", or remove it "+report.HowToRemove()+"; a plain delete can destroy its machines")
 		return nil, true, nil
@@ -43,9 +47,9 @@ func (p *planner) inspectExisting(ctx context.Context, c *Cluster) (begunFrom *v
 		case last != nil && p.asksFor(last) && !isDeleting(cluster) && cluster.GetLabels()[velerov1.BackupNameLabel] == label.GetValidName(last.Spec.BackupName):
 			p.resume(c, last)
 		case isDeleting(cluster):
-			p.refuseExisting(c, "is here, and is being deleted", "wait until it is gone; its machines go with it unless it was fenced")
+			p.refuseExisting(c, "is here, and is being deleted", "wait until it is gone, and its machines with it; to save those that are left, run "+c.command("fence", "")+" at once")
 		default:
-			p.refuseExisting(c, "is here already", "to take its etcd back, run "+c.command("rollback", "")+"; for a deleted NodePool, add --pool. Do not delete it: that destroys its machines")
+			p.refuseExisting(c, "is here already", "to take its etcd back, run "+c.command("rollback", "")+"; for a lost Secret or NodePool, "+c.command("repair", "")+". Do not delete it: that destroys its machines")
 		}
 		return nil, true, nil
 	}

@@ -34,10 +34,14 @@ func names(ids []ordering.ID) []string {
 	return all
 }
 
-// refuseInRollback keeps a command from starting an etcd that is half replaced.
-func (c *Cluster) refuseInRollback(m *fence.Mark) {
-	if m != nil && m.For == fence.Rollback {
+// refuseIfBroken keeps a command from starting an etcd that is half replaced, or a copy that is half removed.
+func (c *Cluster) refuseIfBroken(m *fence.Mark) {
+	switch {
+	case m == nil:
+	case m.For == fence.Rollback:
 		c.add(report.OtherWorkUnderWay, "is in the middle of a rollback", "finish it with "+c.command("rollback", "")+", or add --undo")
+	case m.For == fence.Retire:
+		c.add(report.OtherWorkUnderWay, "is partly removed", "finish that with "+c.command("retire", ""))
 	}
 }
 
@@ -70,7 +74,7 @@ func (f *Fencer) Plan(ctx context.Context) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.refuseInRollback(mark)
+	c.refuseIfBroken(mark)
 	held, err := hold.Find(ctx, f.Client, c.controlPlane())
 	if err != nil {
 		return nil, err
@@ -140,10 +144,10 @@ func (u *Unfencer) Plan(ctx context.Context) (*Result, error) {
 		c.Conclude(Unfenced, Refused)
 		return newResult(nil, c), nil
 	}
-	c.refuseInRollback(mark)
+	c.refuseIfBroken(mark)
 	if cluster.GetDeletionTimestamp() != nil {
 		c.add(report.OtherWorkUnderWay, "is being deleted, and only the fence keeps that from destroying its machines",
-			"restore it on another management cluster, and remove this copy "+report.HowToRemove())
+			fence.HowToOutliveDeletion(c.key().String()))
 	}
 	if mark != nil && mark.Move.HandedOver && !u.TargetIsDown {
 		c.add(report.TargetMayRun, "was handed over to "+mark.Move.TargetName+", and two control planes would fight over the nodes",

@@ -39,7 +39,7 @@ func (r *Restorer) Follow(ctx context.Context, plan *Result) {
 	var following sync.WaitGroup
 	var shared kube.Once[protection]
 	for _, c := range plan.Pending() {
-		f := &follower{Restorer: r, Cluster: c, pace: r.About(c.key().String()), protection: &shared}
+		f := &follower{Restorer: r, Cluster: c, pace: r.About(c.key().String()), protection: &shared, livedOn: r.Pool != ""}
 		following.Go(func() { f.follow(ctx) })
 	}
 	following.Wait()
@@ -56,6 +56,10 @@ type follower struct {
 	live hypershift.Cluster
 	// released says that the cluster was seen with no hold on it.
 	released bool
+	// livedOn says that the cluster has been running, and only a part of it has come back.
+	livedOn bool
+	// once says not to wait for it to be healthy.
+	once bool
 }
 
 func (f *follower) follow(ctx context.Context) {
@@ -66,7 +70,7 @@ func (f *follower) follow(ctx context.Context) {
 	if hasErrors(f.restore) {
 		f.explainFailure(ctx)
 	}
-	if f.released && f.Pool == "" {
+	if f.released && !f.livedOn {
 		f.checkProtection(ctx)
 	}
 	switch {
@@ -126,6 +130,12 @@ func (f *follower) look(ctx context.Context) (waitingFor string, err error) {
 	case !f.released:
 		return "the release", nil
 	}
+	// The Restore waits for silent nodes, and not for those that the provider has given up.
+	if f.AllowNewNodes && !f.livedOn {
+		if err := f.replaceLost(ctx); err != nil {
+			return "", err
+		}
+	}
 	nodes, err := autorepair.Look(ctx, f.Client, f.controlPlane(), time.Now())
 	if nodes.Done() {
 		return "the Restore to end", err
@@ -135,7 +145,7 @@ func (f *follower) look(ctx context.Context) (waitingFor string, err error) {
 
 // lookAtAddresses tells each DNS record once, as soon as its address exists.
 func (f *follower) lookAtAddresses(ctx context.Context, cluster hypershift.Cluster) error {
-	if f.Pool != "" || f.DNS != nil && !slices.ContainsFunc(f.DNS, func(r DNSRecord) bool { return !r.known() }) {
+	if f.livedOn || f.DNS != nil && !slices.ContainsFunc(f.DNS, func(r DNSRecord) bool { return !r.known() }) {
 		return nil
 	}
 	now, err := readRecords(ctx, f.Client, cluster)

@@ -81,15 +81,14 @@ func (m *Mover) Plan(ctx context.Context) (*Result, error) {
 		return newResult(nil, c), nil
 	}
 	const restore = "Keep the source's copy fenced. Restore the final backup on %s, keep auto-repair off until the nodes are back, and verify."
-	c.Plan = []string{fmt.Sprintf(restore, m.TargetName)}
+	c.Plan = []string{fmt.Sprintf(restore, m.TargetName), new(Restorer).planReplacing()}
 	if mark == nil || !mark.Move.HandedOver {
 		backUp := fmt.Sprintf("Take a final backup to storage location %s/%s, with the etcd method %s, and check it.", m.location.Namespace, m.location.Name, m.Method)
 		c.Plan = append([]string{planPause, planStop, backUp, planEtcd}, c.Plan...)
 	}
 	c.terms = slices.Concat(c.Plan, fenceTerms(mark))
 	c.ManualSteps = append(manualSteps(cluster, true),
-		"The source's Schedules from protect leave the fenced copy out. Take it out of any other there, and run "+
-			c.command("protect", "--remove")+" there if it has one of its own.",
+		"The source's Schedules from protect leave the fenced copy out. Take it out of any other there.",
 		"Remove the fenced copy from the source "+report.HowToRemove()+". A plain delete can destroy the machines that the target now uses.")
 	return newResult(nil, c), nil
 }

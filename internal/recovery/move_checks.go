@@ -42,7 +42,7 @@ func (m *Mover) check(ctx context.Context, c *Cluster, mark *fence.Mark) error {
 	if err := m.checkLaterCopies(ctx, c, mark, sourceID); err != nil || handedOver {
 		return err
 	}
-	c.refuseInRollback(mark)
+	c.refuseIfBroken(mark)
 	source, err := live.Read(ctx, m.Source.Client, m.Cluster)
 	if err != nil {
 		return err
@@ -68,8 +68,8 @@ func (m *Mover) checkLaterCopies(ctx context.Context, c *Cluster, mark *fence.Ma
 	if mark == nil || mark.Stopped.IsZero() {
 		return nil
 	}
-	survey := m.Source.survey()
-	survey.Names, survey.After, survey.Need, survey.Target = []string{c.key().String()}, mark.Stopped, check.AnyBackup, nil
+	survey := m.Source.backupsOf(c, check.AnyBackup)
+	survey.After = mark.Stopped
 	choices, _, err := survey.Choose(ctx)
 	if err != nil {
 		return err

@@ -12,6 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/check"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
@@ -34,6 +36,7 @@ type Restorer struct {
 	// Pool names a deleted NodePool to bring back, in place of its cluster.
 	Pool string
 	// AllowNewNodes lets a pool return although that removes or replaces live nodes.
+	// For a cluster, it vouches that the nodes which stay silent are gone.
 	AllowNewNodes bool
 	// SourceIsDown vouches that no other copy of the clusters can run.
 	SourceIsDown bool
@@ -123,6 +126,13 @@ func (s Site) survey() *check.Survey {
 	}
 }
 
+// backupsOf returns a survey of one cluster's backups, which previews no restore.
+func (s Site) backupsOf(c *Cluster, need check.Need) *check.Survey {
+	survey := s.survey()
+	survey.Names, survey.Need, survey.Target = []string{c.key().String()}, need, nil
+	return survey
+}
+
 func (p *planner) planCluster(ctx context.Context, c *Cluster, choice check.Choice) error {
 	begunFrom, settled, err := p.inspectExisting(ctx, c)
 	if settled || err != nil {
@@ -179,7 +189,7 @@ func (r *Restorer) planFollowing() []string {
 	if r.Pool != "" {
 		return []string{"Wait for the pool's nodes, and verify the cluster."}
 	}
-	return []string{"Keep auto-repair off until the nodes are back, and verify the cluster."}
+	return []string{"Keep auto-repair off until the nodes are back, and verify the cluster.", r.planReplacing()}
 }
 
 // adopt takes over what the survey found, and reports whether there is a backup.
@@ -198,3 +208,16 @@ func (c *Cluster) adopt(choice check.Choice) bool {
 }
 
 func isDeleting(obj *unstructured.Unstructured) bool { return obj.GetDeletionTimestamp() != nil }
+
+// whyNotRunning says what keeps HyperShift from running a cluster as usual, or is "".
+func whyNotRunning(cluster *unstructured.Unstructured) string {
+	switch {
+	case isDeleting(cluster):
+		return "is being deleted"
+	case fence.IsFenced(cluster):
+		return "is fenced"
+	case hold.IsHeld(cluster):
+		return "is held by a restore"
+	}
+	return ""
+}

@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
@@ -41,7 +40,7 @@ func (p *planner) planPool(ctx context.Context) (*Result, error) {
 func (p *planner) planReturn(ctx context.Context, c *Cluster) error {
 	id := ordering.NewID(hypershift.NodePools, c.Namespace, p.Pool)
 	refuse := func(message, remedy string) { c.Findings.On(report.PoolCannotReturn, id, message, remedy) }
-	if cluster := p.live[c.id()]; isDeleting(cluster) || fence.IsFenced(cluster) || hold.IsHeld(cluster) {
+	if whyNotRunning(p.live[c.id()]) != "" {
 		refuse("cannot return, as "+c.key().String()+" does not run here", "bring the whole cluster back first; "+c.command("verify", "")+" says what it lacks")
 		return nil
 	}

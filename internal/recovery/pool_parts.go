@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -25,15 +26,24 @@ func (p *planner) backupOfPool(ctx context.Context, c *Cluster) (check.Choice, e
 	if err != nil {
 		return check.Choice{}, err
 	}
-	survey := p.survey()
-	survey.Names, survey.Backup, survey.Before, survey.Target = []string{c.key().String()}, p.Backup, p.Before, nil
+	return p.chooseOwnBackup(ctx, c, is.View, p.Backup, p.Before, func(was *hosted.View) (report.Findings, bool) {
+		_, has := was.Pool(p.Pool)
+		return was.PoolWhole(p.Pool), has
+	})
+}
+
+// chooseOwnBackup chooses among the backups of a cluster that runs, and notes why newer ones will not do.
+func (s Site) chooseOwnBackup(
+	ctx context.Context, c *Cluster, is *hosted.View, backup string, before time.Time, need check.Need,
+) (check.Choice, error) {
 	var reading sync.Mutex // a view is not safe for concurrent use
-	survey.Need = func(was *hosted.View) (report.Findings, bool) {
+	survey := s.backupsOf(c, func(was *hosted.View) (report.Findings, bool) {
 		reading.Lock()
 		defer reading.Unlock()
-		_, has := was.Pool(p.Pool)
-		return was.PoolWhole(p.Pool), has && len(hosted.OtherCluster(was, is.View)) == 0
-	}
+		lacks, relevant := need(was)
+		return lacks, relevant && len(hosted.OtherCluster(was, is)) == 0
+	})
+	survey.Backup, survey.Before = backup, before
 	choices, unreadable, err := survey.Choose(ctx)
 	if err != nil {
 		return check.Choice{}, err

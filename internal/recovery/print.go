@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/repair"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 )
 
@@ -21,10 +23,11 @@ func (r *Result) DrawPlan(page *report.Page) {
 		r.drawManualSteps(page, r.Pending())
 	} else {
 		for _, c := range r.Clusters {
-			page.Title(c.key().String() + ": " + cmp.Or(map[report.Verdict]string{Planned: "the plan", Unfenced: "not fenced"}[c.Verdict], string(c.Verdict)))
+			page.Title(c.key().String() + ": " + cmp.Or(map[report.Verdict]string{Planned: "the plan", Unfenced: "not fenced", Unchanged: "nothing to put back", Retired: "nothing of it is here"}[c.Verdict], string(c.Verdict)))
 			if c.Backup != nil {
 				page.Text(fmt.Sprintf("From backup %s, which is %s old.", c.Backup.Name, r.age(c)))
 			}
+			c.drawRepairs(page)
 			if len(c.Plan) > 0 && c.Verdict != Refused {
 				page.Steps(c.Plan...)
 			}
@@ -158,4 +161,17 @@ func (c *Cluster) drawMove(page *report.Page) {
 	}
 	page.Title("Only the " + string(c.Move.MayRun) + " may run. To go on, run the move again. The way back:")
 	page.Steps(c.Move.WayBack...)
+}
+
+func (c *Cluster) drawRepairs(page *report.Page) {
+	for _, item := range c.Repairs {
+		action := "It is left alone, unless you name " + item.Argument() + "."
+		if item.PutBack && item.Backup != "" {
+			action = "It comes from backup " + item.Backup + "."
+		} else if item.PutBack {
+			action = ""
+		}
+		state := map[repair.State]string{repair.MadeAnew: "made anew"}[item.State]
+		page.Text(strings.TrimSpace(report.Clean(fmt.Sprintf("%s, %s: %s. %s", item.Object, cmp.Or(state, string(item.State)), item.Detail, action))))
+	}
 }

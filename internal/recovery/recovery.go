@@ -1,5 +1,5 @@
-// Package recovery is the work of the commands restore, move, fence and
-// unfence. Velero does each backup and restore; this package chooses, checks,
+// Package recovery is the work of the commands restore, repair, move, fence,
+// unfence and retire. Velero does each backup and restore; this package chooses, checks,
 // creates and follows them. Each command has a Plan, which only reads, and a
 // Run. All state is on the objects, so a Plan finds what an interrupted Run left.
 package recovery
@@ -17,6 +17,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/repair"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
@@ -37,6 +38,9 @@ const (
 	Failed   report.Verdict = "failed"
 	Fenced   report.Verdict = "fenced"
 	Unfenced report.Verdict = "unfenced"
+	Retired  report.Verdict = "retired"
+	// Unchanged is for a repair that has nothing to put back. It does not say that the cluster is healthy.
+	Unchanged report.Verdict = "unchanged"
 )
 
 // Result is a command's plan, and after its Run the outcome. As JSON it has
@@ -58,9 +62,12 @@ type Cluster struct {
 	// Restore names Velero's Restore.
 	Restore string      `json:"restore,omitempty"`
 	DNS     []DNSRecord `json:"dns,omitempty"`
-	// Objects are those that fence or unfence changes.
+	// Objects are those that the command changes, and Kept those that retire leaves.
 	Objects []string `json:"objects,omitempty"`
+	Kept    []string `json:"kept,omitempty"`
 	Move    *Moved   `json:"move,omitempty"`
+	// Repairs is how the cluster differs from its backups.
+	Repairs []*repair.Item `json:"repairs,omitempty"`
 
 	restore *velerov1.Restore
 	// terms are as for job.Plan, besides the backup, the Restore and the warnings.

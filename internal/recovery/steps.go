@@ -30,7 +30,7 @@ func manualSteps(cluster hypershift.Cluster, elsewhere bool) []string {
 	steps = append(steps, "If the guest's Prometheus is down after the restore, HyperShift deletes the PersistentVolumeClaims in openshift-monitoring. Keep a copy if you need their data.")
 	switch platform := cluster.Platform(); platform {
 	case "AWS":
-		steps = append(steps, "If the OIDC documents or the IAM provider are gone, run `hypershift fix dr-oidc-iam`.")
+		steps = append(steps, "If the cluster's OIDC provider in IAM is gone, run `hypershift fix dr-oidc-iam`.")
 		if elsewhere {
 			steps = append(steps, "Once the API server answers, restart OVN in the guest: `kubectl delete pods --all -n openshift-ovn-kubernetes`.")
 		}

@@ -13,7 +13,7 @@ import (
 // verify judges a released cluster until it is healthy or the time is up, and
 // gives it its verdict. One that has failed already is judged once.
 func (f *follower) verify(ctx context.Context) {
-	verifier := &verify.Verifier{Client: f.Client, Velero: f.Velero, Cluster: f.id(), HasLivedOn: f.Pool != ""}
+	verifier := &verify.Verifier{Client: f.Client, Velero: f.Velero, Cluster: f.id(), HasLivedOn: f.livedOn}
 	var last *report.Cluster
 	judge := func(ctx context.Context, thorough bool) (waitingFor string, err error) {
 		live, err := f.Client.Find(ctx, f.id())
@@ -30,17 +30,27 @@ func (f *follower) verify(ctx context.Context) {
 		last = &result.Clusters[0]
 		return verify.Failing(*last), nil
 	}
-	if !f.hasErrors() {
+	if !f.hasErrors() && !f.once {
 		// A verdict costs many more requests than a look at the Restore.
 		slower := job.Pace{Progress: f.pace.Progress, Poll: 3 * f.Interval()}
-		if err := slower.Until(ctx, func(ctx context.Context) (string, error) { return judge(ctx, false) }); err != nil {
+		err := slower.Until(ctx, func(ctx context.Context) (string, error) {
+			waitingFor, err := judge(ctx, false)
+			if err == nil && !f.livedOn && (last.Findings.Has(report.InstanceMissing) || f.AllowNewNodes && waitingFor != "") {
+				err = f.replaceLost(ctx)
+			}
+			return waitingFor, err
+		})
+		if err != nil {
 			f.fail(ctx, "waiting to be healthy", err)
 		}
 	}
-	if f.hasErrors() && !errors.Is(ctx.Err(), context.Canceled) {
+	if f.once || f.hasErrors() && !errors.Is(ctx.Err(), context.Canceled) {
 		ctx, cancel := reportingContext(ctx)
 		defer cancel()
-		_, _ = judge(ctx, true) // the findings so far say why the cluster is not healthy
+		// Any findings so far say why the cluster is not healthy.
+		if _, err := judge(ctx, true); err != nil && !f.hasErrors() {
+			f.fail(ctx, "being verified", err)
+		}
 	}
 	if last != nil {
 		f.Checks, f.Findings = last.Checks, append(f.Findings, last.Findings...)

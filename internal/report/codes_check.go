@@ -74,8 +74,11 @@ var (
 	ObjectLeftOut        = define("ObjectLeftOut", Warning, AreaTarget)
 	TargetNotChecked     = define("TargetNotChecked", NotChecked, AreaTarget)
 
-	OtherCluster = define("OtherCluster", Error, AreaIdentity)
-	KeyChanged   = define("KeyChanged", Error, AreaIdentity)
+	OtherCluster      = define("OtherCluster", Error, AreaIdentity)
+	SignerChanged     = define("SignerChanged", Warning, AreaIdentity)
+	SignerMadeAnew    = define("SignerMadeAnew", Error, AreaIdentity)
+	SignersNotChecked = define("SignersNotChecked", NotChecked, AreaIdentity)
+	KeyChanged        = define("KeyChanged", Error, AreaIdentity)
 
 	NoRestorableBackup    = define("NoRestorableBackup", Error, AreaBackup)
 	BackupTooOld          = define("BackupTooOld", Error, AreaBackup)

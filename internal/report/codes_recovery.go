@@ -19,7 +19,7 @@ var (
 	NotProtected          = define("NotProtected", Warning, AreaBackup)
 )
 
-// Findings of restore, move, fence, unfence and rollback.
+// Findings of the commands that write to a hosted cluster.
 var (
 	ClusterExists      = define("ClusterExists", Error, AreaRecovery)
 	SourceMayRun       = define("SourceMayRun", Error, AreaRecovery)
@@ -40,6 +40,13 @@ var (
 	BucketNotShared    = define("BucketNotShared", Error, AreaRecovery)
 	ClusterCannotMove  = define("ClusterCannotMove", Error, AreaRecovery)
 	FinalBackupUnsound = define("FinalBackupUnsound", Error, AreaRecovery)
+
+	RetireRefused = define("RetireRefused", Error, AreaRecovery)
+	CopyAbandoned = define("CopyAbandoned", Warning, AreaRecovery)
+
+	RepairRefused       = define("RepairRefused", Error, AreaRecovery)
+	RepairReplacesNodes = define("RepairReplacesNodes", Error, AreaRecovery)
+	RepairHasSideEffect = define("RepairHasSideEffect", Warning, AreaRecovery)
 
 	RollbackRefused     = define("RollbackRefused", Error, AreaEtcd)
 	RollbackMemberStuck = define("RollbackMemberStuck", Error, AreaEtcd)

@@ -19,6 +19,7 @@ var (
 	ConfigHashChanged       = define("ConfigHashChanged", Error, AreaNodes)
 	HashInputChanged        = define("HashInputChanged", Warning, AreaNodes)
 	MachinesReplaced        = define("MachinesReplaced", Error, AreaNodes)
+	LostMachinesReplaced    = define("LostMachinesReplaced", Warning, AreaNodes)
 	MachinesAdded           = define("MachinesAdded", Warning, AreaNodes)
 	NodesNotChecked         = define("NodesNotChecked", NotChecked, AreaNodes)
 

@@ -20,4 +20,4 @@ func Program() string {
 }
 
 // HowToRemove follows the advice to remove a fenced copy.
-func HowToRemove() string { return "as `" + Program() + " fence --help` describes" }
+func HowToRemove() string { return "with `" + Program() + " retire`" }

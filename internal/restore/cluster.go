@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -12,6 +13,8 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/pause"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/scope"
 )
@@ -36,6 +39,12 @@ func (r *Run) hostedCluster(ctx context.Context, it *Item) error {
 		return err
 	}
 	hold.Tag(it.Unstructured)
+	// The documents may be gone, or the bucket another. Without its finalizer HyperShift uploads them again.
+	for _, name := range hypershift.OIDCFinalizers {
+		if live == nil || !slices.Contains(live.GetFinalizers(), name) {
+			pause.Finalizer(name).Set(it.Unstructured, nil)
+		}
+	}
 	hypershift.KeepOldKey(it.Unstructured, cluster.Unstructured)
 	// Its NodePools are in by now, since their Secrets pulled them forward.
 	pools, err := r.restored.Pools(ctx, it.ID)
@@ -66,6 +75,9 @@ func (r *Run) nodePool(ctx context.Context, it *Item) error {
 	live, err := r.checkRestorable(ctx, it, pool.ControlPlane(), pool.Version() != "")
 	if err != nil {
 		return err
+	}
+	if live == nil {
+		kube.Unannotate(it, hypershift.LostAnnotation) // which was about an earlier restore
 	}
 	if pool.Ignited() && len(validation.IsDNS1123Subdomain(pool.TokenName())) == 0 {
 		it.Operations = append(it.Operations, IgnitedOp{pool.ControlPlane(), pool.TokenName()})

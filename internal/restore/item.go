@@ -156,6 +156,9 @@ func (r *Run) handle(ctx context.Context, it *Item) error {
 	if err := r.skipForeign(ctx, it, controlPlane); err != nil || it.Skipped {
 		return err
 	}
+	if err := r.skipFormerNode(ctx, it, r.planes[controlPlane]); err != nil || it.Skipped {
+		return err
+	}
 	r.warnOfReplacedNodes(it)
 	if handler := handlers[it.ID.GroupResource]; handler != nil {
 		return handler(r, ctx, it)

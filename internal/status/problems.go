@@ -16,6 +16,7 @@ const (
 	BackupNotRead     Problem = "backupNotRead"
 	AnotherCopyRuns   Problem = "anotherCopyRuns"
 	FenceBroken       Problem = "fenceBroken"
+	SignerChanged     Problem = "signerChanged"
 	Overdue           Problem = "overdue"
 	ScheduleFails     Problem = "scheduleFails"
 	NoSchedule        Problem = "noSchedule"
@@ -40,6 +41,7 @@ var descriptions = []description{
 	{BackupNotRead, "BACKUP NOT READ", report.Bad},
 	{AnotherCopyRuns, "ANOTHER COPY RUNS", report.Bad},
 	{FenceBroken, "FENCE BROKEN", report.Bad},
+	{SignerChanged, "signer changed", report.Caution},
 	{Overdue, "overdue", report.Caution},
 	{ScheduleFails, "Schedule is failing", report.Caution},
 	{NoSchedule, "no Schedule", report.Caution},
@@ -71,6 +73,7 @@ func (c *Cluster) flagBackup(unsure bool) {
 	c.flagIf(c.Backup == nil && unsure, BackupNotRead)
 	c.flagIf(c.Backup == nil && !unsure && *c.Live, NoBackup)
 	c.flagIf(c.Findings.Has(report.AnotherCopyRuns), AnotherCopyRuns)
+	c.flagIf(c.Findings.Has(report.SignerChanged), SignerChanged)
 	if c.Backup != nil {
 		// A fence stops etcd after its writers, so that nothing is lost.
 		c.flagIf(c.Findings.Has(report.TakenWithoutQuorum) && c.Backup.DataTime.IsZero(), NoQuorum)

@@ -5,7 +5,10 @@ import (
 	"slices"
 	"time"
 
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
@@ -71,7 +74,7 @@ func (f *Fleet) list(ctx context.Context) ([]ordering.ID, error) {
 
 func (f *Fleet) verifier(id ordering.ID) *Verifier {
 	if f.verifiers == nil {
-		f.verifiers = map[ordering.ID]*Verifier{}
+		f.verifiers, f.Each.backups = map[ordering.ID]*Verifier{}, &kube.Once[[]velerov1.Backup]{}
 	}
 	if f.verifiers[id] == nil {
 		v := f.Each

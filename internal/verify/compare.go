@@ -12,7 +12,6 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
 // compare holds the cluster against its backup, and returns a summary.
@@ -40,7 +39,7 @@ func (s *state) compare(backup *hosted.View) string {
 			causes = append(causes, "the machine template ("+a+", now "+b+")")
 		}
 		if !replaced {
-			kept += s.compareMachines(id, saved, causes, backup.Rollout(was) != "")
+			kept += s.compareMachines(is, saved, causes, backup.Rollout(was) != "")
 		}
 	}
 	if replaced {
@@ -111,16 +110,18 @@ func (s *state) hashChange(backup *hosted.View, was, is hypershift.Pool) string 
 }
 
 // compareMachines returns how many of the saved Machines are still the same.
-func (s *state) compareMachines(pool ordering.ID, saved []hosted.Machine, causes []string, rollingOut bool) int {
-	live := map[string]hosted.Machine{}
+func (s *state) compareMachines(of hypershift.Pool, saved []hosted.Machine, causes []string, rollingOut bool) int {
+	pool, live := s.PoolID(of.GetName()), map[string]hosted.Machine{}
 	for _, machine := range s.Machines(pool.Name) {
 		if !machine.Deleting {
 			live[machine.Name] = machine
 		}
 	}
-	var lost []string
+	var lost, dead []string
 	for _, was := range saved {
 		switch is, ok := live[was.Name]; {
+		case !ok && slices.Contains(of.LostMachines(), was.Name):
+			dead = append(dead, was.Name)
 		case !ok:
 			lost = append(lost, was.Name)
 		case was.ProviderID != "" && is.ProviderID != was.ProviderID:
@@ -139,8 +140,12 @@ func (s *state) compareMachines(pool ordering.ID, saved []hosted.Machine, causes
 	default:
 		s.add(report.NodesReplacedOnPurpose, pool, message+"; the backup caught it in a rollout, which has gone on", "nothing, if that rollout was meant")
 	}
-	if added := slices.Sorted(maps.Keys(live)); len(added) > 0 {
+	if len(dead) > 0 {
+		s.add(report.LostMachinesReplaced, pool, "came back without the instances of "+report.Some(dead)+", so those Machines were deleted, and it gets new ones",
+			"what was only on those nodes' own disks is lost")
+	}
+	if added := slices.Sorted(maps.Keys(live)); len(added) > len(dead) {
 		s.add(report.MachinesAdded, pool, "has "+report.Plural(len(added), "Machine")+" that the backup lacks: "+report.Some(added), "if the pool was scaled up since the backup, this is expected")
 	}
-	return len(saved) - len(lost)
+	return len(saved) - len(lost) - len(dead)
 }

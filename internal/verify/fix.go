@@ -52,6 +52,10 @@ func (v *Verifier) fixState(ctx context.Context, s *state) (*state, error) {
 	plan := release.Decide(s.live, s.now, v.AllowNewNodes)
 	// Applying the plan edits the objects, so all is decided before that.
 	resumable := s.resumable(v.AllowNewNodes)
+	var lost []autorepair.Machine
+	if s.Exists() && !s.Held {
+		lost = autorepair.Replaceable(s.Cluster, s.machines, false, s.now)
+	}
 	unmarked := slices.DeleteFunc(slices.Clone(s.Pools), func(pool hypershift.Pool) bool { return plan.Blocked() || !s.Exists() || !s.canMarkIgnited(pool) })
 	if err := v.release(ctx, s, plan); err != nil {
 		return nil, err
@@ -60,6 +64,12 @@ func (v *Verifier) fixState(ctx context.Context, s *state) (*state, error) {
 		mark := func(obj *unstructured.Unstructured) { kube.Annotate(obj, hypershift.IgnitionReachedAnnotation, "True") }
 		token := s.token(pool)
 		if err := v.apply(ordering.IDOf(token), "set "+hypershift.IgnitionReachedAnnotation, func() error { return v.Client.Edit(ctx, token, mark) }); err != nil {
+			return nil, err
+		}
+	}
+	for _, machine := range lost {
+		replace := func() error { return machine.Replace(ctx, v.Client) }
+		if err := v.apply(ordering.IDOf(machine.Unstructured), "replace it, as its instance is gone", replace); err != nil {
 			return nil, err
 		}
 	}

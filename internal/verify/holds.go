@@ -44,6 +44,9 @@ func (s *state) checkWhole() {
 	}
 	restored := s.live.Restored()
 	restored.IfMissing = "run the restore again, with no filter that leaves it out, from a backup that `" + report.Program() + " check` calls restorable"
+	if len(s.live.Holds) == 0 {
+		restored.IfMissing = "run " + s.RepairCommand() + "; after a restore that left it out, restore again"
+	}
 	missing := slices.DeleteFunc(restored.Whole().Errors(), func(f report.Finding) bool {
 		// Machines come and go in a cluster that runs, and checkMachines counts those.
 		return len(s.live.Holds) == 0 && (f.Code == report.MachinesMissing || f.Code == report.InfrastructureMissing)

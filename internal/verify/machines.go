@@ -26,8 +26,7 @@ func (s *state) readMachines(ctx context.Context, c *kube.Client) error {
 	for _, id := range s.Members {
 		resource := id.GroupResource
 		resource.Resource = strings.Replace(resource.Resource, "machinetemplates", "machines", 1)
-		ofProvider := resource.Group == hypershift.InfrastructureGroup || resource.Group == hypershift.AgentProviderGroup
-		if !ofProvider || !strings.HasSuffix(resource.Resource, "machines") || listed[resource] {
+		if !hypershift.IsMachine(resource) || resource == hypershift.Machines || listed[resource] {
 			continue
 		}
 		listed[resource] = true
@@ -78,8 +77,11 @@ func (s *state) checkMachines() string {
 func (s *state) checkNode(id ordering.ID, node autorepair.Node) bool {
 	switch node.State {
 	case autorepair.NodeGone:
-		s.add(report.InstanceMissing, id, "has no instance: "+node.Why,
-			"auto-repair replaces it; without that, delete the Machine, which terminates whatever is left of its instance and makes a new one")
+		remedy := "delete the Machine, which terminates whatever is left of its instance and makes a new one"
+		if node.Vanished {
+			remedy = s.command("--fix --wait") + " replaces one that came from a backup; else " + remedy
+		}
+		s.add(report.InstanceMissing, id, "has no instance: "+node.Why, remedy)
 	case autorepair.NodeNotProvisioned:
 		s.add(report.InstanceMissing, id, "has no instance yet: "+node.Why,
 			"wait, with "+s.command("--wait")+", or read `kubectl -n "+s.ControlPlane+" logs deploy/capi-provider`")

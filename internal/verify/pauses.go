@@ -3,7 +3,6 @@ package verify
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -34,7 +33,7 @@ func (s *state) checkOthersPauses() int {
 		}
 	}
 	for _, id := range s.Members {
-		if obj := s.Object(id); obj != nil && strings.HasSuffix(id.Group, hypershift.ClusterAPIGroup) || id.Group == hypershift.AgentProviderGroup {
+		if obj := s.Object(id); hypershift.IsOfClusterAPI(id.GroupResource) {
 			s.checkClusterAPIPause(id, obj)
 		}
 	}

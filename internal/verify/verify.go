@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
@@ -29,7 +31,7 @@ type Verifier struct {
 	// AllowNewNodes lets Fix release a cluster, and resume its auto-repair,
 	// although that replaces nodes.
 	AllowNewNodes bool
-	// HasLivedOn says that the Machines may by right differ from those of the backup.
+	// HasLivedOn says that the Machines and keys may by right differ from those of the backup.
 	HasLivedOn bool
 	// Pace is for the wait for the lock that Fix takes.
 	Pace job.Pace
@@ -37,8 +39,10 @@ type Verifier struct {
 	before *backup
 	// noBackup says why there is no before, once a backup was looked for.
 	noBackup error
-	fixes    []report.Fix
-	changed  bool
+	// backups is shared by a fleet.
+	backups *kube.Once[[]velerov1.Backup]
+	fixes   []report.Fix
+	changed bool
 }
 
 // Once judges the cluster as it is now. If there is no trace of it, the error is
@@ -116,13 +120,17 @@ func (v *Verifier) check(ctx context.Context, s *state, thorough bool) error {
 		s.add(report.NodesNotChecked, s.ID, "its keys, config hashes and Machines were not compared with a backup: "+v.noBackup.Error(), "name one with "+s.command("--backup NAME"))
 	}
 	s.result.Looked(report.AreaNodes, nodes)
+	if thorough || !s.hasErrors() {
+		v.checkSigners(ctx, s)
+	}
 	s.checkEtcd(ctx, v.Client, thorough)
 	findings, err := ManagedCluster(ctx, v.Client, s.Cluster)
 	s.addAll(findings)
 	return err
 }
 
-// differences are the findings on how nodes differ from those of a backup.
+// differences are the findings on how nodes and keys differ from those of a backup.
 var differences = []report.Code{
 	report.MachinesReplaced, report.MachinesAdded, report.AgentChanged, report.ConfigHashChanged, report.HashInputChanged, report.PoolNotRestored,
+	report.KeyChanged, report.LostMachinesReplaced,
 }

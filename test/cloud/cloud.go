@@ -154,6 +154,27 @@ func (c *Cloud) Vanish(t cluster.T, name string) {
 	cluster.Must(t, c.remove(t.Context(), name))
 }
 
+// Haunt gives the guest a Node for each of the fixture's Machines whose instance is gone,
+// as an etcd from a backup does.
+func (c *Cloud) Haunt(t cluster.T) {
+	t.Helper()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, machine := range c.hosted.All("Machine") {
+		if c.instances[machine.GetName()] == nil {
+			cluster.Must(t, c.report(t.Context(), &instance{name: machine.GetName(), providerID: text(machine, "spec", "providerID")}, false))
+		}
+	}
+}
+
+// HasNode reports whether the guest has a Node for an instance.
+func (c *Cloud) HasNode(t cluster.T, name string) bool {
+	t.Helper()
+	err := c.guest.Get(t.Context(), client.ObjectKey{Name: c.NodeName(name)}, &corev1.Node{})
+	cluster.Must(t, client.IgnoreNotFound(err))
+	return err == nil
+}
+
 // report is one heartbeat of an instance's kubelet, or the lack of one.
 func (c *Cloud) report(ctx context.Context, i *instance, ready bool) error {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: c.NodeName(i.name)}, Spec: corev1.NodeSpec{ProviderID: i.providerID}}

@@ -72,6 +72,11 @@ func (l *loader) data(id ordering.ID, json string) *Facts {
 	if facts.json != "" || facts.Signer || l.Contents && (immutable || id.GroupResource == hypershift.ConfigMaps) {
 		facts.digest = hosted.Digest(stringMap(data))
 	}
+	if _, is := hosted.SignerNamed(id.Name); is && facts.Signer && id.GroupResource == hypershift.Secrets {
+		if metadata := decode(id, `{"metadata":`+gjson.Get(json, "metadata").Raw+`}`); metadata != nil {
+			facts.dated = new(hosted.Content{Digest: facts.digest}.Dated(metadata))
+		}
+	}
 	if facts.Immutable = immutable && l.Contents; facts.Immutable {
 		facts.binaryDigest = hosted.Digest(stringMap(binaryData))
 	}

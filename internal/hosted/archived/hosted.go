@@ -48,6 +48,9 @@ func (inv *Inventory) Machine(id ordering.ID) hosted.Machine {
 func (inv *Inventory) Content(id ordering.ID) hosted.Content {
 	facts := inv.Facts(id)
 	content := hosted.Content{Digest: facts.digest, Flaw: facts.flaw}
+	if facts.dated != nil {
+		content.Changed, content.Repaired = facts.dated.Changed, facts.dated.Repaired
+	}
 	for _, value := range facts.Credentials {
 		content.Server = cmp.Or(content.Server, value.Server)
 	}

@@ -45,6 +45,8 @@ type Facts struct {
 	digest, binaryDigest string
 	// flaw says why one of hosted.Signers cannot sign.
 	flaw string
+	// dated is the rest of such a signer's Content.
+	dated *hosted.Content
 	// json is the object but for managedFields, or the part that is kept of a
 	// Secret or ConfigMap.
 	json  string

@@ -142,7 +142,7 @@ func (r *reader) findWithContent(ctx context.Context, id ordering.ID) (*unstruct
 }
 
 func (r *reader) keepContent(id ordering.ID, obj *unstructured.Unstructured) {
-	content := hosted.Content{Digest: hosted.DigestOf(obj)}
+	content := hosted.Content{Digest: hosted.DigestOf(obj)}.Dated(obj)
 	if kubeconfig, _ := base64.StdEncoding.DecodeString(hypershift.String(obj, "data", "kubeconfig")); len(kubeconfig) > 0 {
 		content.Server = pki.Inspect(pki.Kubeconfig, kubeconfig).Server
 	}

@@ -85,6 +85,18 @@ tests:
         exp_samples:
           - {value: 1, labels: '{alertname="HostedClusterFenceLeft", hosted_cluster="c/moved"}'}
 
+  - name: a signer is not the one in earlier backups
+    interval: 5m
+    input_series:
+      - {series: hcpdr_monitor_last_success_timestamp_seconds, values: 0+300x20}
+      - {series: 'hcpdr_findings{hosted_cluster="c/remade", code="SignerChanged", severity="warning"}', values: 1x20}
+      - {series: 'hcpdr_findings{hosted_cluster="c/well", code="AddressNotFixed", severity="warning"}', values: 1x20}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 30m
+        exp_samples:
+          - {value: 1, labels: '{alertname="HostedClusterSignerChanged", hosted_cluster="c/remade"}'}
+
   - name: the monitor fails for two hours, recovers for one, and is then gone
     interval: 5m
     input_series:
