@@ -72,7 +72,8 @@ func (s *Survey) newHistory() *history {
 	h := &history{Survey: s, named: map[string][]*velerov1.Backup{}, read: map[*velerov1.Backup]*reading{}}
 	for i := range slices.Backward(s.listed) {
 		b := &s.listed[i]
-		if b.Status.Phase != velerov1.BackupPhaseCompleted || b.Annotations[hypershift.MethodAnnotation] == string(hypershift.NoEtcd) {
+		objectsOnly := b.Annotations[hypershift.MethodAnnotation] == string(hypershift.NoEtcd)
+		if b.Status.Phase != velerov1.BackupPhaseCompleted || objectsOnly {
 			continue
 		}
 		spelled := scope.OfBackup(b).SpelledClusters()

@@ -31,7 +31,8 @@ func lastOfEachSchedule(all []velerov1.Backup) map[types.NamespacedName]*velerov
 	last := map[types.NamespacedName]*velerov1.Backup{}
 	for i := range slices.Backward(all) {
 		b := &all[i]
-		if maker := makerOf(b); maker.Name != "" && phase.HasEnded(b.Status.Phase) && b.Status.Phase != velerov1.BackupPhaseDeleting {
+		ended := phase.HasEnded(b.Status.Phase) && b.Status.Phase != velerov1.BackupPhaseDeleting
+		if maker := makerOf(b); maker.Name != "" && ended {
 			last[maker] = b
 		}
 	}

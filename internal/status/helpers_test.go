@@ -146,6 +146,14 @@ func (f *fleet) protect(hosted *fixture.Cluster) {
 	f.backUp(hosted.Name+"-last", 10*time.Minute, hosted, by(hosted.Name))
 }
 
+func (f *fleet) restore(hosted *fixture.Cluster, phase velerov1.RestorePhase) {
+	f.create(&velerov1.Restore{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "velero", Name: hosted.Name},
+		Spec:       velerov1.RestoreSpec{IncludedNamespaces: hosted.Namespaces()},
+		Status:     velerov1.RestoreStatus{Phase: phase},
+	})
+}
+
 func (f *fleet) annotate(obj *unstructured.Unstructured, key, value string) {
 	f.api.Change(obj, func(live *unstructured.Unstructured) { kube.Annotate(live, key, value) })
 }

@@ -58,7 +58,8 @@ func TestEveryPointHasItsVerdict(t *testing.T) {
 	f.expectRows(status, "a|4h old|9h|under way|no Schedule")
 	page := f.draw(status, View{})
 	for _, text := range []string{
-		"  no quorum  no\n", "rehearse good ", "restore clusters/a --backup good\n", "rollback clusters/a --backup good\n", "protect clusters/a\n",
+		"  no quorum  no\n", "rehearse good ",
+		"restore clusters/a --backup good\n", "rollback clusters/a --backup good\n", "protect clusters/a\n",
 	} {
 		if !strings.Contains(page, text) {
 			t.Errorf("the page lacks %q:\n%s", text, page)
@@ -130,7 +131,8 @@ func TestLongNamesFitAndAreNotCut(t *testing.T) {
 			}
 		}
 	}
-	if wide := f.draw(f.read(key), View{Wide: true}); !regexp.MustCompile(name + `1 .* 4.22.0-0.nightly-2026-01-01-030000  volumeSnapshot .*TakenWithoutQuorum`).MatchString(wide) {
+	wide := f.draw(f.read(key), View{Wide: true})
+	if !regexp.MustCompile(name + `1 .* 4.22.0-0.nightly-2026-01-01-030000  volumeSnapshot .*TakenWithoutQuorum`).MatchString(wide) {
 		t.Errorf("the wide page is\n%s", wide)
 	}
 }

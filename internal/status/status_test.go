@@ -10,7 +10,6 @@ import (
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -147,17 +146,14 @@ func TestARowSaysHowAClusterStands(t *testing.T) {
 			given: func(f *fleet, a *fixture.Cluster) {
 				f.protect(a)
 				f.annotate(a.HostedCluster(), hypershift.HoldAnnotation, `{"v":1}`)
-				f.create(&velerov1.Restore{ObjectMeta: metav1.ObjectMeta{Namespace: "velero", Name: "r"}, Spec: velerov1.RestoreSpec{IncludedNamespaces: a.Namespaces()}})
+				f.restore(a, velerov1.RestorePhaseInProgress)
 			},
 			row: "10m old|10m|in 50m|held, being restored", covered: true, interval: hour,
 		},
 		"restored earlier": {
 			given: func(f *fleet, a *fixture.Cluster) {
 				f.protect(a)
-				f.create(&velerov1.Restore{
-					ObjectMeta: metav1.ObjectMeta{Namespace: "velero", Name: "r"}, Spec: velerov1.RestoreSpec{IncludedNamespaces: a.Namespaces()},
-					Status: velerov1.RestoreStatus{Phase: velerov1.RestorePhaseCompleted},
-				})
+				f.restore(a, velerov1.RestorePhaseCompleted)
 			},
 			row: "10m old|10m|in 50m|protected", covered: true, interval: hour,
 		},
@@ -183,7 +179,8 @@ func TestARowSaysHowAClusterStands(t *testing.T) {
 			for _, only := range []string{"", "clusters/a"} {
 				status := f.read(only)
 				f.expectRows(status, "a|"+tc.row)
-				if c := status.Clusters[0]; status.OK == tc.exitsOne || *c.Covered != tc.covered || c.IntervalSeconds != int64(tc.interval.Seconds()) {
+				c := status.Clusters[0]
+				if status.OK == tc.exitsOne || *c.Covered != tc.covered || c.IntervalSeconds != int64(tc.interval.Seconds()) {
 					t.Errorf("ok is %v, covered %v, and the interval %d s", status.OK, *c.Covered, c.IntervalSeconds)
 				}
 			}
@@ -207,7 +204,8 @@ func TestTheWorstComeFirst(t *testing.T) {
 			"c-locked|10m old|10m|in 50m|locked by rollback",
 			"b-gone|2d old|2d|-|not here",
 			"a-well|10m old|10m|in 50m|protected")
-		if wide := f.draw(status, View{Wide: true}); !strings.Contains(wide, "c-locked-last") || !strings.Contains(wide, "c-locked=works  rollback (run by ") {
+		wide := f.draw(status, View{Wide: true})
+		if !strings.Contains(wide, "c-locked-last") || !strings.Contains(wide, "c-locked=works  rollback (run by ") {
 			t.Errorf("the wide page is\n%s", wide)
 		}
 		return nil
@@ -240,7 +238,8 @@ func TestHowFarBack(t *testing.T) {
 	f.createdAgo(again, day)
 	f.backUp("again-2", 2*day, called("again"))
 	f.backUp("again-4", 4*day, fixture.New(fixture.Options{Name: "again", InfraID: "another"}))
-	f.expectRows(f.read(""), "a|10m old|3d|in 50m|protected", "again|10m old|2d|in 50m|protected", "with.dot|10m old|2d|in 50m|protected")
+	f.expectRows(f.read(""),
+		"a|10m old|3d|in 50m|protected", "again|10m old|2d|in 50m|protected", "with.dot|10m old|2d|in 50m|protected")
 	f.expectRead(".tar.gz", "a-last", "again-2", "again-4", "again-last", "with.dot-last")
 
 	f.bucket.Put(snapshotOf("dotted", dotted), nil)
@@ -294,7 +293,8 @@ func TestSchedulesThatCannotBeListed(t *testing.T) {
 	server := f.api.Client.Client
 	f.api.Client.Client = refusing{server, apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("no"))}
 	status := f.read("")
-	if f.expectRows(status, "a|10m old|10m|-|Schedules not read"); status.Clusters[0].Covered != nil || !status.Findings.Has(report.MetricNotChecked) {
+	f.expectRows(status, "a|10m old|10m|-|Schedules not read")
+	if status.Clusters[0].Covered != nil || !status.Findings.Has(report.MetricNotChecked) {
 		t.Errorf("%+v", status)
 	}
 	down := errors.New("down")
