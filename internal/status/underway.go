@@ -60,7 +60,7 @@ func (a activity) underWay(name types.NamespacedName, s *State) (words []string)
 	if s != nil {
 		add(s.GetDeletionTimestamp() != nil, "being deleted")
 		add(!s.Held.IsZero(), "held")
-		if mark, _ := fence.Of(s); mark != nil && mark.For != fence.Manual {
+		if mark, _ := fence.Of(s); mark != nil && (mark.For == fence.Move || mark.For == fence.Rollback) {
 			add(true, "fenced by "+string(mark.For))
 		} else {
 			add(!s.Fenced.IsZero(), "fenced")

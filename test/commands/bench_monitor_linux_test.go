@@ -45,7 +45,9 @@ func writeBackedUpFleet(b *testing.B, v *cluster.Velero) {
 	var fleet []*fixture.Cluster
 	for i := range benchClusters {
 		fleet = append(fleet, fixture.New(fixture.Options{Name: fmt.Sprint("c", i)}))
-		v.Create(b, fleet[i].HostedCluster().DeepCopy())
+		live := fleet[i].HostedCluster().DeepCopy()
+		v.Create(b, live)
+		fleet[i].HostedCluster().SetUID(live.GetUID())
 	}
 	fleet[0].Get("Secret", fleet[0].PullSecret).SetName("another")
 	// No backup is older than its HostedCluster, as in a fleet that was not restored lately.

@@ -198,7 +198,7 @@ func TestPrometheusScrapesTheMonitor(t *testing.T) {
 	}
 
 	sh.says(1, words("check --all"), "clusters/b  fenced")
-	sh.says(1, words("status"), "held, fenced", "leases.coordination.k8s.io: may not be listed")
+	sh.says(1, words("status"), "held, fenced, auto-repair held", "leases.coordination.k8s.io: may not be listed")
 
 	// As a lifecycle rule would.
 	v.Store.Delete(t, backup.Folder()+backup.Name+".tar.gz")

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
@@ -44,6 +46,8 @@ type point struct {
 
 // testStatus needs clusters/a, with two backups of which its Schedule made one, and clusters/b, whose Schedule has yielded none.
 func testStatus(t *testing.T, v *cluster.Velero, a *fixture.Cluster, older, backup *cluster.Backup) {
+	// The test added its snapshot, so the Backup still says that it is of objects only.
+	cluster.Must(t, v.Client.Patch(t.Context(), older.Backup, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"annotations":null}}`))))
 	sh := on(t, v.Kubeconfig)
 	expect := func(code int, line string, want ...clusterStatus) {
 		t.Helper()
