@@ -92,7 +92,8 @@ func TestProtectAndBackup(t *testing.T) {
 	// A cluster that comes later is in the Schedule's next backup, and its faults cost the other nothing.
 	sh.Apply(t, broken)
 	shared := sh.RunSchedule(t, written.Name).Expect(t, velerov1.BackupPhasePartiallyFailed)
-	expect.Message(t, shared.Errors(t), key(broken), "no etcd snapshot")
+	expect.Message(t, shared.Errors(t), key(broken), "has no etcd data")
+	expect.Message(t, shared.Errors(t), "Error backing up item", "refused")
 	archive := shared.Archive(t)
 	for _, obj := range sound.Objects {
 		recreated := slices.Contains([]string{"Pod", "ReplicaSet", "PersistentVolumeClaim"}, obj.GetKind())
