@@ -61,6 +61,7 @@ linters:
             - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/rehearse, desc: imports point down the table in docs/architecture.md}
             - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/monitor, desc: imports point down the table in docs/architecture.md}
             - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/protect, desc: imports point down the table in docs/architecture.md}
+            - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/repair, desc: imports point down the table in docs/architecture.md}
             - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/status, desc: imports point down the table in docs/architecture.md}
             - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/rollback, desc: imports point down the table in docs/architecture.md}
         judges:
@@ -73,6 +74,7 @@ linters:
             - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/rehearse, desc: imports point down the table in docs/architecture.md}
             - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/monitor, desc: imports point down the table in docs/architecture.md}
             - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/protect, desc: imports point down the table in docs/architecture.md}
+            - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/repair, desc: imports point down the table in docs/architecture.md}
             - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/status, desc: imports point down the table in docs/architecture.md}
         adapters:
           files: ["**/internal/**/*.go", "!$test"]

@@ -9,10 +9,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/guest"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/test/guest"
 )
 
 func TestOnlyAMachineWhoseInstanceIsGoneIsReplaceable(t *testing.T) {

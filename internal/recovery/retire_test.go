@@ -25,6 +25,9 @@ func afterAMove(t *testing.T, opts fixture.Options, more ...*unstructured.Unstru
 	east, west = newSite(t, "east", hosted, true), newSite(t, "west", hosted, true)
 	west.backUp(hosted, saved{name: "own", hours: 1, source: "west"})
 	east.api.Drop(hosted.All("Pod")...)
+	for _, obj := range append(hosted.All("HostedControlPlane"), hosted.HostedCluster()) {
+		east.api.Change(obj, func(obj *unstructured.Unstructured) { delete(obj.Object, "status") }) // or the fence waits for HyperShift
+	}
 	east.must(newFence(east.Client, newCluster(idOf(hosted)), fence.Move, job.Pace{Poll: time.Millisecond}).StopEtcd(t.Context()))
 	return east, west, hosted
 }
