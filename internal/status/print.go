@@ -49,7 +49,7 @@ func (s *Status) Draw(page *report.Page, view View) {
 	}
 	if !s.ofOne {
 		if slices.ContainsFunc(s.Clusters, func(c *Cluster) bool { return c.Backup != nil }) {
-			page.Text("GOES BACK counts backups that were not read. `" + report.Program() + " status CLUSTER` reads each.")
+			page.Text("GOES BACK counts backups that were not read. `" + report.Program() + " status NAMESPACE/NAME` reads each.")
 		}
 		page.Findings(findings)
 		return
