@@ -9,6 +9,7 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"text/tabwriter"
@@ -71,7 +72,8 @@ func demo(t cluster.T) {
 	printTable(t, alone, with)
 
 	fmt.Println("\n5. Rehearsing the backup")
-	hcpdr(t, source, "rehearse", name, "--", "echo", "A command given here has KUBECONFIG set to the rehearsed cluster.")
+	hcpdr(t, source, "rehearse", name, "--etcd", filepath.Join(cluster.EtcdPrograms(t, etcdtest.V36), "etcd"),
+		"--", "echo", "A command given here has KUBECONFIG set to the rehearsed cluster.")
 }
 
 // startGuest creates the hosted cluster, with an etcd that holds what a real API server wrote.
@@ -84,7 +86,8 @@ func startGuest(t cluster.T, api *cluster.APIServer, hosted *fixture.Cluster) {
 	etcd.Await(t, member)
 }
 
-// rejoin plays nodes that find their control plane as soon as it has started.
+// rejoin plays nodes that find their control plane as soon as it has started, and the
+// StatefulSet controller, which gives etcd its claim.
 func rejoin(t cluster.T, target *cluster.Velero, hosted *fixture.Cluster) {
 	for waiting := hosted.All("Machine"); len(waiting) > 0 && t.Context().Err() == nil; {
 		machine, _ := fixture.Live(t.Context(), target.Client, waiting[0]) // a failure is tried again
@@ -95,6 +98,10 @@ func rejoin(t cluster.T, target *cluster.Velero, hosted *fixture.Cluster) {
 			}
 		}
 		time.Sleep(200 * time.Millisecond)
+	}
+	claim := &fixture.Cluster{Objects: hosted.All("PersistentVolumeClaim")}
+	if err := claim.Apply(t.Context(), target.Client); err != nil {
+		t.Errorf("creating etcd's claim: %v", err)
 	}
 }
 
