@@ -124,7 +124,11 @@ func TestOnlyIdentitySignersSayThatAClusterWasMadeAgain(t *testing.T) {
 	if len(f) != 1+len(otherSigners) || slices.ContainsFunc(f, func(f report.Finding) bool { return f.Code != report.KeyChanged }) {
 		t.Errorf("want each key named as changed, got %v", f)
 	}
-	if f := hosted.SameCluster(was, replace("sa-signing-key")); len(f) != 1 || f[0].Code != report.OtherCluster {
+	if f := hosted.OtherCluster(was, replace("sa-signing-key")); len(f) > 0 {
+		t.Errorf("a cluster with the same UID is the same cluster, got %v", f)
+	}
+	s.HostedCluster().SetUID("made-again")
+	if f := hosted.SameCluster(was, replace()); len(f) != 1 || f[0].Code != report.OtherCluster {
 		t.Errorf("want another cluster, got %v", f)
 	}
 }

@@ -76,6 +76,9 @@ func (p *Protector) match(t *target, site string, location client.ObjectKey, exi
 		// With an owner, the backups would go with their Schedule.
 		Spec: velerov1.ScheduleSpec{Template: template, UseOwnerReferencesInBackup: new(false)},
 	}
+	if p.Remove {
+		return nil
+	}
 	if t.want.Spec.Schedule, err = schedule.Cron(p.Every, name); err != nil {
 		return fmt.Errorf("--every: %w", err)
 	}

@@ -19,9 +19,8 @@ import (
 )
 
 // afterAMove returns the fenced copy's side and the running one's, which has its own backup.
-func afterAMove(t *testing.T, opts fixture.Options, more ...*unstructured.Unstructured) (east, west *site, hosted *fixture.Cluster) {
-	hosted = fixture.New(opts)
-	hosted.Objects = append(hosted.Objects, more...)
+func afterAMove(t *testing.T) (east, west *site, hosted *fixture.Cluster) {
+	hosted = fixture.New(fixture.Options{})
 	east, west = newSite(t, "east", hosted, true), newSite(t, "west", hosted, true)
 	west.backUp(hosted, saved{name: "own", hours: 1, source: "west"})
 	east.api.Drop(hosted.All("Pod")...)
@@ -70,7 +69,7 @@ func TestRetireNeedsItsProof(t *testing.T) {
 		}, refusal: report.RetireRefused, abandonable: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			east, west, hosted := afterAMove(t, fixture.Options{})
+			east, west, hosted := afterAMove(t)
 			test.given(east, west, hosted)
 			r := retirer(east, west, hosted)
 			if c := east.planOf(r).Clusters[0]; test.refusal == "" {
@@ -88,10 +87,12 @@ func TestRetireNeedsItsProof(t *testing.T) {
 
 func TestRetireEndsAnEndpointServiceOnlyIfTheOtherCopyHasItsOwn(t *testing.T) {
 	for theirs, want := range map[string][]string{"other": {endpointServiceFinalizer}, "ours": nil, "": nil} {
-		service := object(fixture.HyperShiftVersion, "AWSEndpointService", "clusters-hosted", "private-router")
-		service.SetFinalizers([]string{hypershift.Group + "/control-plane-operator-finalizer", endpointServiceFinalizer})
-		service.Object["status"] = map[string]any{"endpointServiceName": "ours"}
-		east, west, hosted := afterAMove(t, fixture.Options{}, service)
+		east, west, hosted := afterAMove(t)
+		service := hosted.Get("AWSEndpointService", "private-router")
+		east.api.Change(service, func(obj *unstructured.Unstructured) {
+			obj.SetFinalizers([]string{hypershift.Group + "/control-plane-operator-finalizer", endpointServiceFinalizer})
+			obj.Object["status"] = map[string]any{"endpointServiceName": "ours"}
+		})
 		west.api.Change(service, func(obj *unstructured.Unstructured) {
 			obj.Object["status"] = map[string]any{"endpointServiceName": theirs}
 		})

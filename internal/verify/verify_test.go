@@ -158,7 +158,11 @@ func TestTheClusterIsComparedWithItsBackup(t *testing.T) {
 	}
 	agent := fixture.Options{Platform: fixture.Agent, Publishing: fixture.NodePort}
 	testFaults(t, map[string]fault{
-		"made again by GitOps": {want: codes{report.OtherCluster}, says: "new keys", damage: func(s *scene) { newKey(s, "root-ca", "sa-signing-key") }},
+		"made again by GitOps": {want: codes{report.OtherCluster}, says: "new keys", damage: func(s *scene) {
+			newKey(s, "root-ca", "sa-signing-key")
+			s.HostedCluster().SetUID("made-again")
+		}},
+		"two keys, under its old UID": {want: codes{report.KeyChanged}, says: "repair", damage: func(s *scene) { newKey(s, "root-ca", "sa-signing-key") }},
 		"another infraID":      {want: codes{report.OtherCluster}, damage: func(s *scene) { s.set(s.HostedCluster(), "spec.infraID", "other") }},
 		"one key":              {want: codes{report.KeyChanged}, damage: func(s *scene) { newKey(s, "root-ca") }},
 		"a node port": {options: agent, want: codes{report.ServiceChanged}, says: "node port 1,", damage: func(s *scene) {

@@ -27,6 +27,7 @@ func TestARestoreNeverWritesIntoAnotherCluster(t *testing.T) {
 		for _, policy := range []velerov1.PolicyType{velerov1.PolicyTypeNone, velerov1.PolicyTypeUpdate} {
 			t.Run(name+", "+string(policy), func(t *testing.T) {
 				c, live := fixture.New(fixture.Options{Namespace: "x", Name: "a-b", Pools: fixture.Pools(2, fixture.Pool{Replicas: 1})}), fixture.New(tc.live)
+				live.HostedCluster().SetUID("made-again")
 				archived := archiveOf(t, true, c)
 				w := targetFor(t, archived, live.Objects...)
 				w.backup.Spec.IncludedNamespaces, w.restore.Spec.ExistingResourcePolicy = c.Namespaces(), policy
