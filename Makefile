@@ -60,7 +60,7 @@ test-e2e: ## Run the end-to-end tests; RUN=regexp picks some, E2E_VELERO=1.14 an
 lint: ## Run golangci-lint 2.12.2, which must be on PATH and includes go vet
 	$(foreach module,. $(NESTED),(cd $(module) && GOFLAGS="$$GOFLAGS $(LINT_FLAGS_$(module))" golangci-lint run --allow-parallel-runners ./...) &&) true
 
-demo: ## Restore a hosted cluster without the plugin and with it, on a local cluster
+demo: ## Protect a hosted cluster, and restore it without the plugin and with it, on a local cluster
 	@echo 'Building the demo. The first run also compiles Velero, which takes several minutes.'
 	@(seconds=0; while sleep 1 && kill -0 $$$$ 2>/dev/null; do \
 		[ $$(((seconds += 1) % 20)) -ne 0 ] || echo "  building the demo ($${seconds}s so far)"; \

@@ -143,7 +143,7 @@ func TestWhatAClusterCanDoWithoutIsAddedLast(t *testing.T) {
 	w.backup.Spec.IncludedNamespaces = []string{c.Namespace}
 	out := w.backUp(c.HostedCluster())
 	last := -1
-	for _, part := range []string{"/root-ca", "machinesets", "pods clusters-hosted/etcd-0", "/data-etcd-0", "/writer", "/logs", "/scan"} {
+	for _, part := range []string{"/root-ca", "serviceaccounts clusters-hosted/etcd", "machinesets", "pods clusters-hosted/etcd-0", "/data-etcd-0", "/writer", "/logs", "/scan"} {
 		at := slices.IndexFunc(out.additional, func(id string) bool { return strings.Contains(id, part) })
 		if at <= last {
 			t.Fatalf("%s is missing, or comes too soon, in %q", part, out.additional)

@@ -58,6 +58,11 @@ func (m Members) Prepare(ctx context.Context, job Job, template *Template) error
 	if earlier != nil && earlier.Finishing && earlier.Job == job {
 		return nil // etcd may be serving the result
 	}
+	if template != nil {
+		if err := m.ensureAccount(ctx, template.Pod.Spec.ServiceAccountName); err != nil {
+			return err
+		}
+	}
 	o := &jobState{Job: job, Attempt: NewID(), Template: template, secret: &corev1.Secret{}}
 	if earlier != nil {
 		o.secret = earlier.secret
@@ -75,6 +80,18 @@ func (m Members) Prepare(ctx context.Context, job Job, template *Template) error
 	}
 	if earlier != nil && template != nil {
 		return m.dropEarlierVolumes(ctx)
+	}
+	return nil
+}
+
+// ensureAccount makes etcd's ServiceAccount as HyperShift would, if the backup lacks it. No Pod starts without that.
+func (m Members) ensureAccount(ctx context.Context, name string) error {
+	account := &corev1.ServiceAccount{ImagePullSecrets: []corev1.LocalObjectReference{{Name: "pull-secret"}}}
+	if account.Namespace, account.Name = m.Namespace, name; name == "" {
+		return nil
+	}
+	if err := m.Client.Create(ctx, account); client.IgnoreAlreadyExists(err) != nil {
+		return fmt.Errorf("creating ServiceAccount %s/%s: %w", m.Namespace, name, err)
 	}
 	return nil
 }

@@ -220,3 +220,13 @@ func TestTheNewestSoundDatabaseIsCopiedToEveryMember(t *testing.T) {
 		t.Errorf("got %+v", s)
 	}
 }
+
+func TestAJobMakesTheServiceAccountThatABackupLacks(t *testing.T) {
+	p := newPlane(t)
+	account := p.hosted.Get("ServiceAccount", "etcd")
+	p.api.Drop(account)
+	p.must(p.Prepare(t.Context(), Job{ID: NewID(), Action: Inspect, Members: 3}, p.template()))
+	if live := p.api.Live(account); live == nil || len(hypershift.Objects(live, "imagePullSecrets")) != 1 {
+		t.Errorf("etcd's ServiceAccount is %v", live)
+	}
+}

@@ -50,6 +50,9 @@ func (p *Plan) rank(id ordering.ID) int {
 		return anyVolume
 	case resource == hypershift.Namespaces, id.Group == hypershift.Group, id.Group == "" && vital(resource):
 		return coreObject
+	// A restore cannot start the Pods that fill etcd without their ServiceAccount.
+	case resource.String() == "serviceaccounts" && strings.HasPrefix(id.Name, hypershift.EtcdName):
+		return customObject
 	case resource == hypershift.StatefulSets, resource == hypershift.Roles && id.Namespace != p.controlPlane,
 		slices.ContainsFunc(neededGroups, func(group string) bool { return strings.HasSuffix(id.Group, group) }):
 		return customObject
