@@ -52,7 +52,7 @@ func (r *Retirer) planRemoval(ctx context.Context, c *Cluster, is *hosted.View) 
 	deletes("Delete %s. Its backups stay until they expire.", schedules.Schedules)
 	deletes("Delete what only this cluster uses: %s.", names(rm.own))
 	deletes("Delete %s with all that is in it. No controller sees the Machines go, so their instances stay.",
-		[]string{hosted.NamespaceID(is.ControlPlane).String()})
+		[]string{"namespace " + is.ControlPlane})
 	deletes("With it, delete this copy's etcd data for good: %s. A PersistentVolume with the policy Retain stays.", names(is.EtcdClaims()))
 	deletes("Delete %s.", names(last))
 	c.Plan = append(c.Plan, "Keep "+strings.Join(append([]string{
@@ -77,15 +77,17 @@ func ownObjects(ctx context.Context, c *kube.Client, is *hosted.View) (own []ord
 		isData := id.GroupResource == hypershift.Secrets || id.GroupResource == hypershift.ConfigMaps
 		switch {
 		case id.Group == hypershift.Group, id.Namespace == "":
+		case id.Namespace != is.ID.Namespace:
+			kept = append(kept, "all in namespace "+id.Namespace)
 		case users[id] != "":
 			kept = append(kept, report.Clean(id.String()+" (which "+users[id]+" uses)"))
-		case isData && id.Namespace == is.ID.Namespace:
+		case isData:
 			own = append(own, id)
 		default:
 			kept = append(kept, report.Clean(id.String()))
 		}
 	}
-	return own, kept, err
+	return own, slices.Compact(slices.Sorted(slices.Values(kept))), err
 }
 
 // planEndpointServices lets HyperShift's operator delete a private AWS cluster's endpoint

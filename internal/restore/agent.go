@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
@@ -46,8 +47,17 @@ func (r *Run) skipIfLive(ctx context.Context, it *Item, why string) error {
 
 func (r *Run) agent(ctx context.Context, it *Item) error {
 	controlPlane, err := r.controlPlaneOfAgent(ctx, it.Archived)
-	if controlPlane != "" {
-		r.hosts[hostOf(it.Archived)] = controlPlane
+	if controlPlane == "" {
+		return err
+	}
+	r.hosts[hostOf(it.Archived)] = controlPlane
+	// An Agent outlives a fenced copy that is removed, and Velero keeps it as it is.
+	agents, err := r.live.Objects(ctx, hypershift.Agents, it.ID.Namespace)
+	if live := agents[it.ID]; live != nil && fence.IsFenced(live) && hypershift.BoundTo(live) == controlPlane {
+		if occupied, err := r.isOccupied(ctx, controlPlane); occupied || err != nil {
+			return err
+		}
+		return r.client.Edit(ctx, live.DeepCopy(), func(obj *unstructured.Unstructured) { _ = fence.Undo(obj) }) // a damaged mark stays
 	}
 	return err
 }

@@ -48,14 +48,19 @@ func StartSnapshotter(t cluster.T, api *cluster.APIServer, driver string, namesp
 		&storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: driver}, Provisioner: driver},
 		SnapshotClass(driver))
 	if len(namespaces) > 0 {
-		Repeat(t, "CSI provisioner", func(ctx context.Context) (err error) {
-			for _, namespace := range namespaces {
-				err = errors.Join(err, s.provision(ctx, namespace))
-			}
-			return err
-		})
+		s.Provision(t, namespaces...)
 	}
 	return s
+}
+
+// Provision binds the new claims in more namespaces, from now on.
+func (s *Snapshotter) Provision(t cluster.T, namespaces ...string) {
+	Repeat(t, "CSI provisioner", func(ctx context.Context) (err error) {
+		for _, namespace := range namespaces {
+			err = errors.Join(err, s.provision(ctx, namespace))
+		}
+		return err
+	})
 }
 
 // Adopt moves a fixture's volumes to this driver, before Apply.

@@ -16,13 +16,21 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/model"
 )
 
-// alone returns a management cluster that backs a hosted cluster up, and can take it back.
-func alone(t *testing.T, hosted *fixture.Cluster) shell {
-	api := cluster.Source(t)
+// siteFor starts a Velero that can back up and restore a hosted cluster's volumes. prefix is as for VeleroOptions.
+func siteFor(t *testing.T, api *cluster.APIServer, hosted *fixture.Cluster, prefix string) (shell, *model.Snapshotter) {
 	driver := model.StartSnapshotter(t, api, cluster.Name("csi")+".example.com")
 	driver.Adopt(hosted.Objects)
 	model.PretendToFill(t, api, hosted.ControlPlaneNamespace)
-	return shell{t, api.StartVelero(t, cluster.VeleroOptions{Features: []string{"EnableCSI"}, Intercept: driver.Intercept})}
+	return shell{t, api.StartVelero(t, cluster.VeleroOptions{Features: []string{"EnableCSI"}, Intercept: driver.Intercept, Prefix: prefix})}, driver
+}
+
+// alone returns the one management cluster of a hosted cluster, and its instances.
+func alone(t *testing.T, hosted *fixture.Cluster) (shell, *cloud.Cloud) {
+	sh, driver := siteFor(t, cluster.Source(t), hosted, "")
+	nodes := cloud.New(t, hosted)
+	sh.Apply(t, hosted)
+	driver.Provision(t, hosted.ControlPlaneNamespace)
+	return sh, nodes
 }
 
 func (s shell) awaitGone(obj *unstructured.Unstructured) {
@@ -53,8 +61,8 @@ func TestDeletedClusterComesBackHealthy(t *testing.T) {
 		{Name: "one", Replicas: 1}, {Name: "four", Replicas: 4},
 		{Name: "one-repaired", Replicas: 1, AutoRepair: true}, {Name: "four-repaired", Replicas: 4, AutoRepair: true},
 	}})
-	sh, nodes, documents := alone(t, hosted), cloud.New(t, hosted), &model.Documents{}
-	sh.Apply(t, hosted)
+	sh, nodes := alone(t, hosted)
+	documents := &model.Documents{}
 	model.StartTeardown(t, sh.APIServer, hosted, documents)
 	manager := nodes.Manage(t, sh.APIServer, model.Options{})
 	awaitDocuments(t, documents)
@@ -88,8 +96,7 @@ func TestDeletedClusterComesBackHealthy(t *testing.T) {
 func TestAClusterDeletedUnderAFenceKeepsItsHosts(t *testing.T) {
 	t.Parallel()
 	hosted := fixture.New(fixture.Options{Namespace: cluster.Name("clusters"), Platform: fixture.Agent, AgentRBAC: true, Finalizers: true})
-	sh, nodes := alone(t, hosted), cloud.New(t, hosted)
-	sh.Apply(t, hosted)
+	sh, nodes := alone(t, hosted)
 	model.StartTeardown(t, sh.APIServer, hosted, &model.Documents{})
 	model.StartWorkloads(t, sh.APIServer, hosted)
 	manager := nodes.Manage(t, sh.APIServer, model.Options{})
@@ -109,4 +116,5 @@ func TestAClusterDeletedUnderAFenceKeepsItsHosts(t *testing.T) {
 	sh.outcomes(0, "restore "+key(hosted)+" --yes")["hosted"].expect(t, "healthy")
 	manager.AwaitNodes(t)
 	nodes.ExpectUntouched(t)
+	sh.expectNoFence(hosted)
 }

@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/pki"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cloud"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/model"
@@ -26,8 +25,7 @@ func TestRepairPutsBackWhatWasLostAndNothingElse(t *testing.T) {
 		{Name: "workers", Replicas: 2, AutoRepair: true}, {Name: "spare", Replicas: 0},
 	}})
 	hosted.AddSigners()
-	sh, nodes := alone(t, hosted), cloud.New(t, hosted)
-	sh.Apply(t, hosted)
+	sh, nodes := alone(t, hosted)
 	model.KeepCertificates(t, sh.APIServer, hosted)
 	manager := nodes.Manage(t, sh.APIServer, model.Options{})
 	manager.AwaitNodes(t)

@@ -27,8 +27,9 @@ func TestRetireDestroysNothing(t *testing.T) {
 	neighbour := fixture.New(fixture.Options{Namespace: hosted.Namespace, Name: "hosted-eu"})
 	shared := hosted.Get("Secret", hosted.PullSecret)
 	cluster.Must(t, unstructured.SetNestedField(neighbour.HostedCluster().Object, shared.GetName(), "spec", "pullSecret", "name"))
-	source, target := startPair(t, hosted)
-	east, west, nodes, documents := shell{t, source}, shell{t, target}, cloud.New(t, hosted), &model.Documents{}
+	source := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{})
+	west, _ := siteFor(t, cluster.Target(t), hosted, source.Prefix)
+	east, target, nodes, documents := shell{t, source}, west.Velero, cloud.New(t, hosted), &model.Documents{}
 	etcdtest.Apply(t, source.APIServer, hosted, etcdtest.V36)
 	source.Apply(t, neighbour)
 	model.StartWorkloads(t, source.APIServer, hosted)
@@ -47,10 +48,10 @@ func TestRetireDestroysNothing(t *testing.T) {
 	nodes.CutOff(t)
 	east.killAt("move"+to+" --yes", "waiting for nodes")
 	east.outcomes(1, retire, "is not healthy")["hosted"].expect(t, "refused", "RetireRefused")
+	target.Apply(t, &fixture.Cluster{Objects: append(hosted.All("PersistentVolume"), hosted.All("PersistentVolumeClaim")...)})
 	nodes.Reconnect(t)
 	east.run(0, "move"+to+" --yes")
 	east.outcomes(1, retire, "no restorable backup that was taken on")["hosted"].expect(t, "refused", "RetireRefused")
-	target.Apply(t, &fixture.Cluster{Objects: append(hosted.All("PersistentVolume"), hosted.All("PersistentVolumeClaim")...)})
 	own := hosted.Backup()
 	own.Annotations["hcp-dr.github.io/etcd-backup-method"] = "volumeSnapshot"
 	target.Backup(t, own).Expect(t, velerov1.BackupPhaseCompleted)
