@@ -38,11 +38,11 @@ func (h History) Before(ctx context.Context, id ordering.ID, now hosted.Content)
 	if h.Of.Cluster.GetLabels()[velerov1.RestoreNameLabel] == "" {
 		survey.After = h.Of.Cluster.GetCreationTimestamp().Add(-time.Second)
 	}
-	for survey.Before = now.Changed; h.anyBackup(survey.After, survey.Before); {
+	for survey.Before = now.Changed.Time; h.anyBackup(survey.After, survey.Before); {
 		survey.Need = func(was *hosted.View) (report.Findings, bool) {
 			// A backup that began before the change may have come to the object after it.
 			content := was.Content(id)
-			earlier := survey.Before.IsZero() || content.Changed.Before(survey.Before) || content.Digest != now.Digest
+			earlier := survey.Before.IsZero() || content.Changed.Time.Before(survey.Before) || content.Digest != now.Digest
 			return nil, was.Exists() && was.Has(id) && content.Flaw == "" && earlier &&
 				!hosted.IdentityOf(was.Cluster.Unstructured).Differs(hosted.IdentityOf(h.Of.Cluster.Unstructured))
 		}
@@ -62,7 +62,7 @@ func (h History) Before(ctx context.Context, id ordering.ID, now hosted.Content)
 			return choices[0], nil
 		}
 		// That write left the data as it was.
-		if survey.Before = then.Changed; then.Changed.IsZero() || then.Repaired {
+		if survey.Before = then.Changed.Time; then.Changed.IsZero() || then.Repaired {
 			break
 		}
 	}
@@ -102,11 +102,7 @@ func (h History) ChangedSigners(ctx context.Context) (changed []ChangedSigner, e
 
 // Finding is hosted.View.SignerChanged.
 func (c ChangedSigner) Finding(v *hosted.View, accident bool) report.Findings {
-	var expires time.Time
-	if c.Backup.Status.Expiration != nil {
-		expires = c.Backup.Status.Expiration.Time
-	}
-	return v.SignerChanged(c.Signer, c.Backup.Name, expires, accident)
+	return v.SignerChanged(c.Signer, c.Backup.Name, c.Backup.Status.Expiration, accident)
 }
 
 // signerHistory is what a Cache keeps of a cluster's signers in one backup.

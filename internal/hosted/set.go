@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -86,7 +86,7 @@ type Content struct {
 	// Flaw says why one of the Signers cannot sign.
 	Flaw string
 	// Changed is when a signer's data was last written, as far as its metadata tells.
-	Changed time.Time
+	Changed metav1.Time
 	// Repaired says that the command repair wrote it.
 	Repaired bool
 }
@@ -95,11 +95,11 @@ type Content struct {
 func (c Content) Dated(obj *unstructured.Unstructured) Content {
 	// Velero brings back the times of the writes, and not that of the creation.
 	if !isRestored(obj) {
-		c.Changed = obj.GetCreationTimestamp().Time
+		c.Changed = obj.GetCreationTimestamp()
 	}
 	for _, write := range obj.GetManagedFields() {
-		if write.Time != nil && write.Time.After(c.Changed) && write.FieldsV1 != nil && bytes.Contains(write.FieldsV1.Raw, []byte(`"f:data"`)) {
-			c.Changed = write.Time.Time
+		if write.Time != nil && write.Time.After(c.Changed.Time) && write.FieldsV1 != nil && bytes.Contains(write.FieldsV1.Raw, []byte(`"f:data"`)) {
+			c.Changed = *write.Time
 		}
 	}
 	c.Repaired = c.Digest != "" && obj.GetAnnotations()[hypershift.RepairedAnnotation] == c.Digest

@@ -37,7 +37,7 @@ const (
 	InfraEnvLabel     = "infraenvs.agent-install.openshift.io"
 )
 
-// OIDCFinalizers, on a HostedCluster, say that its OIDC documents are uploaded. HyperShift
+// OIDCFinalizers say that a HostedCluster's OIDC documents are uploaded. HyperShift
 // then uploads them no more, and deletes them with the cluster.
 var OIDCFinalizers = []string{AWSOIDCFinalizer, GCPOIDCFinalizer}
 

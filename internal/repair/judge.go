@@ -144,7 +144,7 @@ func (c *Comparison) judgeSigner(ctx context.Context, s *subject, signer hosted.
 		}
 		stranded = pki.Signed(dataOf(s.was)[signer.Public], dataOf(issued))
 	}
-	accident, why := c.is.IsAccident(signer, s.from.Result.Backup.Started, stranded)
+	accident, why := c.is.IsAccident(signer, metav1.NewTime(s.from.Result.Backup.Started), stranded)
 	if s.State, s.Detail = Differs, why+"; "+signer.Loss(); accident {
 		s.State = MadeAnew
 	} else if !s.named {

@@ -5,6 +5,7 @@ import (
 	"context"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/check"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
@@ -27,7 +28,7 @@ func (v *Verifier) checkSigners(ctx context.Context, s *state) {
 		s.add(report.SignersNotChecked, s.ID, "may have other signers than it had: "+err.Error(), "run this again")
 	}
 	for _, signer := range changed {
-		accident, _ := s.IsAccident(signer.Signer, catalog.Started(signer.Backup), false)
+		accident, _ := s.IsAccident(signer.Signer, metav1.NewTime(catalog.Started(signer.Backup)), false)
 		s.addAll(signer.Finding(s.View, accident))
 	}
 }

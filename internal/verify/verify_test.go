@@ -163,8 +163,8 @@ func TestTheClusterIsComparedWithItsBackup(t *testing.T) {
 			s.HostedCluster().SetUID("made-again")
 		}},
 		"two keys, under its old UID": {want: codes{report.KeyChanged}, says: "repair", damage: func(s *scene) { newKey(s, "root-ca", "sa-signing-key") }},
-		"another infraID":      {want: codes{report.OtherCluster}, damage: func(s *scene) { s.set(s.HostedCluster(), "spec.infraID", "other") }},
-		"one key":              {want: codes{report.KeyChanged}, damage: func(s *scene) { newKey(s, "root-ca") }},
+		"another infraID":             {want: codes{report.OtherCluster}, damage: func(s *scene) { s.set(s.HostedCluster(), "spec.infraID", "other") }},
+		"one key":                     {want: codes{report.KeyChanged}, damage: func(s *scene) { newKey(s, "root-ca") }},
 		"a node port": {options: agent, want: codes{report.ServiceChanged}, says: "node port 1,", damage: func(s *scene) {
 			hypershift.Objects(s.Get("Service", "kube-apiserver"), "spec", "ports")[0].Object["nodePort"] = int64(1)
 		}},

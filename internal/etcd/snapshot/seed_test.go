@@ -9,14 +9,13 @@ import (
 	"testing"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/snapshot/snapshottest"
-	model "github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/snapshot/snapshottest"
 )
 
 // FuzzHarmedDatabase changes bytes near the start of a page, where its layout
 // is. The result must be called damaged, or else be fit for Seed: opening a
 // database to write, bbolt panics on any fault where that cannot be recovered.
 func FuzzHarmedDatabase(f *testing.F) {
-	database := model.Database(f, slices.Repeat([]model.Record{model.Node("a", string(make([]byte, 900)))}, 40)...)
+	database := snapshottest.Database(f, slices.Repeat([]snapshottest.Record{snapshottest.Node("a", string(make([]byte, 900)))}, 40)...)
 	pages := len(database) / os.Getpagesize()
 	f.Add(uint8(0), uint8(0), []byte{})
 	for page := range 20 {
