@@ -28,7 +28,7 @@ linters:
         # The layers of docs/architecture.md, from the bottom.
         pure:
           list-mode: lax
-          files: ["**/internal/hypershift/*.go", "**/internal/hosted/*.go", "**/internal/velero/scope/*.go", "**/pkg/ordering/*.go", "!$test"]
+          files: ["**/internal/hypershift/*.go", "**/internal/hosted/*.go", "**/internal/velero/scope/*.go", "**/internal/stored/*.go", "**/pkg/ordering/*.go", "!$test"]
           allow:
             - github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift
             - github.com/hcp-dr/velero-plugin-for-hypershift/internal/report
@@ -62,6 +62,7 @@ linters:
             - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/monitor, desc: imports point down the table in docs/architecture.md}
             - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/protect, desc: imports point down the table in docs/architecture.md}
             - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/repair, desc: imports point down the table in docs/architecture.md}
+            - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/undelete, desc: imports point down the table in docs/architecture.md}
             - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/status, desc: imports point down the table in docs/architecture.md}
             - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/rollback, desc: imports point down the table in docs/architecture.md}
         judges:
@@ -75,6 +76,7 @@ linters:
             - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/monitor, desc: imports point down the table in docs/architecture.md}
             - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/protect, desc: imports point down the table in docs/architecture.md}
             - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/repair, desc: imports point down the table in docs/architecture.md}
+            - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/undelete, desc: imports point down the table in docs/architecture.md}
             - {pkg: github.com/hcp-dr/velero-plugin-for-hypershift/internal/status, desc: imports point down the table in docs/architecture.md}
         adapters:
           files: ["**/internal/**/*.go", "!$test"]

@@ -72,7 +72,7 @@ Velero runs this binary as a plugin. Run by hand, it has these commands:
 
   To get protected     protect, backup, status
   To be sure of that   check, rehearse, monitor
-  After an accident    restore, repair, rollback, verify
+  After an accident    restore, repair, undelete, rollback, verify
   For a planned move   move, retire, fence, unfence
 
 Exit codes: 0 for good, 1 for findings that are errors, 2 for could not run.`,
@@ -83,7 +83,7 @@ Exit codes: 0 for good, 1 for findings that are errors, 2 for could not run.`,
 	root.SetVersionTemplate("{{.Version}}\n")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usageError(cmd, err.Error()) })
 	root.AddCommand(newProtect(), newBackup(), newStatus(), newCheck(),
-		newRehearse(), newMonitor(), newRestore(), newRepair(), newRollback(), newVerify(),
+		newRehearse(), newMonitor(), newRestore(), newRepair(), newUndelete(), newRollback(), newVerify(),
 		newMove(), newRetire(), newFence(), newUnfence(), newVersion(), newInstall())
 	return root
 }

@@ -30,6 +30,16 @@ func TestRecoveryCommandsRefuseBadFlagsBeforeConnecting(t *testing.T) {
 		"move a/b --to-context x -o yaml":     "table or json",
 		"move a/b --etcd-backup-method none":  "directSnapshot",
 
+		"undelete --list":                             "one hosted cluster",
+		"undelete a/b":                                "give --guest-namespace",
+		"undelete a/b --list --guest-namespace=":      "not the name of a namespace",
+		"undelete a/b secret/":                        "not KIND or KIND/NAME",
+		"undelete a/b --list --selector=":             "not a label selector",
+		"undelete a/b --list --from-live --backup x":  "only one of",
+		"undelete a/b secrets --overwrite":            "that you name",
+		"undelete a/b crd/x -o yaml":                  "needs --dry-run",
+		"undelete a/b crd/x --dry-run --show-secrets": "needs --dry-run -o yaml",
+
 		"protect":                                  "or -l, or --all",
 		"protect a/b --all":                        "or -l, or --all",
 		"protect -l a=b --all":                     "or -l, or --all",

@@ -2,8 +2,10 @@
 package guest
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -21,6 +23,25 @@ import (
 
 // kubeconfigSecret is HyperShift's kubeconfig for use inside the API server's Pod.
 const kubeconfigSecret = "localhost-kubeconfig"
+
+// idleTunnels is enough for the requests that a Client has under way at once.
+const idleTunnels = 8
+
+// Connect returns a client of a hosted cluster's own API server.
+func Connect(ctx context.Context, c *kube.Client, controlPlane string) (*kube.Client, error) {
+	_, ready, err := findAPIServer(ctx, c, controlPlane)
+	if ready == nil {
+		return nil, cmp.Or(err, errors.New("no Pod of its API server is ready in "+controlPlane))
+	}
+	server, err := connect(ctx, c, client.ObjectKeyFromObject(ready))
+	if err != nil {
+		return nil, err
+	}
+	return kube.New(&rest.Config{Host: server.server.String(), Transport: server.http.Transport, Timeout: WriteTimeout})
+}
+
+// WriteTimeout outlasts an admission webhook that does not answer.
+const WriteTimeout = time.Minute
 
 // connection reaches the API server in one Pod.
 type connection struct {
@@ -53,7 +74,7 @@ func connect(ctx context.Context, c *kube.Client, pod client.ObjectKey) (*connec
 		return nil, unusable
 	}
 	return &connection{server, &http.Client{Transport: &http.Transport{
-		TLSClientConfig: tlsConfig,
+		TLSClientConfig: tlsConfig, MaxIdleConnsPerHost: idleTunnels,
 		DialContext: func(context.Context, string, string) (net.Conn, error) {
 			tunnel, err := c.Forward(ctx, pod, server.Port())
 			if err != nil {

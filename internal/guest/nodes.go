@@ -36,25 +36,30 @@ type State struct {
 // Ask looks at the API server's Pods, and asks a ready one for the Nodes. An error
 // is the management cluster's: a guest that does not answer is a State.
 func Ask(ctx context.Context, c *kube.Client, controlPlane string) (State, error) {
+	started, ready, err := findAPIServer(ctx, c, controlPlane)
+	state := State{Started: started}
+	if ready != nil {
+		state.Nodes, state.Asked, state.Err = askForNodes(ctx, c, client.ObjectKeyFromObject(ready))
+	}
+	return state, err
+}
+
+// findAPIServer returns the start of its oldest Pod, and one that is ready, or nil.
+func findAPIServer(ctx context.Context, c *kube.Client, controlPlane string) (oldest time.Time, ready *unstructured.Unstructured, err error) {
 	pods, err := c.All(ctx, hypershift.Pods, controlPlane, client.MatchingLabels{"app": "kube-apiserver"})
-	var state State
-	var ready *unstructured.Unstructured
 	for _, pod := range pods {
 		started, unstarted := time.Parse(time.RFC3339, hypershift.String(pod, "status", "startTime"))
 		if unstarted != nil || pod.GetDeletionTimestamp() != nil || hypershift.String(pod, "status", "phase") == string(corev1.PodFailed) {
 			continue
 		}
-		if state.Started.IsZero() || started.Before(state.Started) {
-			state.Started = started
+		if oldest.IsZero() || started.Before(oldest) {
+			oldest = started
 		}
 		if hypershift.ConditionOf(pod, "Ready").True() {
 			ready = pod
 		}
 	}
-	if ready != nil {
-		state.Nodes, state.Asked, state.Err = askForNodes(ctx, c, client.ObjectKeyFromObject(ready))
-	}
-	return state, err
+	return oldest, ready, err
 }
 
 func askForNodes(ctx context.Context, c *kube.Client, pod client.ObjectKey) (nodes []Node, asked time.Time, err error) {

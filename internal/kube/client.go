@@ -40,6 +40,8 @@ type Client struct {
 	Discovery Discoverer
 	// Config is for streams, such as a port-forward. It has no deadline or retry.
 	Config *rest.Config
+
+	raw rest.Interface
 }
 
 // Scheme returns the typed kinds that a Client knows.
@@ -78,7 +80,7 @@ func New(config *rest.Config) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connecting to the API server: %w", err)
 	}
-	return &Client{Client: c, Discovery: d, Config: streams}, nil
+	return &Client{Client: c, Discovery: d, Config: streams, raw: d.RESTClient()}, nil
 }
 
 // Kind returns the preferred version of a resource, and false if the server

@@ -10,6 +10,7 @@ import (
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"github.com/vmware-tanzu/velero/pkg/label"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
@@ -65,10 +66,19 @@ func (p *planner) lastRestore(c *Cluster, pool string) *velerov1.Restore {
 	return last
 }
 
-// WriteYAML writes, as YAML documents, the Restores that Run would create.
+// WriteYAML writes, as YAML documents, the Restores or the guest's objects that Run would create.
 func (r *Result) WriteYAML(out io.Writer) error {
 	for _, c := range r.Pending() {
-		if c.resumed {
+		for _, manifest := range c.manifests {
+			text, err := yaml.Marshal(manifest.Object)
+			if err == nil {
+				_, err = fmt.Fprintf(out, "---\n%s", text)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		if c.resumed || c.restore == nil {
 			continue
 		}
 		if err := report.WriteManifest(out, c.restore.TypeMeta, c.restore.ObjectMeta, c.restore.Spec); err != nil {

@@ -23,11 +23,15 @@ func (r *Result) DrawPlan(page *report.Page) {
 		r.drawManualSteps(page, r.Pending())
 	} else {
 		for _, c := range r.Clusters {
-			page.Title(c.key().String() + ": " + cmp.Or(map[report.Verdict]string{Planned: "the plan", Unfenced: "not fenced", Unchanged: "nothing to put back", Retired: "nothing of it is here"}[c.Verdict], string(c.Verdict)))
+			page.Title(c.key().String() + ": " + cmp.Or(map[report.Verdict]string{
+				Planned: "the plan", Unfenced: "not fenced", Unchanged: "nothing to put back", Retired: "nothing of it is here",
+				Listed: "what differs in the guest",
+			}[c.Verdict], string(c.Verdict)))
 			if c.Backup != nil {
 				page.Text(fmt.Sprintf("From backup %s, which is %s old.", c.Backup.Name, r.age(c)))
 			}
 			c.drawRepairs(page)
+			c.drawGuestObjects(page)
 			if len(c.Plan) > 0 && c.Verdict != Refused {
 				page.Steps(c.Plan...)
 			}
@@ -49,6 +53,7 @@ func (r *Result) DrawOutcome(page *report.Page) {
 	for _, c := range r.Clusters {
 		if len(c.Checks) == 0 {
 			page.Title(c.key().String() + ": " + string(c.Verdict))
+			c.drawGuestObjects(page)
 			r.drawFindings(page)
 		} else {
 			page.Report(&report.Report{OK: r.OK, Time: r.Time, Findings: r.Findings, Clusters: []report.Cluster{c.withoutBackup()}})

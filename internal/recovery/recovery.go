@@ -1,5 +1,5 @@
-// Package recovery is the work of the commands restore, repair, move, fence,
-// unfence and retire. Velero does each backup and restore; this package chooses, checks,
+// Package recovery is the work of the commands restore, repair, undelete, move,
+// fence, unfence and retire. Velero does each backup and restore; this package chooses, checks,
 // creates and follows them. Each command has a Plan, which only reads, and a
 // Run. All state is on the objects, so a Plan finds what an interrupted Run left.
 package recovery
@@ -12,6 +12,7 @@ import (
 	"time"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
@@ -19,6 +20,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/repair"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/undelete"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
@@ -31,15 +33,17 @@ type Site struct {
 
 // The verdicts that these commands add to those of verify.
 const (
-	Planned  report.Verdict = "planned"
-	Refused  report.Verdict = "refused"
-	Skipped  report.Verdict = "skipped"
-	Released report.Verdict = "released"
-	Failed   report.Verdict = "failed"
-	Fenced   report.Verdict = "fenced"
-	Unfenced report.Verdict = "unfenced"
-	Retired  report.Verdict = "retired"
-	// Unchanged is for a repair that has nothing to put back. It does not say that the cluster is healthy.
+	Planned   report.Verdict = "planned"
+	Refused   report.Verdict = "refused"
+	Skipped   report.Verdict = "skipped"
+	Released  report.Verdict = "released"
+	Failed    report.Verdict = "failed"
+	Fenced    report.Verdict = "fenced"
+	Unfenced  report.Verdict = "unfenced"
+	Retired   report.Verdict = "retired"
+	Listed    report.Verdict = "listed"
+	Undeleted report.Verdict = "undeleted"
+	// Unchanged is for a command that has nothing to put back. It does not say that the cluster is healthy.
 	Unchanged report.Verdict = "unchanged"
 )
 
@@ -68,6 +72,9 @@ type Cluster struct {
 	Move    *Moved   `json:"move,omitempty"`
 	// Repairs is how the cluster differs from its backups.
 	Repairs []*repair.Item `json:"repairs,omitempty"`
+	// GuestObjects are those that undelete lists or puts back, and manifests the latter in full.
+	GuestObjects []*undelete.Item `json:"guestObjects,omitempty"`
+	manifests    []*unstructured.Unstructured
 
 	restore *velerov1.Restore
 	// terms are as for job.Plan, besides the backup, the Restore and the warnings.

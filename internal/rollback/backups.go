@@ -120,7 +120,7 @@ func (v *VeleroBackups) Examine(ctx context.Context, name string, cluster hypers
 	if c.judgeReleases(); s.Findings.Count(report.Error) > 0 {
 		return s, nil
 	}
-	if c.keys, err = liveKeys(ctx, v.Client, cluster); err != nil {
+	if c.keys, err = live.AESKeys(ctx, v.Client, cluster); err != nil {
 		return s, err
 	}
 	if _, err := hypershift.RecordOf(was.Cluster, backup.Name); err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/live"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
@@ -199,7 +200,7 @@ func (r *Rollback) planNew(ctx context.Context, p *Plan, backup string) error {
 		previous.Next, previous.Findings, previous.Previous = "", nil, nil
 		p.record.Previous = &previous
 	}
-	keys, err := liveKeys(ctx, r.Client, r.cluster)
+	keys, err := live.AESKeys(ctx, r.Client, r.cluster)
 	if err != nil {
 		return err
 	}
@@ -242,7 +243,7 @@ func (r *Rollback) planUndo(ctx context.Context, p *Plan) error {
 	if message := acrossMinors(undo.Minors, r.cluster.Minors()); message != "" {
 		p.Findings.On(report.RollbackRefused, r.id(), message, "roll back to a newer backup instead")
 	}
-	keys, err := liveKeys(ctx, r.Client, r.cluster)
+	keys, err := live.AESKeys(ctx, r.Client, r.cluster)
 	if err != nil {
 		return err
 	}

@@ -57,12 +57,15 @@ type APIOptions struct {
 	// NodeAddress is that of package node's real node, whose Pods and controllers
 	// this API server is to serve. It then listens on every address.
 	NodeAddress string
+	// Etcd is the flags that lead to an etcd 3.5 or newer, in place of one of its own.
+	// kube-controller-manager then runs too, as it does for a hosted cluster.
+	Etcd []string
 	// Flags are added to kube-apiserver's.
 	Flags []string
 }
 
 // APIServer is a real kube-apiserver on an etcd of its own. Except on package
-// node's node, no controller runs: nothing is garbage-collected, bound or scheduled, and a namespace
+// node's node, and with APIOptions.Etcd, no controller runs: nothing is garbage-collected, bound or scheduled, and a namespace
 // never finishes deleting.
 type APIServer struct {
 	// Client, Config and the file Kubeconfig are an administrator's.
@@ -98,13 +101,13 @@ func StartAPIServer(t T, opts APIOptions) *APIServer {
 		Must(t, os.WriteFile(filepath.Join(a.dir, name), content, 0o600))
 		return filepath.Join(a.dir, name)
 	}
-	etcd, names, flags := filepath.Join(bin, "etcd"), []net.IP(nil), []string{
-		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none",
+	loopback := []string{"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none"}
+	etcd, names, flags := filepath.Join(bin, "etcd"), []net.IP(nil), append(loopback,
 		// conda-forge's etcd 3.4 lacks the progress reports that the watch cache needs.
 		"--watch-cache=false",
 		// Both rely on a controller: to make service accounts, and to remove finalizers.
 		"--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection",
-	}
+	)
 	if opts.NodeAddress != "" {
 		etcd, names = filepath.Join(EtcdPrograms(t, "3.6"), "etcd"), []net.IP{net.IPv4(10, 96, 0, 1)}
 		flags = []string{
@@ -112,7 +115,12 @@ func StartAPIServer(t T, opts APIOptions) *APIServer {
 			"--enable-admission-plugins=OwnerReferencesPermissionEnforcement", // as on OpenShift
 		}
 	}
-	a.startEtcd(t, etcd)
+	if opts.Etcd != nil {
+		flags = slices.Concat(loopback, opts.Etcd)
+	} else {
+		a.startEtcd(t, etcd)
+		flags = append(flags, "--etcd-servers="+a.EtcdURL)
+	}
 
 	certificate, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", names, nil)
 	Must(t, err)
@@ -122,7 +130,7 @@ func StartAPIServer(t T, opts APIOptions) *APIServer {
 	address := freeAddresses(t, 1)[0]
 	_, port, _ := net.SplitHostPort(address)
 	cmd := exec.Command(filepath.Join(bin, "kube-apiserver"), slices.Concat(flags, []string{
-		"--secure-port=" + port, "--etcd-servers=" + a.EtcdURL,
+		"--secure-port=" + port,
 		"--tls-cert-file=" + write("tls.crt", certificate), "--tls-private-key-file=" + write("tls.key", key),
 		"--token-auth-file=" + write("tokens.csv", []byte(token+",admin,admin,system:masters\n")),
 		"--authorization-mode=RBAC",
@@ -150,6 +158,13 @@ func StartAPIServer(t T, opts APIOptions) *APIServer {
 		velerov1.AddToScheme(types), velerov2alpha1.AddToScheme(types), snapshotv1.AddToScheme(types)))
 	a.Client, err = client.NewWithWatch(a.Config, client.Options{Scheme: types})
 	Must(t, err)
+	if opts.Etcd != nil {
+		controllers := exec.Command(filepath.Join(bin, "kube-controller-manager"), "--kubeconfig="+a.Kubeconfig, "--leader-elect=false", "--secure-port=0",
+			"--kube-api-qps=500", "--kube-api-burst=500", "--flex-volume-plugin-dir="+filepath.Join(a.dir, "flex"),
+			"--root-ca-file="+filepath.Join(a.dir, "tls.crt"), "--service-account-private-key-file="+filepath.Join(a.dir, "sa.key"))
+		controllers.Env = environment()
+		startProcess(t, controllers, filepath.Join(a.dir, "kube-controller-manager.log"))
+	}
 	if opts.NoCRDs {
 		return a
 	}

@@ -53,6 +53,14 @@ func (e *Etcd) endpoint(t cluster.T, name string) string {
 	return "https://localhost:" + port
 }
 
+// Flags returns those with which a kube-apiserver stores in the first member.
+func (e *Etcd) Flags(t cluster.T) []string {
+	return []string{
+		"--etcd-servers=" + e.endpoint(t, "etcd-0"), "--etcd-cafile=" + e.file("ca.crt"),
+		"--etcd-certfile=" + e.file("etcd-client.crt"), "--etcd-keyfile=" + e.file("etcd-client.key"),
+	}
+}
+
 // Await waits until each member passes a linearizable read.
 func (e *Etcd) Await(t cluster.T, names ...string) {
 	t.Helper()

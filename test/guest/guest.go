@@ -27,12 +27,17 @@ const Namespace, Secret, Password = "shop", "database", "correct horse"
 // Machine, a ClusterVersion, and in Namespace a Deployment and a Secret.
 func Start(t cluster.T, hosted *fixture.Cluster) *cluster.APIServer {
 	t.Helper()
-	api := cluster.StartAPIServer(t, cluster.APIOptions{NoHyperShift: true, Flags: []string{
-		"--encryption-provider-config=" + write(t, "encryption.json", EncryptionConfig(t, hosted)),
-		"--etcd-prefix=kubernetes.io", "--service-cluster-ip-range=172.31.0.0/16",
-	}})
+	api := cluster.StartAPIServer(t, cluster.APIOptions{NoHyperShift: true, Flags: flags(t, hosted)})
 	Populate(t, api.Client, hosted)
 	return api
+}
+
+// flags are those of HyperShift's that bear on what is stored.
+func flags(t cluster.T, hosted *fixture.Cluster) []string {
+	return []string{
+		"--encryption-provider-config=" + write(t, "encryption.json", EncryptionConfig(t, hosted)),
+		"--etcd-prefix=kubernetes.io", "--service-cluster-ip-range=172.31.0.0/16",
+	}
 }
 
 // EncryptionConfig returns what HyperShift gives the API server, for the cluster's key.

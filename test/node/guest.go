@@ -4,36 +4,18 @@ package node
 
 import (
 	"context"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"errors"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/util/cert"
-	"k8s.io/client-go/util/keyutil"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/model"
 )
-
-// adminCertificate returns a client certificate that is its own CA.
-func adminCertificate(t cluster.T) (certificate, key []byte) {
-	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	cluster.Must(t, err)
-	signed, err := cert.NewSelfSignedCACert(cert.Config{CommonName: "admin", Organization: []string{"system:masters"}}, private)
-	cluster.Must(t, err)
-	certificate, err = cert.EncodeCertificates(signed)
-	cluster.Must(t, err)
-	key, err = keyutil.MarshalPrivateKeyToPEM(private)
-	cluster.Must(t, err)
-	return certificate, key
-}
 
 // Heartbeat does once, for each Node of a guest, what its kubelet does every ten seconds.
 func Heartbeat(ctx context.Context, guest client.Client) error {

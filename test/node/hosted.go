@@ -9,9 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
-
 	clientv3 "go.etcd.io/etcd/client/v3"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -75,22 +72,12 @@ func fields[V corev1.PodSpec | corev1.Secret](t cluster.T, value *V) *unstructur
 func (h *Hosted) apiServerPod(t cluster.T) corev1.PodSpec {
 	certificate, key, err := cert.GenerateSelfSignedCertKey("localhost", nil, nil)
 	cluster.Must(t, err)
-	admin, adminKey := adminCertificate(t)
-	kubeconfig, err := clientcmd.Write(clientcmdapi.Config{
-		Clusters:  map[string]*clientcmdapi.Cluster{"guest": {Server: "https://localhost:6443", CertificateAuthorityData: certificate}},
-		AuthInfos: map[string]*clientcmdapi.AuthInfo{"admin": {ClientCertificateData: admin, ClientKeyData: adminKey}},
-		Contexts:  map[string]*clientcmdapi.Context{"admin": {Cluster: "guest", AuthInfo: "admin"}}, CurrentContext: "admin",
-	})
-	cluster.Must(t, err)
-	h.Objects = append(h.Objects, fields(t, &corev1.Secret{
-		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"},
-		ObjectMeta: metav1.ObjectMeta{Namespace: h.ControlPlaneNamespace, Name: "localhost-kubeconfig"},
-		Data:       map[string][]byte{"kubeconfig": kubeconfig},
-	}), fields(t, &corev1.Secret{
+	admin := guest.NewAdmin(t)
+	h.Objects = append(h.Objects, fields(t, admin.Kubeconfig(t, h.ControlPlaneNamespace, "localhost", certificate)), fields(t, &corev1.Secret{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"},
 		ObjectMeta: metav1.ObjectMeta{Namespace: h.ControlPlaneNamespace, Name: "kas-config"},
 		Data: map[string][]byte{
-			"tls.crt": certificate, "tls.key": key, "admin.crt": admin, "encryption.json": guest.EncryptionConfig(t, h.Cluster),
+			"tls.crt": certificate, "tls.key": key, "admin.crt": admin.Certificate, "encryption.json": guest.EncryptionConfig(t, h.Cluster),
 			"tokens.csv": []byte(guestToken + ",admin,admin,system:masters\n"),
 		},
 	}))

@@ -25,8 +25,46 @@ func (c *Contents) count(tx *bolt.Tx, keys [][]byte) (err error) {
 	c.EtcdVersion, c.Alarms = string(get(tx, "cluster", "clusterVersion")), alarms(tx)
 
 	decrypter := newDecrypter(keys)
-	// Hashes take a tenth of the memory that the keys would.
-	seed, seen := maphash.MakeSeed(), map[uint64]struct{}{}
+	return eachRecord(tx, newestOnly(func(r Record) error {
+		c.Keys, c.KeyBytes = c.Keys+1, c.KeyBytes+int64(r.size)
+		prefix, resource, name := splitKey(r.Key)
+		if string(resource) == "secrets" {
+			c.countSecret(r.Key, r.value, decrypter)
+		} else {
+			c.Guest.count(prefix, resource, name, r.value)
+		}
+		return nil
+	}))
+}
+
+// Record is one revision of a key. Its memory is used again once it has been visited.
+type Record struct {
+	Key      []byte
+	Revision int64
+	Deleted  bool
+
+	value     []byte
+	size      int
+	decrypter *decrypter
+}
+
+// Newest visits each key that is not deleted. keys are the AES-CBC keys for Record.Value.
+func (d *Database) Newest(keys [][]byte, visit func(Record) error) error {
+	return d.History(keys, newestOnly(visit))
+}
+
+// History visits, from the newest, every revision that no compaction has removed.
+func (d *Database) History(keys [][]byte, visit func(Record) error) error {
+	decrypter := newDecrypter(keys)
+	return d.view(func(tx *bolt.Tx) error {
+		return eachRecord(tx, func(r Record) error {
+			r.decrypter = decrypter
+			return visit(r)
+		})
+	})
+}
+
+func eachRecord(tx *bolt.Tx, visit func(Record) error) error {
 	var kv mvccpb.KeyValue
 	cursor := tx.Bucket([]byte("key")).Cursor()
 	for revision, record := cursor.Last(); revision != nil; revision, record = cursor.Prev() {
@@ -39,23 +77,25 @@ func (c *Contents) count(tx *bolt.Tx, keys [][]byte) (err error) {
 		if kv.Unmarshal(record) != nil || len(kv.Key) == 0 || len(revision) < revisionSize {
 			return fmt.Errorf("a record in it does not decode: %w", ErrDamaged)
 		}
-		hash := maphash.Bytes(seed, kv.Key)
-		if _, superseded := seen[hash]; superseded {
-			continue
-		}
-		seen[hash] = struct{}{}
-		if len(revision) > revisionSize {
-			continue
-		}
-		c.Keys, c.KeyBytes = c.Keys+1, c.KeyBytes+int64(len(record))
-		prefix, resource, name := splitKey(kv.Key)
-		if string(resource) == "secrets" {
-			c.countSecret(kv.Key, kv.Value, decrypter)
-		} else {
-			c.Guest.count(prefix, resource, name, kv.Value)
+		err := visit(Record{Key: kv.Key, Revision: revisionOf(revision), Deleted: len(revision) > revisionSize, value: kv.Value, size: len(record)})
+		if err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+func newestOnly(visit func(Record) error) func(Record) error {
+	// Hashes take a tenth of the memory that the keys would.
+	seed, seen := maphash.MakeSeed(), map[uint64]struct{}{}
+	return func(r Record) error {
+		hash := maphash.Bytes(seed, r.Key)
+		_, superseded := seen[hash]
+		if seen[hash] = struct{}{}; superseded || r.Deleted {
+			return nil
+		}
+		return visit(r)
+	}
 }
 
 func newestRevision(tx *bolt.Tx) (int64, error) {
@@ -100,11 +140,17 @@ func revisionOf(revision []byte) int64 {
 	return int64(binary.BigEndian.Uint64(revision))
 }
 
+// Path returns the first folder of an API server's key, and the rest. Both are empty for any other key.
+func (r Record) Path() (resource, name []byte) {
+	_, resource, name = splitKey(r.Key)
+	return resource, name
+}
+
 // splitKey takes a key of the Kubernetes API server apart. For a custom
 // resource, the first part is its group.
 func splitKey(key []byte) (prefix string, resource, name []byte) {
-	// OpenShift's prefix, and Kubernetes' default one.
-	for _, prefix := range []string{"/kubernetes.io/", "/registry/"} {
+	// OpenShift's prefix, Kubernetes' default one, and that of OpenShift's own API servers.
+	for _, prefix := range []string{"/kubernetes.io/", "/registry/", "/openshift.io/"} {
 		if path, ok := bytes.CutPrefix(key, []byte(prefix)); ok {
 			resource, name, _ = bytes.Cut(path, []byte("/"))
 			return prefix, resource, name

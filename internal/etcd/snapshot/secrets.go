@@ -5,7 +5,7 @@ import (
 	"crypto/aes"
 	"crypto/cipher"
 	"encoding/json"
-	"slices"
+	"errors"
 )
 
 // decrypter tries keys on Secrets, in one buffer.
@@ -25,46 +25,80 @@ func newDecrypter(keys [][]byte) *decrypter {
 	return d
 }
 
-// countSecret reads the API server's envelope, k8s:enc:PROVIDER:VERSION:KEYNAME:DATA.
-func (c *Contents) countSecret(key, value []byte, d *decrypter) {
+// Why a value cannot be read.
+var (
+	ErrKMS         = errors.New("it is encrypted by a KMS, and no backup has that key")
+	ErrOtherCipher = errors.New("it is encrypted by another cipher than AES-CBC")
+	ErrNoKey       = errors.New("none of the cluster's keys decrypts it")
+)
+
+// Value returns the object as the API server encoded it, before any encryption.
+func (r Record) Value() ([]byte, error) {
+	plain, _, _, err := r.decrypter.open(r.value)
+	return plain, err
+}
+
+// open reads the API server's envelope, k8s:enc:PROVIDER:VERSION:KEYNAME:DATA. worked is the place of
+// the key, or -1 for a plain value. The result lasts until the next call.
+func (d *decrypter) open(value []byte) (plain, keyName []byte, worked int, err error) {
 	named, isCBC := bytes.CutPrefix(value, []byte("k8s:enc:aescbc:v1:"))
 	switch {
 	case isCBC:
 		name, data, _ := bytes.Cut(named, []byte(":"))
-		worked := slices.IndexFunc(d.ciphers, func(block cipher.Block) bool { return d.decrypts(block, data) })
-		if worked < 0 {
-			c.Undecryptable++
-			c.FirstUndecryptable = string(key)
-			return
+		for i, block := range d.ciphers {
+			if plain := d.decrypt(block, data); plain != nil {
+				return plain, name, i, nil
+			}
 		}
+		err = ErrNoKey
+	case bytes.HasPrefix(value, []byte("k8s:enc:kms:")):
+		err = ErrKMS
+	case bytes.HasPrefix(value, []byte("k8s:enc:")):
+		err = ErrOtherCipher
+	default:
+		plain = value
+	}
+	return plain, nil, -1, err
+}
+
+func (c *Contents) countSecret(key, value []byte, d *decrypter) {
+	_, name, worked, err := d.open(value)
+	clear(d.plain)
+	switch {
+	case errors.Is(err, ErrNoKey):
+		c.Undecryptable++
+		c.FirstUndecryptable = string(key)
+	case errors.Is(err, ErrKMS):
+		c.KMS++
+	case err != nil:
+		c.OtherCipher++
+	case worked < 0:
+		c.Plain++
+	default:
 		c.Decrypted++
 		if c.KeyNames == nil {
 			c.KeyNames = map[string]int{}
 		}
 		c.KeyNames[string(name)] = worked
-	case bytes.HasPrefix(value, []byte("k8s:enc:kms:")):
-		c.KMS++
-	case bytes.HasPrefix(value, []byte("k8s:enc:")):
-		c.OtherCipher++
-	default:
-		c.Plain++
 	}
 }
 
-// decrypts demands a stored object as well as good padding: CBC has no
+// decrypt demands a stored object as well as good padding: CBC has no
 // authentication, and a wrong key gives good padding once in 256 tries.
-func (d *decrypter) decrypts(block cipher.Block, data []byte) bool {
+func (d *decrypter) decrypt(block cipher.Block, data []byte) []byte {
 	if block == nil || len(data) < 2*aes.BlockSize || len(data)%aes.BlockSize != 0 {
-		return false
+		return nil
 	}
 	d.plain = append(d.plain[:0], data[aes.BlockSize:]...)
 	plain := d.plain
-	defer clear(plain)
 	cipher.NewCBCDecrypter(block, data[:aes.BlockSize]).CryptBlocks(plain, plain)
 	pad := int(plain[len(plain)-1])
 	if pad == 0 || pad > aes.BlockSize || !bytes.HasSuffix(plain, bytes.Repeat([]byte{byte(pad)}, pad)) {
-		return false
+		return nil
 	}
 	object := plain[:len(plain)-pad]
-	return bytes.HasPrefix(object, []byte(protobufMagic)) || bytes.HasPrefix(object, []byte("{")) && json.Valid(object)
+	if bytes.HasPrefix(object, []byte(protobufMagic)) || bytes.HasPrefix(object, []byte("{")) && json.Valid(object) {
+		return object
+	}
+	return nil
 }

@@ -125,16 +125,42 @@ func (d *Database) take(in io.Reader) (err error) {
 			return nil
 		}
 	}
+	if err := d.createTemporary(); err != nil {
+		return err
+	}
+	if d.Bytes, err = io.Copy(d.file, in); errors.Is(err, syscall.ENOSPC) {
+		return fmt.Errorf("no room for a copy of it (set TMPDIR): %w", err)
+	}
+	return err
+}
+
+func (d *Database) createTemporary() (err error) {
 	if d.file, err = os.CreateTemp("", "etcd-snapshot-"); err != nil {
 		return fmt.Errorf("no room for a copy of it (set TMPDIR): %w", err)
 	}
 	// The copy holds a cluster's Secrets. Without a name, it cannot outlive a
 	// killed process. Windows removes only closed files.
 	d.temporary = os.Remove(d.file.Name()) != nil
-	if d.Bytes, err = io.Copy(d.file, in); errors.Is(err, syscall.ENOSPC) {
-		return fmt.Errorf("no room for a copy of it (set TMPDIR): %w", err)
+	return nil
+}
+
+// OpenSaved is Open for a snapshot that save writes to a temporary file.
+func OpenSaved(save func(*os.File) error, keys [][]byte) (*Database, error) {
+	scratch := &Database{}
+	if err := scratch.createTemporary(); err != nil {
+		return nil, err
 	}
-	return err
+	if err := save(scratch.file); err != nil {
+		scratch.Close()
+		return nil, err
+	}
+	d, err := Open(scratch.file, keys)
+	if err != nil {
+		scratch.Close()
+		return nil, err
+	}
+	d.temporary = scratch.temporary
+	return d, nil
 }
 
 // checkHash does as `etcdutl snapshot restore` does: a snapshot is whole
@@ -175,6 +201,9 @@ func (d *Database) view(read func(*bolt.Tx) error) (err error) {
 			err = errBrokenPages
 		}
 	}()
+	if d.db != nil {
+		return d.db.View(read)
+	}
 	d.db, err = bolt.Open(d.file.Name(), 0, &bolt.Options{
 		ReadOnly: true,
 		Timeout:  5 * time.Second,

@@ -215,3 +215,17 @@ func (c *Cluster) WithFresh(ctx context.Context, client *kube.Client, resources 
 	v.Fenced = c.Fenced
 	return v, nil
 }
+
+// AESKeys returns the values of a live cluster's EncryptionKeys, the active one last. A missing one is empty.
+func AESKeys(ctx context.Context, c *kube.Client, cluster hypershift.Cluster) (keys [][]byte, err error) {
+	set, id := hosted.NewSet(), ordering.IDOf(cluster.Unstructured)
+	set.Objects[id] = cluster.Unstructured
+	for _, key := range set.View(id).EncryptionKeys() {
+		secret, err := c.Find(ctx, key)
+		if err != nil {
+			return nil, err
+		}
+		keys = append(keys, hypershift.AESKeyIn(secret))
+	}
+	return keys, nil
+}

@@ -1,0 +1,142 @@
+package undelete
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/stored"
+)
+
+// Work puts back the objects of one Request.
+type Work struct {
+	job.Pace
+	Guest *kube.Client
+	Request
+	// Items are those that were asked for, and what they need.
+	Items []*Item
+	// Findings that are errors cost only their own objects.
+	Findings report.Findings
+
+	data Data
+	live *census
+	// byUID has the Items by the UIDs that they had.
+	byUID map[types.UID]*Item
+	// awaitsNamespace says that the namespace is still terminating.
+	awaitsNamespace bool
+	// mu guards Findings while objects are written.
+	mu sync.Mutex
+}
+
+// Choose reads from the data what the Request asks for. It names whatever of that is not there.
+func (w *Work) Choose(data Data) (lacking []string, err error) {
+	chooser, err := newChooser(w.Request, w.Guest)
+	if err != nil {
+		return nil, err
+	}
+	w.data, w.Items = data, nil
+	var namespaceDied int64
+	err = data.each(chooser.keyText(), func(e entry) error {
+		chosen, named := chooser.chooses(e, false)
+		if chooser.isItsNamespace(e) {
+			namespaceDied = e.died
+		}
+		if chosen || chooser.isItsNamespace(e) || e.Is(stored.Claim) && e.Namespace == w.Namespace {
+			it := newItem(e)
+			it.chosen, it.named = chosen, named
+			w.Items = append(w.Items, it)
+		}
+		return nil
+	})
+	// What was deleted before its namespace was, was no part of that accident.
+	w.Items = slices.DeleteFunc(w.Items, func(it *Item) bool { return !it.named && it.died < namespaceDied })
+	if lacking = chooser.lacking(); len(lacking) == 0 && !slices.ContainsFunc(w.Items, func(it *Item) bool { return it.chosen }) {
+		lacking = []string{"namespace " + w.Namespace}
+		if w.Selector != nil {
+			lacking = []string{"an object with the labels " + w.Selector.String()}
+		}
+	}
+	return lacking, err
+}
+
+// Plan compares what Choose has read with the guest, and gives each Item its Action. It writes nothing.
+func (w *Work) Plan(ctx context.Context) error {
+	w.live, w.Findings, w.byUID = newCensus(w.Guest, w.Namespace), nil, map[types.UID]*Item{}
+	if w.Namespace != "" {
+		namespace, err := w.Guest.Find(ctx, hosted.NamespaceID(w.Namespace))
+		if err != nil {
+			return fmt.Errorf("the guest: %w", err)
+		}
+		w.awaitsNamespace = namespace != nil && namespace.GetDeletionTimestamp() != nil
+	}
+	for _, it := range w.Items {
+		if err := w.decide(ctx, it); err != nil {
+			return err
+		}
+	}
+	w.linkNeeds()
+	if err := w.addClusterScoped(ctx); err != nil {
+		return err
+	}
+	w.Items = slices.DeleteFunc(w.Items, func(it *Item) bool { return !it.chosen })
+	for _, it := range w.Items {
+		w.holdBackIfUnmet(it, map[*Item]bool{})
+	}
+	w.Items, w.Findings = sortItems(w.Items), append(w.Findings, w.live.findings...)
+	return nil
+}
+
+func (w *Work) decide(ctx context.Context, it *Item) (err error) {
+	if it.State, err = w.live.stateOf(ctx, it.entry); err != nil {
+		return err
+	}
+	if w.awaitsNamespace && it.Namespace != "" && it.State != "" {
+		it.State = Gone
+	}
+	w.byUID[it.UID], it.Action = it, Create
+	if it.State != Gone {
+		it.Action = Overwrite
+	}
+	switch {
+	case it.State == "":
+		it.leave("its kind could not be listed")
+	case it.State == Same, it.State != Gone && (!it.named || !w.Overwrite):
+		it.leave("it exists")
+	case it.unreadable != nil:
+		w.cannot(it, report.NotRecoverable, it.unreadable.Error(), "create it again from wherever its content came")
+	case it.WouldRunAgain():
+		it.leave("it had finished, and would run again")
+	default:
+		// The Items' own copies keep their old UIDs, by which the owners are found.
+		uid := it.UID
+		if err := it.Renew(); err != nil {
+			w.cannot(it, report.NotRecoverable, err.Error(), "install it again from wherever it came, and run this again")
+		}
+		it.UID = uid
+	}
+	return nil
+}
+
+// cannot leaves out an object that the guest still lacks afterwards.
+func (w *Work) cannot(it *Item, code report.Code, why, remedy string) {
+	it.leave(why)
+	w.note(code, it, "cannot be put back: "+why, remedy)
+}
+
+func (w *Work) note(code report.Code, it *Item, message, remedy string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.Findings.Add(code, it.String(), message, remedy)
+}
+
+// isMissing reports whether the guest lacks the object, and is not going to get it.
+func (it *Item) isMissing() bool {
+	return !it.exists() && (it.Action == Leave || it.Action == Refused)
+}

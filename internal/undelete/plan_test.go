@@ -1,0 +1,196 @@
+package undelete
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes/scheme"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/snapshot"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/snapshot/snapshottest"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fakeapi"
+)
+
+// These tests stop at the plan. TestUndeleteANamespace, in test/rehearsal, writes to a real guest.
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func withKind(t *testing.T, obj client.Object) client.Object {
+	kinds, _, err := scheme.Scheme.ObjectKinds(obj)
+	must(t, err)
+	obj.GetObjectKind().SetGroupVersionKind(kinds[0])
+	return obj
+}
+
+// put returns the record of an object under a key, which gives it its namespace and name.
+func put(t *testing.T, key string, obj client.Object) snapshottest.Record {
+	parts := strings.Split(key, "/")
+	if obj.SetName(parts[len(parts)-1]); len(parts) > 2 {
+		obj.SetNamespace(parts[1])
+	}
+	obj.SetUID(types.UID(key))
+	value, err := runtime.Encode(protobuf.NewSerializer(scheme.Scheme, scheme.Scheme), withKind(t, obj))
+	must(t, err)
+	return snapshottest.Record{Key: snapshottest.Prefix + key, Value: value}
+}
+
+func deleted(key string) snapshottest.Record {
+	return snapshottest.Record{Key: snapshottest.Prefix + key}
+}
+
+func open(t *testing.T, records ...snapshottest.Record) Data {
+	database, err := snapshot.Open(bytes.NewReader(snapshottest.Hashed(snapshottest.Database(t, records...))), nil)
+	must(t, err)
+	t.Cleanup(database.Close)
+	return Data{Database: database}
+}
+
+// plan returns what is written, in order, and after a bar the codes of the findings.
+func plan(t *testing.T, data Data, r Request, live ...*unstructured.Unstructured) (*Work, string) {
+	w := &Work{Guest: fakeapi.New(t, live...).Client, Request: r}
+	lacking, err := w.Choose(data)
+	if err != nil || len(lacking) > 0 {
+		t.Fatalf("it lacks %v: %v", lacking, err)
+	}
+	must(t, w.Plan(t.Context()))
+	var words []string
+	for _, it := range slices.Concat(w.Waves()...) {
+		words = append(words, it.Name)
+	}
+	words = append(words, "|")
+	for _, finding := range w.Findings {
+		words = append(words, fmt.Sprint(finding.Code))
+	}
+	return w, strings.Join(words, " ")
+}
+
+func TestAClaimComesBackOnlyToItsOwnDisk(t *testing.T) {
+	const retain, drop = corev1.PersistentVolumeReclaimRetain, corev1.PersistentVolumeReclaimDelete
+	volume := func(policy corev1.PersistentVolumeReclaimPolicy, claim string) *corev1.PersistentVolume {
+		return &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "disk"}, Spec: corev1.PersistentVolumeSpec{
+			PersistentVolumeReclaimPolicy: policy, ClaimRef: &corev1.ObjectReference{Namespace: "shop", Name: claim},
+		}}
+	}
+	const lost = "shop | VolumeLost HeldBack"
+	for name, c := range map[string]struct {
+		was, is    *corev1.PersistentVolume
+		allowEmpty bool
+		want       string
+	}{
+		"retained":                     {volume(retain, "data-db-0"), volume(retain, "data-db-0"), false, "shop data-db-0 db |"},
+		"retained just in time":        {volume(drop, "data-db-0"), volume(retain, "data-db-0"), false, "shop data-db-0 db |"},
+		"retained, and its PV deleted": {volume(retain, "data-db-0"), nil, false, "shop disk data-db-0 db | VolumeNotChecked"},
+		"about to go":                  {volume(retain, "data-db-0"), volume(drop, "data-db-0"), false, lost},
+		"given to another claim":       {volume(retain, "data-db-0"), volume(retain, "other"), false, lost},
+		"gone":                         {volume(drop, "data-db-0"), nil, false, lost},
+		"gone, and that is allowed":    {volume(drop, "data-db-0"), nil, true, "shop data-db-0 db | VolumeEmpty"},
+	} {
+		data := open(t, put(t, "namespaces/shop", &corev1.Namespace{}), put(t, "persistentvolumes/disk", c.was),
+			put(t, "persistentvolumeclaims/shop/data-db-0", &corev1.PersistentVolumeClaim{Spec: corev1.PersistentVolumeClaimSpec{VolumeName: "disk"}}),
+			put(t, "statefulsets/shop/db", &appsv1.StatefulSet{Spec: appsv1.StatefulSetSpec{
+				VolumeClaimTemplates: []corev1.PersistentVolumeClaim{{ObjectMeta: metav1.ObjectMeta{Name: "data"}}},
+			}}))
+		var live []*unstructured.Unstructured
+		if c.is != nil {
+			fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(withKind(t, c.is))
+			must(t, err)
+			live = append(live, &unstructured.Unstructured{Object: fields})
+		}
+		// Alone, the workload would be given a new and empty volume.
+		pick, _ := ParsePick("StatefulSet/db")
+		for _, picks := range [][]Pick{nil, {pick}} {
+			if _, got := plan(t, data, Request{Namespace: "shop", Picks: picks, AllowEmptyVolumes: c.allowEmpty}, live...); got != c.want {
+				t.Errorf("%s, for %v: got %q, want %q", name, picks, got, c.want)
+			}
+		}
+	}
+}
+
+func TestOnlyTheNamespaceAndWhatItNeedsIsChosen(t *testing.T) {
+	custom := func(key, text string) snapshottest.Record {
+		return snapshottest.Record{Key: snapshottest.Prefix + key, Value: []byte(text)}
+	}
+	crd := func(kind string) snapshottest.Record {
+		return custom("apiextensions.k8s.io/customresourcedefinitions/"+kind, fmt.Sprintf(`{"apiVersion":"apiextensions.k8s.io/v1beta1",
+			"kind":"CustomResourceDefinition","metadata":{"name":%q,"uid":%[1]q},"spec":{"group":"a.example","names":{"kind":%[1]q}}}`, kind))
+	}
+	route := put(t, "routes/shop/route", &corev1.ConfigMap{})
+	route.Key = "/openshift.io/routes/shop/route"
+	data := open(t, put(t, "namespaces/shop", &corev1.Namespace{}), put(t, "namespaces/shop-2", &corev1.Namespace{}),
+		put(t, "configmaps/shop-2/shop", &corev1.ConfigMap{}), crd("Till"), crd("Other"), route,
+		put(t, "configmaps/shop/deleted-before", &corev1.ConfigMap{}), deleted("configmaps/shop/deleted-before"),
+		put(t, "configmaps/shop/on-its-way-out", &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{DeletionTimestamp: new(metav1.Now())}}),
+		custom("secrets/shop/sealed", "k8s:enc:kms:v2:key:sealed"),
+		custom("a.example/tills/shop/a-child", `{"apiVersion":"a.example/v1","kind":"Till","metadata":{"namespace":"shop","name":"a-child","ownerReferences":[{"uid":"1"}]}}`),
+		custom("a.example/tills/shop/parent", `{"apiVersion":"a.example/v1","kind":"Till","metadata":{"namespace":"shop","name":"parent","uid":"1"}}`))
+	const want = "Till shop route parent a-child | NotRecoverable"
+	if w, got := plan(t, data, Request{Namespace: "shop"}); got != want || !strings.Contains(fmt.Sprint(w.Findings), "Secret shop/sealed") {
+		t.Errorf("got %q, want %q: %v", got, want, w.Findings)
+	}
+}
+
+func TestHistoryGivesEachObjectAsItWasBeforeItsDeletionBegan(t *testing.T) {
+	labelled := func(label string, deleting bool) metav1.ObjectMeta {
+		meta := metav1.ObjectMeta{Labels: map[string]string{"was": label}}
+		if deleting {
+			meta.DeletionTimestamp = new(metav1.Now())
+		}
+		return meta
+	}
+	const prices, earlier = "configmaps/shop/prices", "configmaps/shop/earlier"
+	data := open(t, put(t, "namespaces/shop", &corev1.Namespace{ObjectMeta: labelled("last", false)}),
+		put(t, earlier, &corev1.ConfigMap{}), deleted(earlier),
+		put(t, prices, &corev1.ConfigMap{ObjectMeta: labelled("first", false)}), put(t, prices, &corev1.ConfigMap{ObjectMeta: labelled("last", false)}),
+		put(t, "namespaces/shop", &corev1.Namespace{ObjectMeta: labelled("terminating", true)}),
+		put(t, prices, &corev1.ConfigMap{ObjectMeta: labelled("finalizing", true)}), deleted(prices), deleted("namespaces/shop"))
+	data.OnlyDeleted = true
+	w, got := plan(t, data, Request{Namespace: "shop"})
+	if got != "shop prices |" || slices.ContainsFunc(w.Items, func(it *Item) bool { return it.Labels["was"] != "last" }) {
+		t.Errorf("got %q, with %v and %v", got, w.Items[0].Labels, w.Items[1].Labels)
+	}
+}
+
+func TestAPartOfANamespaceNeverPassesForAllOfIt(t *testing.T) {
+	const early, late = "configmaps/shop/early", "configmaps/shop/late"
+	alive, first := put(t, "namespaces/shop", &corev1.Namespace{}), put(t, early, &corev1.ConfigMap{})
+	terminating := put(t, "namespaces/shop", &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{DeletionTimestamp: new(metav1.Now())}})
+	second := put(t, late, &corev1.ConfigMap{})
+	for name, c := range map[string]struct {
+		records  []snapshottest.Record
+		fromLive bool
+		want     string
+	}{
+		"a backup from the middle of the deletion": {[]snapshottest.Record{alive, first, second, terminating, deleted(early)}, false, ""},
+		"etcd in the middle of the deletion":       {[]snapshottest.Record{alive, first, second, terminating, deleted(early)}, true, "early late shop"},
+		"etcd, compacted in the middle":            {[]snapshottest.Record{second, terminating, deleted(late), deleted("namespaces/shop")}, true, ""},
+		"the same, and a later deletion":           {[]snapshottest.Record{terminating, deleted("namespaces/shop"), alive, second, deleted(late)}, true, "late"},
+	} {
+		data, w := open(t, c.records...), &Work{Request: Request{Namespace: "shop"}}
+		data.OnlyDeleted = c.fromLive
+		lacking, err := w.Choose(data)
+		must(t, err)
+		var got []string
+		for _, it := range w.Items {
+			got = append(got, it.Name)
+		}
+		if slices.Sort(got); strings.Join(got, " ") != c.want || (len(lacking) > 0) != (c.want == "") {
+			t.Errorf("%s: got %q, and it lacks %q; want %q", name, got, lacking, c.want)
+		}
+	}
+}
