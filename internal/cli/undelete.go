@@ -69,6 +69,10 @@ func (c *undeleteCommand) validate(cmd *cobra.Command, args []string) (err error
 		if err != nil {
 			return usageError(cmd, err.Error())
 		}
+		// That would bring back an empty namespace, and say that all is well.
+		if pick.NamesANamespace() && u.Namespace == "" && !u.List && !u.Overwrite {
+			return usageError(cmd, "for a namespace with all that was in it, give --guest-namespace "+pick.Name)
+		}
 		u.Picks = append(u.Picks, pick)
 	}
 	if cmd.Flags().Changed("selector") {

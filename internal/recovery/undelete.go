@@ -125,7 +125,7 @@ func (u *Undeleter) planSteps(c *Cluster) {
 func (u *Undeleter) Run(ctx context.Context, plan *Result) error {
 	for _, c := range plan.Pending() {
 		failed, err := u.Steps(ctx, u.work.Steps()...)
-		if c.Findings = u.work.Findings; err != nil {
+		if c.Findings = slices.Concat(u.skipped, u.work.Findings); err != nil {
 			c.fail(ctx, failed, err)
 		}
 		if c.hasErrors() && u.from != nil {

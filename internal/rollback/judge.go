@@ -8,6 +8,8 @@ import (
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/check"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/fill"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
@@ -82,6 +84,25 @@ func (c comparison) judgeVolumes(volumes []catalog.Volume, oldKeys [][]byte) {
 	}
 }
 
+// Bar tells of a HostedCluster that takes no backup, as it stands. It is "" for any other.
+func Bar(cluster hypershift.Cluster) (message, remedy string) {
+	switch mark, damaged := fence.Of(cluster); {
+	case cluster.GetDeletionTimestamp() != nil:
+		return "is being deleted", "restore it once it is gone"
+	case !cluster.EtcdManaged():
+		return "has an unmanaged etcd", "restore that etcd where it runs"
+	case cluster.EtcdSharded():
+		return "has etcd shards, which would not go back with the main etcd", "restore the whole cluster from a backup of its volumes"
+	case hold.IsHeld(cluster), cluster.GetAnnotations()[hypershift.FillAnnotation] != "":
+		return "is held by a restore", fmt.Sprintf("finish that first; `%s verify %s` says how", report.Program(), cluster.Key())
+	case damaged != nil:
+		return "has a fence that cannot be read", damaged.Error()
+	case mark != nil && mark.For != fence.Rollback:
+		return "is fenced by `" + string(mark.For) + "`, so another copy of it may be running", "if none is, unfence it first"
+	}
+	return "", ""
+}
+
 // Takes reports whether a rollback of a live cluster would take a backup, as far as
 // that shows without reading etcd's data or the cluster's keys.
 func Takes(live hypershift.Cluster, point check.Point) bool {
@@ -89,7 +110,7 @@ func Takes(live hypershift.Cluster, point check.Point) bool {
 		_, area := f.Code.Class()
 		return area == report.AreaEtcd || area == report.AreaSnapshot
 	}
-	if point.Cluster == nil || point.Foreign || !live.EtcdManaged() || live.EtcdSharded() || slices.ContainsFunc(point.Errors, lacksEtcd) {
+	if bar, _ := Bar(live); bar != "" || point.Cluster == nil || point.Foreign || slices.ContainsFunc(point.Errors, lacksEtcd) {
 		return false
 	}
 	c := comparison{was: hypershift.Cluster{Unstructured: point.Cluster}, is: live, findings: &report.Findings{}}

@@ -9,8 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/fill"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/live"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
@@ -99,9 +97,8 @@ func (r *Rollback) id() ordering.ID {
 // Plan reads, and writes nothing to the hosted cluster. A refusal is a finding,
 // which leaves the plan not OK.
 func (r *Rollback) Plan(ctx context.Context) (*Plan, error) {
-	var mark *fence.Mark
 	var err error
-	if r.cluster, mark, err = r.fence().Read(ctx); err != nil {
+	if r.cluster, _, err = r.fence().Read(ctx); err != nil {
 		return nil, err
 	}
 	if err := r.load(ctx); err != nil {
@@ -111,7 +108,7 @@ func (r *Rollback) Plan(ctx context.Context) (*Plan, error) {
 	if r.record != nil {
 		p.after = r.record.Job.ID
 	}
-	if message, remedy, err := r.whyNot(ctx, mark); err != nil {
+	if message, remedy, err := r.whyNot(ctx); err != nil {
 		return nil, err
 	} else if message != "" {
 		p.Findings.On(report.RollbackRefused, r.id(), message, remedy)
@@ -135,24 +132,18 @@ func (r *Rollback) Plan(ctx context.Context) (*Plan, error) {
 }
 
 // whyNot tells of a cluster that no backup can be rolled back into.
-func (r *Rollback) whyNot(ctx context.Context, mark *fence.Mark) (message, remedy string, err error) {
+func (r *Rollback) whyNot(ctx context.Context) (message, remedy string, err error) {
+	if message, remedy := Bar(r.cluster); message != "" {
+		return message, remedy, nil
+	}
 	set, err := r.Client.Find(ctx, ordering.NewID(hypershift.StatefulSets, r.cluster.ControlPlane(), hypershift.EtcdName))
 	switch {
 	case err != nil:
-	case r.cluster.GetDeletionTimestamp() != nil:
-		return "is being deleted", "restore it once it is gone", nil
-	case !r.cluster.EtcdManaged():
-		return "has an unmanaged etcd", "restore that etcd where it runs", nil
-	case r.cluster.EtcdSharded():
-		return "has etcd shards, which would not go back with the main etcd", "restore the whole cluster from a backup of its volumes", nil
-	case hold.IsHeld(r.cluster), r.cluster.GetAnnotations()[hypershift.FillAnnotation] != "":
-		return "is held by a restore", fmt.Sprintf("finish that first; `%s verify %s` says how", report.Program(), r.Cluster), nil
-	case mark != nil && mark.For != fence.Rollback:
-		return "is fenced by `" + string(mark.For) + "`, so another copy of it may be running", "if none is, unfence it first", nil
 	case set == nil:
 		return "has no StatefulSet etcd", "wait until HyperShift has made one; it does not while the cluster is paused", nil
 	case hypershift.String(set, "spec", "persistentVolumeClaimRetentionPolicy", "whenScaled") == "Delete":
-		return "has a StatefulSet etcd that deletes its volumes when it is scaled down", "set its persistentVolumeClaimRetentionPolicy to Retain, as HyperShift does", nil
+		return "has a StatefulSet etcd that deletes its volumes when it is scaled down",
+			"set its persistentVolumeClaimRetentionPolicy to Retain, as HyperShift does", nil
 	}
 	return "", "", err
 }

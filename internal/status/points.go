@@ -7,8 +7,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/check"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/rollback"
@@ -46,7 +44,7 @@ func newPoint(found check.Point, live *unstructured.Unstructured) Point {
 	p := Point{
 		Backup: found.Backup.Name, Time: found.DataTime(), Method: found.Method, EtcdBytes: found.EtcdBytes,
 		Pools: found.Pools, Nodes: found.Nodes, Verdict: verdictOf(found), Warnings: found.Warnings,
-		Rollback: live != nil && !barsRollback(live) && rollback.Takes(hypershift.Cluster{Unstructured: live}, found),
+		Rollback: live != nil && rollback.Takes(hypershift.Cluster{Unstructured: live}, found),
 	}
 	if expires := found.Backup.Status.Expiration; expires != nil {
 		p.Expires = expires.UTC()
@@ -75,9 +73,3 @@ func verdictOf(found check.Point) report.Verdict {
 }
 
 func isRunning(found check.Point) bool { return !phase.HasEnded(found.Backup.Status.Phase) }
-
-// barsRollback reports whether a cluster is held, or fenced by another command.
-func barsRollback(live *unstructured.Unstructured) bool {
-	mark, _ := fence.Of(live)
-	return hold.IsHeld(live) || fence.IsFenced(live) && (mark == nil || mark.For != fence.Rollback)
-}

@@ -28,8 +28,8 @@ func (d drawing) points(c *Cluster) {
 	if slices.ContainsFunc(c.Points, func(p Point) bool { return len(p.Errors) > 0 }) {
 		d.page.Text("`" + report.Program() + " check BACKUP` says why one does not count.")
 	}
-	if c.rollbackBarred {
-		d.page.Text("rollback takes no backup while the cluster is held or fenced.")
+	if c.rollbackBar != "" {
+		d.page.Text("rollback takes no backup, as the cluster " + c.rollbackBar + ".")
 	}
 }
 

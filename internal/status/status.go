@@ -15,6 +15,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/rollback"
 )
 
 // Status is the answer of the command status. As JSON it has the names of a report.Report, and more.
@@ -49,7 +50,7 @@ type Cluster struct {
 	// Points are given for one cluster alone, newest first.
 	Points []Point `json:"points,omitempty"`
 
-	rollbackBarred bool
+	rollbackBar string
 }
 
 func (c *Cluster) key() types.NamespacedName {
@@ -122,7 +123,9 @@ func (c *Cluster) noteBackups(survey *check.Survey) {
 	if survey.Reach != check.EveryBackup {
 		return
 	}
-	c.rollbackBarred = live != nil && barsRollback(live)
+	if live != nil {
+		c.rollbackBar, _ = rollback.Bar(hypershift.Cluster{Unstructured: live})
+	}
 	for _, found := range points {
 		c.Points = append(c.Points, newPoint(found, live))
 	}

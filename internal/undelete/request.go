@@ -40,6 +40,11 @@ func ParsePick(typed string) (Pick, error) {
 
 func (p Pick) String() string { return strings.TrimSuffix(p.kind.String()+"/"+p.Name, "/") }
 
+// NamesANamespace reports whether it is namespace/NAME, in any spelling.
+func (p Pick) NamesANamespace() bool {
+	return p.Name != "" && slices.Contains([]string{"ns", "namespace", "namespaces"}, p.kind.String())
+}
+
 // isOf also takes the names that the guest gives a kind, such as deploy.
 func (p Pick) isOf(kind schema.GroupVersionKind, served []kube.Resource) bool {
 	if p.kind.Group != "" && kind.Group != p.kind.Group && !strings.HasPrefix(kind.Group, p.kind.Group+".") {
