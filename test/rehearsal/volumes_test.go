@@ -71,7 +71,7 @@ func TestVolumesInARealRepository(t *testing.T) {
 			t.Errorf("got %v, want exit 2 and nothing left", err)
 		}
 	})
-	bare.says(0, deep(moved), "SnapshotNotChecked", "kopia is not on PATH", "kopia.io")
+	bare.says(1, deep(moved), "SnapshotUnreadable", "kopia is not on PATH", "kopia.io")
 	sh.finds(1, deep(moved), "VolumeDataMissing")
 
 	replaceHandles(t, v, moved, "data-of-data-etcd-0", ids[0], "data-of-data-etcd-1", ids[1], "data-of-data-etcd-2", ids[2])
