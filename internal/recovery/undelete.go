@@ -112,7 +112,10 @@ func (u *Undeleter) planSteps(c *Cluster) {
 		c.Plan = append(c.Plan, "Wait until namespace "+u.Namespace+" has finished terminating.")
 	}
 	if n := count[undelete.Create]; n > 0 {
-		c.Plan = append(c.Plan, "Create "+report.Plural(n, "object")+" in the guest. Bind each claim to its retained volume.")
+		c.Plan = append(c.Plan, "Create "+report.Plural(n, "object")+" in the guest.")
+	}
+	if slices.ContainsFunc(c.GuestObjects, func(item *undelete.Item) bool { return item.Writes() && item.VolumeName() != "" }) {
+		c.Plan = append(c.Plan, "Bind each claim to its retained volume.")
 	}
 	if n := count[undelete.Overwrite]; n > 0 {
 		c.Plan = append(c.Plan, "Overwrite "+report.Plural(n, "object")+" in the guest. What they are now is lost.")

@@ -48,7 +48,8 @@ type Item struct {
 	// Why explains Leave and Refused.
 	Why string `json:"why,omitempty"`
 
-	*work
+	// An annotation can have a Secret's data, as `kubectl apply` leaves it.
+	*work `json:"-"`
 }
 
 // work is what only the putting back of an Item needs. A list can have very many.

@@ -160,7 +160,7 @@ func StartAPIServer(t T, opts APIOptions) *APIServer {
 	Must(t, err)
 	if opts.Etcd != nil {
 		controllers := exec.Command(filepath.Join(bin, "kube-controller-manager"), "--kubeconfig="+a.Kubeconfig, "--leader-elect=false", "--secure-port=0",
-			"--kube-api-qps=500", "--kube-api-burst=500", "--flex-volume-plugin-dir="+filepath.Join(a.dir, "flex"),
+			"--kube-api-qps=500", "--kube-api-burst=500", "--pvclaimbinder-sync-period=1s", "--flex-volume-plugin-dir="+filepath.Join(a.dir, "flex"),
 			"--root-ca-file="+filepath.Join(a.dir, "tls.crt"), "--service-account-private-key-file="+filepath.Join(a.dir, "sa.key"))
 		controllers.Env = environment()
 		startProcess(t, controllers, filepath.Join(a.dir, "kube-controller-manager.log"))

@@ -100,10 +100,10 @@ func TestUndeleteANamespace(t *testing.T) {
 	api.Create(t, tills)
 	u := undeleter{hosted, v.Kubeconfig}
 	retail, outlet, kiosk := openShop(t, api, "retail"), openShop(t, api, "outlet"), openShop(t, api, "kiosk")
+	api.Patch(t, kiosk.get("PersistentVolume", "kiosk-orders"), `{"spec": {"persistentVolumeReclaimPolicy": "Delete"}}`)
 	good := backUp(t)
 
 	neighbour := create(t, `{apiVersion: v1, kind: ConfigMap, metadata: {namespace: default, name: written-since}}`)
-	api.Patch(t, kiosk.get("PersistentVolume", "kiosk-orders"), `{"spec": {"persistentVolumeReclaimPolicy": "Delete"}}`)
 	api.Patch(t, outlet.get("ConfigMap", "prices"), `{"data": {"tea": "4"}}`)
 	*outlet.get("ConfigMap", "prices") = *api.Live(t, outlet.get("ConfigMap", "prices"))
 	remove(t, api, create(t, `{apiVersion: v1, kind: ConfigMap, metadata: {namespace: outlet, name: deleted-on-purpose}}`))

@@ -31,7 +31,11 @@ subjects: [{kind: ServiceAccount, namespace: NAME, name: web}]
 ---
 apiVersion: v1
 kind: Secret
-metadata: {namespace: NAME, name: database, ownerReferences: [{apiVersion: shop.example.com/v1, kind: Till, name: main}]}
+metadata:
+  namespace: NAME
+  name: database
+  ownerReferences: [{apiVersion: shop.example.com/v1, kind: Till, name: main}]
+  annotations: {kubectl.kubernetes.io/last-applied-configuration: '{"stringData": {"password": "correct horse"}}'}
 stringData: {password: correct horse}
 ---
 apiVersion: apps/v1
