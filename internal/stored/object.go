@@ -28,6 +28,9 @@ const (
 // metadata is field 1 of every stored kind, and of a Pod template.
 var metadata = path{1}
 
+// The fields of runtime.Unknown, whose own decoder would copy the object.
+var envelopeVersion, envelopeKind, envelopeObject = path{1, 1}, path{1, 2}, path{2}
+
 // errUndecodable never says more: a parser's message could quote a Secret.
 var errUndecodable = errors.New("it does not decode as an object")
 
@@ -40,21 +43,19 @@ type Object struct {
 	message, text []byte
 }
 
-// Decode reads a value of etcd's, which is not encrypted. The Object shares no memory with it.
+// Decode reads a value of etcd's, which is not encrypted. The Object shares its memory, and a Copy does not.
 func Decode(value []byte) (*Object, error) {
 	o := &Object{}
 	if encoded, isProtobuf := bytes.CutPrefix(value, []byte(protobufMagic)); isProtobuf {
-		var envelope runtime.Unknown
-		if envelope.Unmarshal(encoded) != nil {
-			return nil, errUndecodable
+		if raw := envelopeObject.all(encoded); len(raw) == 1 {
+			o.Kind, o.message = schema.FromAPIVersionAndKind(envelopeVersion.text(encoded), envelopeKind.text(encoded)), raw[0]
 		}
-		o.Kind, o.message = schema.FromAPIVersionAndKind(envelope.APIVersion, envelope.Kind), envelope.Raw
 		if parts := metadata.all(o.message); len(parts) != 1 || o.Unmarshal(parts[0]) != nil {
 			return nil, errUndecodable
 		}
 	} else {
 		parts := gjson.GetManyBytes(value, "apiVersion", "kind", "metadata")
-		o.Kind, o.text = schema.FromAPIVersionAndKind(parts[0].Str, parts[1].Str), bytes.Clone(value)
+		o.Kind, o.text = schema.FromAPIVersionAndKind(parts[0].Str, parts[1].Str), value
 		// The rules for Kubernetes' own kinds go by field number, and HyperShift stores those as protobuf.
 		if json.Unmarshal([]byte(parts[2].Raw), &o.ObjectMeta) != nil || !strings.Contains(o.Kind.Group, ".") {
 			return nil, errUndecodable
@@ -102,9 +103,7 @@ func encodeMetadata(meta *metav1.ObjectMeta, old []byte) []byte {
 
 // Copy returns an Object that can be changed without changing this one.
 func (o *Object) Copy() *Object {
-	copied := *o // its bytes are replaced, and never written to
-	copied.ObjectMeta = *o.DeepCopy()
-	return &copied
+	return &Object{o.Kind, *o.DeepCopy(), bytes.Clone(o.message), bytes.Clone(o.text)}
 }
 
 // Is reports whether the object is of one of some kinds, each spelled as Kind or Kind.group.

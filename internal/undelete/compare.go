@@ -20,7 +20,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 )
 
-const pageSize = 500
+const pageSize = 2000
 
 // version is what is kept of a live object, of which there may be a million.
 type version struct {

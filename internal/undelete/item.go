@@ -79,6 +79,7 @@ func (it *Item) exists() bool { return it.State != Gone && it.State != "" }
 func (it *Item) leave(why string) { it.Action, it.Why = Leave, why }
 
 func newItem(e entry) *Item {
+	e.Object = e.Copy() // as the next record takes its memory
 	return &Item{Namespace: e.Namespace, Kind: e.Kind.GroupKind().String(), Name: e.Name, work: &work{entry: e}}
 }
 
