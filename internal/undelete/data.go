@@ -90,4 +90,3 @@ func (d Data) each(text string, visit func(entry) error) error {
 		return nil
 	})
 }
-
