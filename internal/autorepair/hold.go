@@ -8,7 +8,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
@@ -121,11 +120,7 @@ func IsPlaceholder(check *unstructured.Unstructured) bool {
 func (h Held) Lift(ctx context.Context, c *kube.Client) error {
 	if IsPlaceholder(h.Unstructured) {
 		// If HyperShift has filled it since, this fails, and the caller comes again.
-		version := h.GetResourceVersion()
-		if err := c.Delete(ctx, h.Unstructured, client.Preconditions{ResourceVersion: &version}); client.IgnoreNotFound(err) != nil {
-			return fmt.Errorf("deleting the placeholder MachineHealthCheck %s/%s: %w", h.GetNamespace(), h.GetName(), err)
-		}
-		return nil
+		return c.RemoveUnchanged(ctx, h.Unstructured)
 	}
 	return c.Edit(ctx, h.Unstructured, func(obj *unstructured.Unstructured) {
 		if state := Of(obj); state != nil && state.Owner == h.Owner {

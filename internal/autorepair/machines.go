@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/guest"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
@@ -34,35 +35,48 @@ func InfrastructureOf(machine *unstructured.Unstructured) ordering.ID {
 	return ordering.ID{}
 }
 
-// readMachines costs one List for the Machines, one for their kind of infrastructure
-// machine, and a look at the guest. The control plane counts as started no earlier than since.
+// readMachines lists a control plane's Machines, and judges them.
 func readMachines(ctx context.Context, c *kube.Client, controlPlane string, since, now time.Time) ([]Machine, error) {
 	objects, err := c.All(ctx, hypershift.Machines, controlPlane)
 	if err != nil {
 		return nil, err
 	}
-	state, err := guest.Ask(ctx, c, controlPlane)
-	if err != nil {
-		return nil, err
+	machines, _, err := Reading{ControlPlane: controlPlane, Machines: objects, Since: since, Now: now}.Judge(ctx, c)
+	return machines, err
+}
+
+// Reading is the Machines of a control plane, which counts as started no earlier than Since.
+type Reading struct {
+	ControlPlane string
+	Machines     []*unstructured.Unstructured
+	// Kinds are resources of infrastructure machines to read, besides those that the Machines name.
+	Kinds      []schema.GroupResource
+	Since, Now time.Time
+}
+
+// Judge costs one List for each kind of infrastructure machine, which it returns too, and a look at the guest.
+func (r Reading) Judge(
+	ctx context.Context, c *kube.Client,
+) (machines []Machine, infra map[ordering.ID]*unstructured.Unstructured, err error) {
+	for _, obj := range r.Machines {
+		r.Kinds = append(r.Kinds, InfrastructureOf(obj).GroupResource)
 	}
-	state.Started = later(state.Started, since)
-	var machines []Machine
-	infra, listed := map[ordering.ID]*unstructured.Unstructured{}, map[schema.GroupResource]bool{{}: true}
-	for _, obj := range objects {
-		id := InfrastructureOf(obj)
-		if !listed[id.GroupResource] {
-			listed[id.GroupResource] = true
-			all, err := c.All(ctx, id.GroupResource, controlPlane)
-			if err != nil {
-				return nil, err
-			}
-			for _, one := range all {
-				infra[ordering.IDOf(one)] = one
-			}
+	infra = map[ordering.ID]*unstructured.Unstructured{}
+	for resource := range sets.New(r.Kinds...).Delete(schema.GroupResource{}) {
+		all, err := c.All(ctx, resource, r.ControlPlane)
+		if err != nil {
+			return nil, nil, err
 		}
-		machines = append(machines, Machine{obj, NodeOf(obj, infra[id], state, now)})
+		for _, one := range all {
+			infra[ordering.IDOf(one)] = one
+		}
 	}
-	return machines, nil
+	state, err := guest.Ask(ctx, c, r.ControlPlane)
+	state.Started = later(state.Started, r.Since)
+	for _, obj := range r.Machines {
+		machines = append(machines, Machine{obj, NodeOf(obj, infra[InfrastructureOf(obj)], state, r.Now)})
+	}
+	return machines, infra, err
 }
 
 // Covered returns the Machines that a MachineHealthCheck may replace, or for a

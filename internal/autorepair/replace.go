@@ -71,11 +71,7 @@ func (m Machine) noteLost(ctx context.Context, c *kube.Client) error {
 	if !named {
 		return nil
 	}
-	pool, err := c.Find(ctx, ordering.NewID(hypershift.NodePools, name.Namespace, name.Name))
-	if pool == nil {
-		return err
-	}
-	return c.Edit(ctx, pool, func(obj *unstructured.Unstructured) {
+	return c.FindAndEdit(ctx, ordering.NewID(hypershift.NodePools, name.Namespace, name.Name), func(obj *unstructured.Unstructured) {
 		if lost := (hypershift.Pool{Unstructured: obj}).LostMachines(); !slices.Contains(lost, m.GetName()) {
 			kube.Annotate(obj, hypershift.LostAnnotation, strings.Join(append(lost, m.GetName()), ","))
 		}

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 )
 
 // hashAttempts outlasts a compaction, which the API server makes every five minutes.
@@ -44,7 +46,11 @@ func (c Comparison) Err() error {
 // Compare tells whether the members in some Pods are one cluster with one set of
 // data. Neither follows from their health: members that were restored apart can
 // be healthy, and have the same cluster ID.
-func (d *Dialer) Compare(ctx context.Context, pods []string) Comparison {
+func Compare(ctx context.Context, client *kube.Client, controlPlane string, pods []string) Comparison {
+	d, err := NewDialer(ctx, client, controlPlane)
+	if err != nil {
+		return Comparison{Unknown: err}
+	}
 	var serving []*Member
 	var notServing, unknown []error
 	for _, pod := range pods {

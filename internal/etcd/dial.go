@@ -1,6 +1,7 @@
 package etcd
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -39,18 +40,15 @@ type Dialer struct {
 
 // NewDialer reads the cluster's client certificate and etcd's CA.
 func NewDialer(ctx context.Context, c *kube.Client, controlPlane string) (*Dialer, error) {
-	var secret corev1.Secret
-	if err := c.Get(ctx, client.ObjectKey{Namespace: controlPlane, Name: clientSecret}, &secret); err != nil {
-		return nil, fmt.Errorf("reading etcd's client certificate, Secret %s/%s: %w", controlPlane, clientSecret, err)
+	secret, secretErr := kube.Get[corev1.Secret](ctx, c, controlPlane, clientSecret)
+	ca, err := kube.Get[corev1.ConfigMap](ctx, c, controlPlane, caConfigMap)
+	if err := cmp.Or(secretErr, err); err != nil {
+		return nil, fmt.Errorf("etcd's certificates: %w", err)
 	}
 	certificate, err := tls.X509KeyPair(secret.Data["etcd-client.crt"], secret.Data["etcd-client.key"])
 	if err != nil {
 		return nil, fmt.Errorf("Secret %s/%s has no usable etcd-client.crt and etcd-client.key; "+
 			"check the control-plane operator, which should create them", controlPlane, clientSecret)
-	}
-	var ca corev1.ConfigMap
-	if err := c.Get(ctx, client.ObjectKey{Namespace: controlPlane, Name: caConfigMap}, &ca); err != nil {
-		return nil, fmt.Errorf("reading etcd's CA, ConfigMap %s/%s: %w", controlPlane, caConfigMap, err)
 	}
 	roots := x509.NewCertPool()
 	if !roots.AppendCertsFromPEM([]byte(ca.Data["ca.crt"])) {

@@ -9,6 +9,7 @@ import (
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/objectstore"
 )
 
@@ -16,12 +17,11 @@ var errUnusable = errors.New("the snapshot cannot be used")
 
 // OpenLocation opens the storage location that holds a backup.
 func OpenLocation(ctx context.Context, c client.Reader, backup *velerov1.Backup) (*objectstore.Location, error) {
-	var location velerov1.BackupStorageLocation
-	key := client.ObjectKey{Namespace: backup.Namespace, Name: backup.Spec.StorageLocation}
-	if err := c.Get(ctx, key, &location); err != nil {
-		return nil, fmt.Errorf("reading BackupStorageLocation %s: %w", key, err)
+	location, err := kube.Get[velerov1.BackupStorageLocation](ctx, c, backup.Namespace, backup.Spec.StorageLocation)
+	if err != nil {
+		return nil, err
 	}
-	return objectstore.Open(ctx, c, &location)
+	return objectstore.Open(ctx, c, location)
 }
 
 // checkUpload asks the store whether HyperShift's snapshot is there, in the cluster's own folder.

@@ -26,17 +26,15 @@ func Sweep(ctx context.Context, c *kube.Client, operatorNamespace string) error 
 		if !ok {
 			continue
 		}
-		var backup velerov1.Backup
-		if err := c.Get(ctx, name, &backup); client.IgnoreNotFound(err) != nil {
-			errs = append(errs, err)
-			continue
-		}
+		backup, err := kube.Find[velerov1.Backup](ctx, c, name.Namespace, name.Name)
 		labels := secret.GetLabels()
-		if string(backup.UID) == labels[velerov1.BackupUIDLabel] && phase.IsRunning(backup.Status.Phase) {
+		if backup != nil && string(backup.UID) == labels[velerov1.BackupUIDLabel] && phase.IsRunning(backup.Status.Phase) {
 			continue
 		}
 		// The credential goes last: it is the only pointer to the request.
-		err := c.Remove(ctx, ordering.NewID(hypershift.EtcdBackups, labels[credentialLabel], secret.GetName()))
+		if err == nil {
+			err = c.Remove(ctx, ordering.NewID(hypershift.EtcdBackups, labels[credentialLabel], secret.GetName()))
+		}
 		if err == nil {
 			err = c.Remove(ctx, ordering.IDOf(secret))
 		}

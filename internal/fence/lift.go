@@ -2,7 +2,6 @@ package fence
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -109,7 +108,7 @@ func (f *Fence) Lift(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return f.undoOne(ctx, cluster.Unstructured)
+	return f.Client.TryEdit(ctx, cluster.Unstructured, Undo)
 }
 
 // beginLifting makes the HostedCluster's mark claim less, before it turns false.
@@ -131,13 +130,7 @@ func (f *Fence) beginLifting(ctx context.Context, change func(*Mark)) (hypershif
 
 func (f *Fence) undo(ctx context.Context, groups []group) error {
 	slices.Reverse(groups)
-	return f.each(ctx, groups, func(obj *unstructured.Unstructured, _ group) error { return f.undoOne(ctx, obj) })
-}
-
-func (f *Fence) undoOne(ctx context.Context, obj *unstructured.Unstructured) error {
-	var unreadable error
-	err := f.Client.Edit(ctx, obj, func(obj *unstructured.Unstructured) { unreadable = Undo(obj) })
-	return errors.Join(unreadable, err)
+	return f.each(ctx, groups, func(obj *unstructured.Unstructured, _ group) error { return f.Client.TryEdit(ctx, obj, Undo) })
 }
 
 // Objects returns the objects that a whole fence changes, and those of them

@@ -6,7 +6,6 @@ package fence
 
 import (
 	"encoding/json"
-	"fmt"
 	"slices"
 	"time"
 
@@ -79,15 +78,8 @@ func Of(obj metav1.Object) (*Mark, error) {
 		return nil, nil
 	}
 	var m Mark
-	if err := json.Unmarshal([]byte(text), &m); err != nil {
-		return nil, fmt.Errorf("the annotation %s on %s/%s is damaged (%w); remove it, and check the object's pause and replicas by hand",
-			Annotation, obj.GetNamespace(), obj.GetName(), err)
-	}
-	if m.Version > version {
-		return nil, fmt.Errorf("the fence on %s/%s has format %d, and this build reads up to %d; use a newer one",
-			obj.GetNamespace(), obj.GetName(), m.Version, version)
-	}
-	return &m, nil
+	return hypershift.Decode(text, &m, &m.Version, version, hypershift.DescribeAnnotation(obj, Annotation),
+		"remove it, and check the object's pause and replicas by hand")
 }
 
 // IsFenced reports whether an object carries a mark, readable or not.

@@ -3,9 +3,7 @@ package fence
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -14,6 +12,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
@@ -59,16 +58,15 @@ func (f *Fence) Note(ctx context.Context, change func(*Mark)) error {
 
 // edit changes an object and its mark in one write.
 func (f *Fence) edit(ctx context.Context, obj *unstructured.Unstructured, change func(*unstructured.Unstructured, *Mark)) error {
-	var unreadable error
-	err := f.Client.Edit(ctx, obj, func(obj *unstructured.Unstructured) {
-		var m *Mark
-		if m, unreadable = Of(obj); unreadable == nil {
+	return f.Client.TryEdit(ctx, obj, func(obj *unstructured.Unstructured) error {
+		m, err := Of(obj)
+		if err == nil {
 			m = cmp.Or(m, &Mark{Since: now(), For: cmp.Or(f.For, Manual), Deleting: obj.GetDeletionTimestamp() != nil})
 			change(obj, m)
 			m.write(obj)
 		}
+		return err
 	})
-	return errors.Join(unreadable, err)
 }
 
 func now() time.Time { return time.Now().UTC().Truncate(time.Second) }
@@ -177,10 +175,8 @@ func (f *Fence) stop(ctx context.Context, groups func(string) []group, pick func
 		}
 		changed, err := f.place(ctx, append(f.pauses(cluster), groups(cluster.ControlPlane())...))
 		switch {
-		case len(left) > 3:
-			return fmt.Sprintf("%d Pods in %s to end: %s and others", len(left), cluster.ControlPlane(), strings.Join(left[:3], ", ")), err
 		case len(left) > 0:
-			return fmt.Sprintf("Pods in %s to end: %s", cluster.ControlPlane(), strings.Join(left, ", ")), err
+			return fmt.Sprintf("Pods in %s to end: %s", cluster.ControlPlane(), report.Some(left)), err
 		case changed:
 			return "the workloads in " + cluster.ControlPlane() + " to stay at 0 replicas", err
 		}

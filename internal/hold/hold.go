@@ -5,7 +5,6 @@ package hold
 
 import (
 	"encoding/json"
-	"fmt"
 	"path"
 	"strings"
 	"time"
@@ -119,15 +118,8 @@ func Of(obj metav1.Object) (*Hold, error) {
 		return nil, nil
 	}
 	var h Hold
-	if err := json.Unmarshal([]byte(text), &h); err != nil {
-		return nil, fmt.Errorf("the annotation %s on %s/%s is damaged (%w); remove it, and the object is still released",
-			hypershift.HoldAnnotation, obj.GetNamespace(), obj.GetName(), err)
-	}
-	if h.Version > version {
-		return nil, fmt.Errorf("the hold on %s/%s has format %d, and this plugin reads up to %d; upgrade the plugin",
-			obj.GetNamespace(), obj.GetName(), h.Version, version)
-	}
-	return &h, nil
+	return hypershift.Decode(text, &h, &h.Version, version, hypershift.DescribeAnnotation(obj, hypershift.HoldAnnotation),
+		"remove it, and the object is still released")
 }
 
 // IsHeld reports whether an object carries any mark of a hold or a shield.

@@ -2,12 +2,9 @@ package hold
 
 import (
 	"context"
-	"fmt"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/phase"
@@ -22,16 +19,9 @@ type Owner struct {
 
 // Restore returns nil if the owner is gone. A newer Restore of its name is another one.
 func (o Owner) Restore(ctx context.Context, c *kube.Client) (*velerov1.Restore, error) {
-	if o.Name == "" {
-		return nil, nil
-	}
-	restore := &velerov1.Restore{}
-	err := c.Get(ctx, client.ObjectKey{Namespace: o.Namespace, Name: o.Name}, restore)
-	if client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
-		return nil, fmt.Errorf("reading Restore %s/%s: %w", o.Namespace, o.Name, err)
-	}
-	if err != nil || restore.UID != o.UID {
-		return nil, nil
+	restore, err := kube.Find[velerov1.Restore](ctx, c, o.Namespace, o.Name)
+	if restore == nil || restore.UID != o.UID {
+		return nil, err
 	}
 	return restore, nil
 }

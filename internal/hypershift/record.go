@@ -2,7 +2,6 @@ package hypershift
 
 import (
 	"encoding/json"
-	"fmt"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -89,12 +88,10 @@ func (r Record) Encode() string {
 func RecordOf(obj metav1.Object, backup string) (*Record, error) {
 	annotations := obj.GetAnnotations()
 	if text, ok := annotations[RecordAnnotation]; ok {
-		record, err := decodeRecord(text)
-		if err != nil {
-			return nil, err
-		}
-		if backup == "" || record.Backup == backup {
-			return record, nil
+		var r Record
+		record, err := Decode(text, &r, &r.Version, RecordVersion, "its annotation "+RecordAnnotation, "use another backup")
+		if err != nil || backup == "" || record.Backup == backup {
+			return record, err
 		}
 	}
 	url := annotations[UpstreamSnapshotAnnotation]
@@ -106,18 +103,6 @@ func RecordOf(obj metav1.Object, backup string) (*Record, error) {
 		return nil, nil
 	}
 	return &Record{Backup: taker, Method: EtcdSnapshot, SnapshotURL: url, Upstream: true}, nil
-}
-
-func decodeRecord(text string) (*Record, error) {
-	var record Record
-	if err := json.Unmarshal([]byte(text), &record); err != nil {
-		return nil, fmt.Errorf("its annotation %s is damaged (%w); use another backup", RecordAnnotation, err)
-	}
-	if record.Version > RecordVersion {
-		return nil, fmt.Errorf("its annotation %s has format %d, and this plugin reads up to %d; upgrade the plugin",
-			RecordAnnotation, record.Version, RecordVersion)
-	}
-	return &record, nil
 }
 
 // SnapshotPath returns what a snapshot's URL has after the folder of a backup. It is unchecked.

@@ -49,7 +49,7 @@ func TestADirectSnapshotsRecordHasAFormatThatOlderReadersRefuse(t *testing.T) {
 		t.Errorf("encoded as %s, want %s", got, want)
 	}
 	record.Version = 2
-	if got, err := decodeRecord(want); err != nil || !cmp.Equal(&record, got) {
+	if got, err := RecordOf(&metav1.ObjectMeta{Annotations: map[string]string{RecordAnnotation: want}}, "b"); err != nil || !cmp.Equal(&record, got) {
 		t.Errorf("decoded as %+v, %v", got, err)
 	}
 }

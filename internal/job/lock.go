@@ -142,8 +142,7 @@ func (l Locker) take(ctx context.Context, cluster types.NamespacedName) (held *l
 		case lease.ResourceVersion != first.ResourceVersion:
 			return "", LockedError{lease}
 		}
-		// The version keeps this from deleting a Lease that has just been renewed.
-		return waitingFor, client.IgnoreNotFound(l.Client.Delete(ctx, lease, client.Preconditions{ResourceVersion: &lease.ResourceVersion}))
+		return waitingFor, l.Client.RemoveUnchanged(ctx, lease)
 	})
 	return held, err
 }

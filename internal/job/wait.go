@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"reflect"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -97,17 +96,16 @@ func (p Pace) Steps(ctx context.Context, steps ...Step) (failed string, err erro
 // Await creates an object for Velero to work on, unless it exists, and then keeps it
 // up to date until look has nothing left to wait for.
 func (p Pace) Await(ctx context.Context, c client.Client, obj client.Object, look func(context.Context) (string, error)) error {
-	key := client.ObjectKeyFromObject(obj)
 	return p.Until(ctx, func(ctx context.Context) (_ string, err error) {
 		known := obj.GetResourceVersion() != ""
 		if !known {
 			err = c.Create(ctx, obj)
 		}
 		if known || apierrors.IsAlreadyExists(err) {
-			err = c.Get(ctx, key, obj)
+			err = c.Get(ctx, client.ObjectKeyFromObject(obj), obj)
 		}
 		if err != nil {
-			return "", fmt.Errorf("%s %s: %w", reflect.TypeOf(obj).Elem().Name(), key, err)
+			return "", fmt.Errorf("%s: %w", kube.Describe(obj), err)
 		}
 		return look(ctx)
 	})

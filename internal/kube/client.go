@@ -47,11 +47,9 @@ type Client struct {
 // Scheme returns the typed kinds that a Client knows.
 func Scheme() *runtime.Scheme {
 	scheme := runtime.NewScheme()
-	utilruntime.Must(corev1.AddToScheme(scheme))
-	utilruntime.Must(authenticationv1.AddToScheme(scheme))
-	utilruntime.Must(coordinationv1.AddToScheme(scheme))
-	utilruntime.Must(velerov1.AddToScheme(scheme))
-	utilruntime.Must(velerov2alpha1.AddToScheme(scheme))
+	kinds := runtime.NewSchemeBuilder(corev1.AddToScheme, authenticationv1.AddToScheme, coordinationv1.AddToScheme,
+		velerov1.AddToScheme, velerov2alpha1.AddToScheme)
+	utilruntime.Must(kinds.AddToScheme(scheme))
 	return scheme
 }
 
@@ -171,6 +169,25 @@ func (c *Client) list(ctx context.Context, into client.ObjectList, resource sche
 // concurrent write: on a conflict, change runs again on the newer object. obj
 // is the copy to start from. An object that is gone is no error.
 func (c *Client) Edit(ctx context.Context, obj *unstructured.Unstructured, change func(*unstructured.Unstructured)) error {
+	return c.TryEdit(ctx, obj, func(obj *unstructured.Unstructured) error {
+		change(obj)
+		return nil
+	})
+}
+
+// FindAndEdit is Edit for an object that is yet to be read.
+func (c *Client) FindAndEdit(ctx context.Context, id ordering.ID, change func(*unstructured.Unstructured)) error {
+	obj, err := c.Find(ctx, id)
+	if obj == nil {
+		return err
+	}
+	return c.Edit(ctx, obj, change)
+}
+
+// TryEdit is Edit for a change that can fail. Nothing is written then.
+func (c *Client) TryEdit(
+	ctx context.Context, obj *unstructured.Unstructured, change func(*unstructured.Unstructured) error,
+) error {
 	id, stale := ordering.IDOf(obj), false
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		if stale {
@@ -180,9 +197,8 @@ func (c *Client) Edit(ctx context.Context, obj *unstructured.Unstructured, chang
 		}
 		stale = true
 		before := obj.DeepCopy()
-		change(obj)
-		if equality.Semantic.DeepEqual(before.Object, obj.Object) {
-			return nil
+		if err := change(obj); err != nil || equality.Semantic.DeepEqual(before.Object, obj.Object) {
+			return err
 		}
 		return c.Patch(ctx, obj, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
 	})
@@ -211,9 +227,11 @@ func (c *Client) Remove(ctx context.Context, id ordering.ID) error {
 // Discard deletes an object with no finalizer but these, so that no other controller acts on its end.
 // If one puts its finalizer back meanwhile, it starts over.
 func (c *Client) Discard(ctx context.Context, obj *unstructured.Unstructured, keep ...string) error {
-	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		if err := c.Get(ctx, client.ObjectKeyFromObject(obj), obj); err != nil {
-			return err
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		if err := c.Get(ctx, client.ObjectKeyFromObject(obj), obj); apierrors.IsNotFound(err) {
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("reading %s: %w", Describe(obj), err)
 		}
 		err := c.Edit(ctx, obj, func(obj *unstructured.Unstructured) {
 			if all := obj.GetFinalizers(); len(all) > 0 {
@@ -223,11 +241,6 @@ func (c *Client) Discard(ctx context.Context, obj *unstructured.Unstructured, ke
 		if err != nil || obj.GetDeletionTimestamp() != nil {
 			return err
 		}
-		return c.Delete(ctx, obj, client.Preconditions{ResourceVersion: new(obj.GetResourceVersion())},
-			client.PropagationPolicy(metav1.DeletePropagationBackground))
+		return c.RemoveUnchanged(ctx, obj, client.PropagationPolicy(metav1.DeletePropagationBackground))
 	})
-	if client.IgnoreNotFound(err) != nil {
-		return fmt.Errorf("deleting %s: %w", ordering.IDOf(obj), err)
-	}
-	return nil
 }

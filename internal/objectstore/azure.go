@@ -13,7 +13,6 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
-	"github.com/Azure/azure-sdk-for-go/sdk/azcore/to"
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/bloberror"
@@ -144,34 +143,29 @@ func (b *azureBackend) get(ctx context.Context, key string) (io.ReadCloser, erro
 }
 
 func (b *azureBackend) sign(ctx context.Context, key string, life time.Duration) (Signed, error) {
-	now := time.Now().UTC().Truncate(time.Second)
-	// With no start time the URL is shorter, and valid at once whatever the clocks say.
-	values := sas.BlobSignatureValues{ContainerName: b.container, BlobName: key, Permissions: "r", ExpiryTime: now.Add(life)}
-	var query sas.QueryParameters
-	var err error
-	if b.key != nil {
-		query, err = values.SignWithSharedKey(b.key)
-	} else {
-		values.ExpiryTime = now.Add(min(life, maxDelegation))
-		query, err = b.delegate(ctx, values, now.Add(-clockSkew))
-	}
-	if err != nil {
-		return Signed{}, err
-	}
+	query, err := b.token(ctx, key, "r", life)
 	path := url.URL{Path: "/" + b.container + "/" + key}
-	return Signed{URL: b.publicURL + path.EscapedPath() + "?" + query.Encode(), Expires: values.ExpiryTime}, nil
+	return Signed{URL: b.publicURL + path.EscapedPath() + "?" + query.Encode(), Expires: query.ExpiryTime()}, err
 }
 
-// delegate signs with a user delegation key, which outlives the token that fetched it.
-func (b *azureBackend) delegate(ctx context.Context, values sas.BlobSignatureValues, start time.Time) (sas.QueryParameters, error) {
-	key, err := b.delegator.GetUserDelegationCredential(ctx, service.KeyInfo{
-		Start:  to.Ptr(start.Format(sas.TimeFormat)),
-		Expiry: to.Ptr(values.ExpiryTime.Format(sas.TimeFormat)),
+// token signs for a blob or, with no key, for the container. Without the account's key it uses a
+// user delegation key, which outlives the token that fetched it.
+func (b *azureBackend) token(ctx context.Context, key, permissions string, life time.Duration) (sas.QueryParameters, error) {
+	now := time.Now().UTC().Truncate(time.Second)
+	// With no start time the URL is shorter, and valid at once whatever the clocks say.
+	values := sas.BlobSignatureValues{ContainerName: b.container, BlobName: key, Permissions: permissions, ExpiryTime: now.Add(life)}
+	if b.key != nil {
+		return values.SignWithSharedKey(b.key)
+	}
+	values.ExpiryTime = now.Add(min(life, maxDelegation))
+	delegation, err := b.delegator.GetUserDelegationCredential(ctx, service.KeyInfo{
+		Start: new(now.Add(-clockSkew).Format(sas.TimeFormat)), Expiry: new(values.ExpiryTime.Format(sas.TimeFormat)),
 	}, nil)
 	if err != nil {
-		return sas.QueryParameters{}, fmt.Errorf("getting a user delegation key, which needs the role Storage Blob Data Contributor on account %s: %w", b.account, azureError(err))
+		return sas.QueryParameters{}, fmt.Errorf("getting a user delegation key, "+
+			"which needs the role Storage Blob Data Contributor on account %s: %w", b.account, azureError(err))
 	}
-	return values.SignWithUserDelegation(key)
+	return values.SignWithUserDelegation(delegation)
 }
 
 func (b *azureBackend) uploaderCredential() (map[string][]byte, error) {

@@ -8,8 +8,6 @@ import (
 	"net/url"
 	"strings"
 	"time"
-
-	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/sas"
 )
 
 // kopiaAccess is how long the kopia command may read an Azure container.
@@ -80,15 +78,7 @@ func (b *s3Backend) kopia(ctx context.Context, l *Location) (KopiaStorage, error
 
 // kopia signs a token that can only read and list, whatever the location's identity is.
 func (b *azureBackend) kopia(ctx context.Context, l *Location) (KopiaStorage, error) {
-	now := time.Now().UTC().Truncate(time.Second)
-	values := sas.BlobSignatureValues{ContainerName: b.container, Permissions: "rl", ExpiryTime: now.Add(kopiaAccess)}
-	var token sas.QueryParameters
-	var err error
-	if b.key != nil {
-		token, err = values.SignWithSharedKey(b.key)
-	} else {
-		token, err = b.delegate(ctx, values, now.Add(-clockSkew))
-	}
+	token, err := b.token(ctx, "", "rl", kopiaAccess)
 	// With a token, kopia only joins account and domain to make the address.
 	scheme, address, _ := strings.Cut(b.serviceURL, "://")
 	account, domain, dotted := strings.Cut(address, ".")

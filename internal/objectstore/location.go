@@ -164,26 +164,23 @@ type Info struct {
 
 // Stat returns an object's length and metadata.
 func (l *Location) Stat(ctx context.Context, key string) (Info, error) {
-	if err := l.checkKey(key); err != nil {
-		return Info{}, err
-	}
-	info, err := l.backend.stat(ctx, key)
-	if err != nil {
-		return Info{}, l.fail(fmt.Errorf("looking up %s/%s: %w", l.Bucket, key, err))
-	}
-	return info, nil
+	return onKey(l, "looking up", key, func() (Info, error) { return l.backend.stat(ctx, key) })
 }
 
 // Get returns an object's content. Reading it ends when ctx does.
 func (l *Location) Get(ctx context.Context, key string) (io.ReadCloser, error) {
+	return onKey(l, "reading", key, func() (io.ReadCloser, error) { return l.backend.get(ctx, key) })
+}
+
+// onKey makes a request about a key once that has been checked, and says in an error what it was doing.
+func onKey[Answer any](l *Location, doing, key string, request func() (Answer, error)) (answer Answer, err error) {
 	if err := l.checkKey(key); err != nil {
-		return nil, err
+		return answer, err
 	}
-	body, err := l.backend.get(ctx, key)
-	if err != nil {
-		return nil, l.fail(fmt.Errorf("reading %s/%s: %w", l.Bucket, key, err))
+	if answer, err = request(); err != nil {
+		err = l.fail(fmt.Errorf("%s %s/%s: %w", doing, l.Bucket, key, err))
 	}
-	return body, nil
+	return answer, err
 }
 
 // Signed is a URL that lets anyone who holds it read one object.
@@ -207,17 +204,12 @@ func (s Signed) Format(f fmt.State, _ rune) { fmt.Fprint(f, s.String()) }
 // Sign returns a read-only URL for an object, which need not exist. The URL
 // carries only the parameters that the store requires.
 func (l *Location) Sign(ctx context.Context, key string, life time.Duration) (Signed, error) {
-	if err := l.checkKey(key); err != nil {
-		return Signed{}, err
-	}
 	if life < time.Second {
 		return Signed{}, l.fail(fmt.Errorf("a signed URL must last a second or more, not %s", life))
 	}
-	signed, err := l.backend.sign(ctx, key, life.Truncate(time.Second))
-	if err != nil {
-		return Signed{}, l.fail(fmt.Errorf("signing a URL for %s/%s: %w", l.Bucket, key, err))
-	}
-	return signed, nil
+	return onKey(l, "signing a URL for", key, func() (Signed, error) {
+		return l.backend.sign(ctx, key, life.Truncate(time.Second))
+	})
 }
 
 // UploaderCredential returns the data of the Secret that HyperShift's

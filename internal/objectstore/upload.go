@@ -30,16 +30,11 @@ const (
 // encryption, tags and checksum. The object appears whole, with its metadata,
 // or not at all. Metadata keys are lower-case letters and digits.
 func (l *Location) Upload(ctx context.Context, key string, file *os.File, metadata map[string]string) error {
-	if err := l.checkKey(key); err != nil {
-		return err
-	}
 	if _, err := file.Seek(0, io.SeekStart); err != nil {
 		return err
 	}
-	if err := l.backend.upload(ctx, key, file, metadata); err != nil {
-		return l.fail(fmt.Errorf("writing %s/%s: %w", l.Bucket, key, err))
-	}
-	return nil
+	_, err := onKey(l, "writing", key, func() (bool, error) { return true, l.backend.upload(ctx, key, file, metadata) })
+	return err
 }
 
 // TryWriting puts an empty object where Velero keeps a Restore's files, and removes it.
@@ -65,13 +60,8 @@ func (l *Location) TryWriting(ctx context.Context) error {
 
 // Delete removes an upload that turned out to be unsound.
 func (l *Location) Delete(ctx context.Context, key string) error {
-	if err := l.checkKey(key); err != nil {
-		return err
-	}
-	if err := l.backend.delete(ctx, key); err != nil {
-		return l.fail(fmt.Errorf("deleting %s/%s: %w", l.Bucket, key, err))
-	}
-	return nil
+	_, err := onKey(l, "deleting", key, func() (bool, error) { return true, l.backend.delete(ctx, key) })
+	return err
 }
 
 func (b *s3Backend) delete(ctx context.Context, key string) error {

@@ -176,10 +176,7 @@ func (r *moveRun) planRestore(ctx context.Context) (err error) {
 	if r.restore, err = r.restorer.Plan(ctx); err != nil || r.restore.OK && len(r.restore.Pending()) == 1 {
 		return err
 	}
-	r.c.Findings = append(r.c.Findings, r.restore.Findings...)
-	for _, c := range r.restore.Clusters {
-		r.c.Findings = append(r.c.Findings, c.Findings...)
-	}
+	r.c.Findings = append(r.c.Findings, r.restore.allFindings()...)
 	return errRefused
 }
 

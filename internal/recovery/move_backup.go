@@ -6,13 +6,13 @@ import (
 	"time"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/check"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/protect"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/phase"
@@ -26,15 +26,13 @@ func (r *moveRun) backUp(ctx context.Context) error {
 		return nil
 	}
 	for n := 1; ; n++ {
-		backup := &velerov1.Backup{}
-		key := client.ObjectKey{Namespace: r.location.Namespace,
-			Name: objectName(r.c.Name+"-move", n, string(r.cluster.GetUID()), r.mark.Stopped.Format(time.RFC3339), string(r.Method), r.location.Name)}
-		err := r.Source.Client.Get(ctx, key, backup)
-		if apierrors.IsNotFound(err) {
-			return r.takeBackup(ctx, key)
-		}
+		key := client.ObjectKey{Namespace: r.location.Namespace, Name: objectName(r.c.Name+"-move", n,
+			string(r.cluster.GetUID()), r.mark.Stopped.Format(time.RFC3339), string(r.Method), r.location.Name)}
+		backup, err := kube.Find[velerov1.Backup](ctx, r.Source.Client, key.Namespace, key.Name)
 		if err != nil {
 			return err
+		} else if backup == nil {
+			return r.takeBackup(ctx, key)
 		}
 		if key.Name == r.mark.Move.Backup {
 			return nil
@@ -117,10 +115,7 @@ func (r *moveRun) checkBackup(ctx context.Context, backup *velerov1.Backup) (fin
 	if err != nil || result.OK {
 		return nil, err
 	}
-	findings = result.Findings.Errors()
-	for _, cluster := range result.Clusters {
-		findings = append(findings, cluster.Findings.Errors()...)
-	}
+	findings = result.AllFindings().Errors()
 	findings.Add(report.FinalBackupUnsound, source.String(), "would not restore", remedy)
 	return findings, nil
 }

@@ -175,10 +175,8 @@ func (m *Mover) checkStorage(ctx context.Context, c *Cluster) error {
 		}
 	}
 	theirs.Namespace = m.targetVelero
-	c.Findings = append(c.Findings, m.Target.checkWritable(ctx, theirs)...)
-	c.Findings = slices.Concat(c.Findings,
-		check.Plugins(ctx, m.Source.Velero, m.location.Namespace, " on the source"),
-		check.Plugins(ctx, m.Target.Velero, m.targetVelero, " on "+m.TargetName))
+	c.Findings = slices.Concat(c.Findings, m.Target.checkVelero(ctx, theirs, " on "+m.TargetName),
+		check.Plugins(ctx, m.Source.Velero, m.location.Namespace, " on the source"))
 	takesSnapshots := protect.TakesSnapshots(m.cluster, m.location)
 	switch {
 	case !m.cluster.EtcdManaged():

@@ -51,8 +51,8 @@ type planner struct {
 	live     map[ordering.ID]*unstructured.Unstructured
 	restores []velerov1.Restore
 	// backups are newest first.
-	backups           []velerov1.Backup
-	plugins, writable kube.Memo[string, report.Findings]
+	backups []velerov1.Backup
+	veleros kube.Memo[string, report.Findings]
 }
 
 func (r *Restorer) newPlanner(ctx context.Context) (p *planner, err error) {
@@ -160,7 +160,7 @@ func (p *planner) planCluster(ctx context.Context, c *Cluster, choice check.Choi
 			"run `"+report.Program()+" fence` there, or make sure that it is off and stays off; then give --source-is-down")
 	}
 
-	p.checkWritable(ctx, c, choice.Backup)
+	p.checkVelero(ctx, c, choice.Backup)
 
 	cluster := choice.View.Cluster
 	elsewhere := sourceOf(check.Taken{Backup: choice.Backup, Cluster: cluster.Unstructured}) != p.here
@@ -171,7 +171,6 @@ func (p *planner) planCluster(ctx context.Context, c *Cluster, choice check.Choi
 		// management cluster's endpoint service, and lose it at that one's teardown.
 		c.restore.Spec.ExcludedResources = []string{"awsendpointservices." + hypershift.Group}
 	}
-	p.checkPlugin(ctx, c)
 	c.Restore, c.ManualSteps = c.restore.Name, manualSteps(cluster, elsewhere)
 	c.Plan = []string{fmt.Sprintf("Create Restore %s/%s, of the namespaces %s.", c.restore.Namespace, c.restore.Name, strings.Join(c.restore.Spec.IncludedNamespaces, ", "))}
 	if begunFrom != nil {

@@ -71,7 +71,7 @@ func (p *planner) planReturn(ctx context.Context, c *Cluster) error {
 		return nil
 	}
 	c.Backup = choice.Result.Backup
-	p.checkWritable(ctx, c, backup)
+	p.checkVelero(ctx, c, backup)
 	machines, err := p.Client.All(ctx, hypershift.Machines, c.controlPlane())
 	if err != nil {
 		return err
@@ -113,7 +113,6 @@ func (p *planner) planReturn(ctx context.Context, c *Cluster) error {
 	} else if len(changes) > 0 {
 		nodes = "HyperShift then removes or replaces live Machines."
 	}
-	p.checkPlugin(ctx, c)
 	c.Restore, c.Objects = c.restore.Name, names(parts)
 	c.Plan = append([]string{fmt.Sprintf("Create Restore %s/%s, of NodePool %s and what is missing of its configuration. %s", c.restore.Namespace, c.restore.Name, p.Pool, nodes)}, p.planFollowing()...)
 	return nil

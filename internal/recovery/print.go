@@ -3,7 +3,6 @@ package recovery
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -20,7 +19,6 @@ const inFull = 1
 func (r *Result) DrawPlan(page *report.Page) {
 	if len(r.Clusters) > inFull {
 		r.drawTable(page)
-		r.drawManualSteps(page, r.Pending())
 	} else {
 		for _, c := range r.Clusters {
 			page.Title(c.key().String() + ": " + cmp.Or(map[report.Verdict]string{
@@ -37,8 +35,8 @@ func (r *Result) DrawPlan(page *report.Page) {
 			}
 			c.drawMove(page)
 		}
-		r.drawManualSteps(page, r.Pending())
 	}
+	r.drawManualSteps(page, r.Pending())
 	r.drawFindings(page)
 }
 
@@ -126,11 +124,7 @@ func (r *Result) drawManualSteps(page *report.Page, clusters []*Cluster) {
 }
 
 func (r *Result) drawFindings(page *report.Page) {
-	findings := slices.Clone(r.Findings)
-	for _, c := range r.Clusters {
-		findings = append(findings, c.Findings...)
-	}
-	if len(findings) > 0 {
+	if findings := r.allFindings(); len(findings) > 0 {
 		page.Findings(findings)
 	}
 }

@@ -113,19 +113,26 @@ func (c *Cluster) command(verb, flags string) string {
 
 // fail records why a stage did not end.
 func (c *Cluster) fail(ctx context.Context, stage string, err error) {
-	if errors.Is(context.Cause(ctx), job.ErrLockLost) {
-		c.add(report.ClusterLocked, "was taken over while "+stage+": "+context.Cause(ctx).Error(), "find out who else is working on it")
-		return
+	const again = "run the same command again: it goes on from here"
+	switch cause := context.Cause(ctx); {
+	case errors.Is(cause, job.ErrLockLost):
+		c.add(report.ClusterLocked, "was taken over while "+stage+": "+cause.Error(), "find out who else is working on it")
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+		c.add(report.TimedOut, fmt.Sprintf("ran out of time while %s: %v", stage, err), again)
+	case cause != nil:
+		c.add(report.StageFailed, "was interrupted while "+stage, again)
+	default:
+		c.add(report.StageFailed, fmt.Sprintf("failed while %s: %v", stage, err), "fix that and "+again)
 	}
-	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		c.add(report.TimedOut, fmt.Sprintf("ran out of time while %s: %v", stage, err), "run the same command again: it goes on from here")
-		return
+}
+
+// allFindings returns the result's own findings, and then those of each cluster.
+func (r *Result) allFindings() report.Findings {
+	all := slices.Clone(r.Findings)
+	for _, c := range r.Clusters {
+		all = append(all, c.Findings...)
 	}
-	if ctx.Err() != nil {
-		c.add(report.StageFailed, "was interrupted while "+stage, "run the same command again: it goes on from here")
-		return
-	}
-	c.add(report.StageFailed, fmt.Sprintf("failed while %s: %v", stage, err), "fix that and run the same command again: it goes on from here")
+	return all
 }
 
 func newResult(general report.Findings, clusters ...*Cluster) *Result {
@@ -137,7 +144,7 @@ func newResult(general report.Findings, clusters ...*Cluster) *Result {
 func (r *Result) conclude() {
 	r.Time, r.Findings = time.Now().UTC().Truncate(time.Second), r.Findings.Sorted()
 	slices.SortFunc(r.Clusters, func(a, b *Cluster) int { return a.id().Compare(b.id()) })
-	r.OK = r.Findings.Count(report.Error) == 0 && !slices.ContainsFunc(r.Clusters, (*Cluster).hasErrors)
+	r.OK = !r.allFindings().HasErrors()
 }
 
 // Pending returns the clusters for which Run has something to do.

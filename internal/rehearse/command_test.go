@@ -63,7 +63,7 @@ func TestAServerThatStopsIsQuoted(t *testing.T) {
 
 func TestASlowStartIsNoVerdict(t *testing.T) {
 	err := bare(t).workspace.await(t.Context(), time.Millisecond, func(context.Context) error { return errors.New("still loading") })
-	if err == nil || errors.Is(err, errStopped) || !strings.Contains(err.Error(), "(--timeout): still loading") {
+	if err == nil || errors.Is(err, errStopped) || !strings.Contains(err.Error(), "(still loading): the rehearsal was not up within 1ms (--timeout)") {
 		t.Errorf("got %v", err)
 	}
 }

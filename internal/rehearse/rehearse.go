@@ -14,6 +14,7 @@ import (
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/check"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
@@ -47,7 +48,9 @@ type Rehearsal struct {
 // restorable too, since objects can still be recovered from that.
 func Start(ctx context.Context, source *catalog.Source, options Options) (*Rehearsal, error) {
 	options.Progress("Reading " + source.String() + " and its etcd data")
-	result, data, err := read(ctx, source, options.Check)
+	var data *check.Data
+	options.Check.Deep, options.Check.Keep = true, func(kept *check.Data) { data = kept }
+	result, err := check.Backup(ctx, source, options.Check)
 	if err != nil {
 		return nil, err
 	}
@@ -64,22 +67,9 @@ func Start(ctx context.Context, source *catalog.Source, options Options) (*Rehea
 	return r, nil
 }
 
-func read(ctx context.Context, source *catalog.Source, options check.Options) (*report.Report, *check.Data, error) {
-	var data *check.Data
-	options.Deep, options.Keep = true, func(kept *check.Data) { data = kept }
-	result, err := check.Backup(ctx, source, options)
-	if err != nil {
-		return nil, nil, err
-	}
-	return result, data, nil
-}
-
 // whyNoData is nil if the report finds a fault in the backup. Otherwise the rehearsal could not run.
 func whyNoData(result *report.Report) error {
-	findings := result.Findings
-	for _, cluster := range result.Clusters {
-		findings = append(findings, cluster.Findings...)
-	}
+	findings := result.AllFindings()
 	if len(slices.DeleteFunc(findings.Errors(), check.IsDoubt)) > 0 {
 		return nil
 	}
@@ -165,25 +155,18 @@ func (w *workspace) bringUp(ctx context.Context, programs found, data *check.Dat
 
 // await tries until it succeeds or a server stops.
 func (w *workspace) await(ctx context.Context, timeout time.Duration, try func(context.Context) error) error {
-	limited, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("the rehearsal was not up within %s (--timeout)", timeout))
 	defer cancel()
-	var last error
-	for {
-		err := try(limited)
-		if err == nil {
-			return nil
+	return job.Pace{Poll: 100 * time.Millisecond}.Until(ctx, func(ctx context.Context) (string, error) {
+		err := try(ctx)
+		switch {
+		case err == nil || ctx.Err() != nil:
+			return "", err
+		case len(w.stopped) > 0:
+			return "", (<-w.stopped).stoppedError()
 		}
-		if last == nil || limited.Err() == nil {
-			last = err
-		}
-		select {
-		case s := <-w.stopped:
-			return s.stoppedError()
-		case <-limited.Done():
-			return cmp.Or(ctx.Err(), fmt.Errorf("the rehearsal was not up within %s (--timeout): %w", timeout, last))
-		case <-time.After(100 * time.Millisecond):
-		}
-	}
+		return "its servers (" + err.Error() + ")", nil
+	})
 }
 
 func (r *Rehearsal) add(code report.Code, message, remedy string) {

@@ -60,6 +60,9 @@ func (f Findings) Errors() Findings {
 	return slices.DeleteFunc(f.Sorted(), func(finding Finding) bool { return finding.Severity != Error })
 }
 
+// HasErrors reports whether any finding is an error.
+func (f Findings) HasErrors() bool { return f.Count(Error) > 0 }
+
 // Has reports whether any finding has this code.
 func (f Findings) Has(code Code) bool {
 	return slices.ContainsFunc(f, func(finding Finding) bool { return finding.Code == code })
@@ -155,7 +158,7 @@ func (c *Cluster) Conclude(good, bad Verdict) {
 		}
 	}
 	c.Verdict = good
-	if c.Findings.Count(Error) > 0 {
+	if c.Findings.HasErrors() {
 		c.Verdict = bad
 	}
 }
@@ -209,15 +212,16 @@ func (r *Report) Conclude(now time.Time) {
 	slices.SortFunc(r.Clusters, func(a, b Cluster) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
-	r.OK = r.count(Error) == 0
+	r.OK = !r.AllFindings().HasErrors()
 }
 
-func (r *Report) count(severity Severity) int {
-	n := r.Findings.Count(severity)
+// AllFindings returns the report's own findings, and then those of each cluster.
+func (r *Report) AllFindings() Findings {
+	all := slices.Clone(r.Findings)
 	for _, cluster := range r.Clusters {
-		n += cluster.Findings.Count(severity)
+		all = append(all, cluster.Findings...)
 	}
-	return n
+	return all
 }
 
 // Plural gives "1 pool" or "2 pools".

@@ -8,7 +8,6 @@ import (
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"github.com/vmware-tanzu/velero/pkg/label"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -73,14 +72,11 @@ func (r *Run) removeEarlierPod(ctx context.Context, id ordering.ID) error {
 // pollFiles takes the annotation off a claim whose files have arrived. Otherwise
 // they are still being copied, or it says why they will not come.
 func (r *Run) pollFiles(ctx context.Context, claim *unstructured.Unstructured) (copying bool, failure string, err error) {
-	var pod corev1.Pod
-	key := client.ObjectKey{Namespace: claim.GetNamespace(), Name: hypershift.EtcdPodOf(claim.GetName())}
-	switch err := r.client.Get(ctx, key, &pod); {
-	case apierrors.IsNotFound(err):
-		return false, "Velero restores its files only with its Pod, which is not there", nil
-	case err != nil:
-		return false, "", fmt.Errorf("reading Pod %s: %w", key, err)
-	case fill.HasReceived(&pod):
+	pod, err := kube.Find[corev1.Pod](ctx, r.client, claim.GetNamespace(), hypershift.EtcdPodOf(claim.GetName()))
+	if pod == nil {
+		return false, "Velero restores its files only with its Pod, which is not there", err
+	}
+	if fill.HasReceived(pod) {
 		return false, "", r.client.Edit(ctx, claim, func(obj *unstructured.Unstructured) {
 			kube.Unannotate(obj, hypershift.AwaitsFilesAnnotation)
 		})

@@ -2,14 +2,12 @@ package restore
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/sirupsen/logrus"
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/config"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
@@ -101,11 +99,7 @@ func (r *Run) settings(ctx context.Context) (config.Config, error) {
 
 func (r *Run) backup(ctx context.Context) (*velerov1.Backup, error) {
 	return r.source.Get(func() (*velerov1.Backup, error) {
-		backup, key := &velerov1.Backup{}, client.ObjectKey{Namespace: r.restore.Namespace, Name: r.restore.Spec.BackupName}
-		if err := r.client.Get(ctx, key, backup); err != nil {
-			return nil, fmt.Errorf("reading Backup %s: %w", key, err)
-		}
-		return backup, nil
+		return kube.Get[velerov1.Backup](ctx, r.client, r.restore.Namespace, r.restore.Spec.BackupName)
 	})
 }
 

@@ -67,11 +67,8 @@ type IgnitedOp struct{ ControlPlane, Token string }
 
 // Poll implements Operation.
 func (op IgnitedOp) Poll(ctx context.Context, r *Run) (operation.Progress, error) {
-	token, err := r.client.Find(ctx, ordering.NewID(hypershift.Secrets, op.ControlPlane, op.Token))
-	if token != nil {
-		err = r.client.Edit(ctx, token, func(token *unstructured.Unstructured) {
-			ignitionReached.Set(token, cmp.Or(ignitionReached.Get(token), new("True")))
-		})
-	}
-	return operation.Finished("Done"), err
+	id := ordering.NewID(hypershift.Secrets, op.ControlPlane, op.Token)
+	return operation.Finished("Done"), r.client.FindAndEdit(ctx, id, func(token *unstructured.Unstructured) {
+		ignitionReached.Set(token, cmp.Or(ignitionReached.Get(token), new("True")))
+	})
 }

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/check"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/fill"
@@ -60,9 +59,9 @@ type VeleroBackups struct {
 
 // Sign implements Backups.
 func (v *VeleroBackups) Sign(ctx context.Context, of report.Backup, key string) (access fill.Access, err error) {
-	backup := &velerov1.Backup{}
-	if err := v.Client.Get(ctx, client.ObjectKey{Namespace: of.Namespace, Name: of.Name}, backup); err != nil {
-		return access, fmt.Errorf("reading Backup %s/%s: %w", of.Namespace, of.Name, err)
+	backup, err := kube.Get[velerov1.Backup](ctx, v.Client, of.Namespace, of.Name)
+	if err != nil {
+		return access, err
 	}
 	err = v.Velero.Source(backup).AskStore(ctx, func(ctx context.Context, location *objectstore.Location) (err error) {
 		access, err = fill.SignerFor(location, urlLife)(ctx, key)
@@ -182,11 +181,7 @@ func (v *VeleroBackups) checkData(ctx context.Context, source *catalog.Source, o
 	if err != nil {
 		return etcdData{}, err
 	}
-	all := result.Findings.Errors()
-	for _, cluster := range result.Clusters {
-		all = append(all, cluster.Findings...)
-	}
-	for _, finding := range all {
+	for _, finding := range result.AllFindings() {
 		switch {
 		case check.IsDoubt(finding):
 			return etcdData{}, fmt.Errorf("%s: %s", source, finding)

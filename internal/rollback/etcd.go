@@ -41,11 +41,7 @@ func (p PortForward) Revision(ctx context.Context, controlPlane, pod string) (in
 
 // Compare implements Etcd.
 func (p PortForward) Compare(ctx context.Context, controlPlane string, pods []string) etcd.Comparison {
-	dialer, err := etcd.NewDialer(ctx, p.Client, controlPlane)
-	if err != nil {
-		return etcd.Comparison{Unknown: err}
-	}
-	return dialer.Compare(ctx, pods)
+	return etcd.Compare(ctx, p.Client, controlPlane, pods)
 }
 
 func (r *Rollback) members() fill.Members {
@@ -149,11 +145,7 @@ func (r *Rollback) startEtcd(ctx context.Context) error {
 		return err
 	}
 	// Whoever tried to repair etcd may have scaled it down, and HyperShift is paused.
-	set, err := r.Client.Find(ctx, ordering.NewID(hypershift.StatefulSets, r.cluster.ControlPlane(), hypershift.EtcdName))
-	if set == nil {
-		return err
-	}
-	return r.Client.Edit(ctx, set, func(obj *unstructured.Unstructured) {
+	return r.Client.FindAndEdit(ctx, fill.SetID(r.cluster.ControlPlane()), func(obj *unstructured.Unstructured) {
 		_ = unstructured.SetNestedField(obj.Object, int64(r.record.Job.Members), "spec", "replicas") // a StatefulSet has a spec
 	})
 }
@@ -166,7 +158,13 @@ func (r *Rollback) proveEtcd(ctx context.Context) error {
 		if err != nil {
 			return "", err
 		}
-		ready, others := splitByReadiness(pods, members)
+		ready, _ := etcd.MemberNames(pods)
+		var others []string
+		for i := range members {
+			if !slices.Contains(ready, fill.MemberName(i)) {
+				others = append(others, fill.MemberName(i))
+			}
+		}
 		if len(ready) <= members/2 {
 			quorumSince = time.Time{}
 		} else if quorumSince.IsZero() {
@@ -189,17 +187,4 @@ func (r *Rollback) proveEtcd(ctx context.Context) error {
 		}
 		return "", nil
 	})
-}
-
-func splitByReadiness(pods []*unstructured.Unstructured, members int) (ready, others []string) {
-	for i := range members {
-		name := fill.MemberName(i)
-		own := slices.DeleteFunc(slices.Clone(pods), func(pod *unstructured.Unstructured) bool { return pod.GetName() != name })
-		if hypershift.ReadyEtcdPods(own) > 0 {
-			ready = append(ready, name)
-		} else {
-			others = append(others, name)
-		}
-	}
-	return ready, others
 }

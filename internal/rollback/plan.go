@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/fill"
@@ -13,6 +14,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/live"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
@@ -136,7 +138,7 @@ func (r *Rollback) whyNot(ctx context.Context) (message, remedy string, err erro
 	if message, remedy := Bar(r.cluster); message != "" {
 		return message, remedy, nil
 	}
-	set, err := r.Client.Find(ctx, ordering.NewID(hypershift.StatefulSets, r.cluster.ControlPlane(), hypershift.EtcdName))
+	set, err := r.Client.Find(ctx, fill.SetID(r.cluster.ControlPlane()))
 	switch {
 	case err != nil:
 	case set == nil:
@@ -242,7 +244,7 @@ func (r *Rollback) planUndo(ctx context.Context, p *Plan) error {
 		p.Findings.On(report.EncryptionKeyWrong, r.id(), "no longer has the key that decrypts the old data's Secrets", "make that key this cluster's backupKey, or roll back to a newer backup instead")
 	}
 	for i, old := range undo.Old {
-		volume, err := r.volume(ctx, old.Spec.VolumeName)
+		volume, err := kube.Find[corev1.PersistentVolume](ctx, r.Client, "", old.Spec.VolumeName)
 		if err != nil {
 			return err
 		}

@@ -3,15 +3,16 @@ package rollback
 import (
 	"context"
 	"encoding/json"
-	"fmt"
+	"errors"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/fill"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 )
 
@@ -67,26 +68,18 @@ type record struct {
 // load reads the last rollback's record. It leaves r.record nil if there is none.
 func (r *Rollback) load(ctx context.Context) error {
 	r.record, r.stored = nil, &corev1.ConfigMap{}
-	key := client.ObjectKey{Namespace: r.cluster.ControlPlane(), Name: recordName}
-	err := r.Client.Get(ctx, key, r.stored)
-	if apierrors.IsNotFound(err) {
-		r.stored.Namespace, r.stored.Name = key.Namespace, key.Name
-		return nil
-	}
-	if err != nil {
-		return fmt.Errorf("reading ConfigMap %s: %w", key, err)
+	r.stored.Namespace, r.stored.Name = r.cluster.ControlPlane(), recordName
+	stored, err := kube.Find[corev1.ConfigMap](ctx, r.Client, r.stored.Namespace, recordName)
+	if stored == nil {
+		return err
 	}
 	var last record
-	if err := json.Unmarshal([]byte(r.stored.Data[recordKey]), &last); err != nil {
-		return fmt.Errorf("ConfigMap %s is damaged (%w); deleting it allows a new rollback, and forgets how to undo the last", key, err)
-	}
-	if last.Version > recordVersion {
-		return fmt.Errorf("ConfigMap %s has format %d, and this build reads up to %d; use a newer one", key, last.Version, recordVersion)
-	}
-	if last.Cluster == r.cluster.GetUID() {
+	_, err = hypershift.Decode(stored.Data[recordKey], &last, &last.Version, recordVersion, kube.Describe(stored),
+		"deleting it allows a new rollback, and forgets how to undo the last")
+	if r.stored = stored; err == nil && last.Cluster == r.cluster.GetUID() {
 		r.record = &last
 	}
-	return nil
+	return err
 }
 
 // save fails if another run has written since this one read.
@@ -97,15 +90,8 @@ func (r *Rollback) save(ctx context.Context) error {
 		return err
 	}
 	r.stored.Data = map[string]string{recordKey: string(text)}
-	if r.stored.ResourceVersion == "" {
-		err = r.Client.Create(ctx, r.stored)
-	} else {
-		err = r.Client.Update(ctx, r.stored)
+	if err = r.Client.Save(ctx, r.stored); apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
+		return errors.New("someone else has changed " + kube.Describe(r.stored))
 	}
-	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
-		return fmt.Errorf("someone else has changed ConfigMap %s/%s", r.stored.Namespace, recordName)
-	} else if err != nil {
-		return fmt.Errorf("writing ConfigMap %s/%s: %w", r.stored.Namespace, recordName, err)
-	}
-	return nil
+	return err
 }

@@ -8,13 +8,12 @@ import (
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"github.com/vmware-tanzu/velero/pkg/label"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/fill"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/phase"
 )
 
@@ -97,20 +96,14 @@ func (r *Rollback) restoreVolumes(ctx context.Context) error {
 // Restore that Velero has not begun is deleted instead.
 func (r *Rollback) awaitRestoreItems(ctx context.Context) error {
 	return r.Until(ctx, func(ctx context.Context) (string, error) {
-		restore := r.newRestore()
-		if err := r.Client.Get(ctx, client.ObjectKeyFromObject(restore), restore); err != nil {
-			return "", client.IgnoreNotFound(err)
+		restore, err := kube.Find[velerov1.Restore](ctx, r.Client, r.record.Backup.Namespace, r.newRestore().Name)
+		switch {
+		case restore == nil:
+		case restore.Status.Phase == "", restore.Status.Phase == velerov1.RestorePhaseNew:
+			err = r.Client.RemoveUnchanged(ctx, restore)
+		case restore.Status.Phase == velerov1.RestorePhaseInProgress:
+			return "Restore " + restore.Name + " to stop creating claims", nil
 		}
-		switch restore.Status.Phase {
-		case "", velerov1.RestorePhaseNew:
-			err := r.Client.Delete(ctx, restore, client.Preconditions{ResourceVersion: &restore.ResourceVersion})
-			if !apierrors.IsConflict(err) {
-				return "", client.IgnoreNotFound(err)
-			}
-		case velerov1.RestorePhaseInProgress:
-		default:
-			return "", nil
-		}
-		return "Restore " + restore.Name + " to stop creating claims", nil
+		return "", err
 	})
 }

@@ -6,12 +6,12 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/fill"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 )
 
 // oldClaim is a member's claim before the rollback. It is zero if there was none.
@@ -24,27 +24,7 @@ type oldClaim struct {
 
 // claim returns a member's PersistentVolumeClaim, or nil.
 func (r *Rollback) claim(ctx context.Context, member int) (*corev1.PersistentVolumeClaim, error) {
-	claim, key := &corev1.PersistentVolumeClaim{}, client.ObjectKey{Namespace: r.cluster.ControlPlane(), Name: fill.ClaimName(member)}
-	if err := r.Client.Get(ctx, key, claim); apierrors.IsNotFound(err) {
-		return nil, nil
-	} else if err != nil {
-		return nil, fmt.Errorf("reading PersistentVolumeClaim %s: %w", key, err)
-	}
-	return claim, nil
-}
-
-// volume returns a PersistentVolume, or nil.
-func (r *Rollback) volume(ctx context.Context, name string) (*corev1.PersistentVolume, error) {
-	if name == "" {
-		return nil, nil
-	}
-	volume := &corev1.PersistentVolume{}
-	if err := r.Client.Get(ctx, client.ObjectKey{Name: name}, volume); apierrors.IsNotFound(err) {
-		return nil, nil
-	} else if err != nil {
-		return nil, fmt.Errorf("reading PersistentVolume %s: %w", name, err)
-	}
-	return volume, nil
+	return kube.Find[corev1.PersistentVolumeClaim](ctx, r.Client, r.cluster.ControlPlane(), fill.ClaimName(member))
 }
 
 func (r *Rollback) patchVolume(ctx context.Context, name, spec string) error {
@@ -73,7 +53,7 @@ func (r *Rollback) noteVolumes(ctx context.Context) error {
 			continue
 		}
 		old[i].UID = claim.UID
-		if volume, err := r.volume(ctx, claim.Spec.VolumeName); err != nil {
+		if volume, err := kube.Find[corev1.PersistentVolume](ctx, r.Client, "", claim.Spec.VolumeName); err != nil {
 			return err
 		} else if volume != nil {
 			old[i] = oldClaim{claim.UID, claim.Labels, claim.Spec, volume.Spec.PersistentVolumeReclaimPolicy}
@@ -107,12 +87,8 @@ func (r *Rollback) release(ctx context.Context, member int, unwanted func(*corev
 				return "", err
 			}
 		}
-		// A conflict means that it has changed, and may have got a volume.
-		err = r.Client.Delete(ctx, claim, client.Preconditions{ResourceVersion: &claim.ResourceVersion})
-		if client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
-			return "", fmt.Errorf("deleting PersistentVolumeClaim %s/%s: %w", claim.Namespace, claim.Name, err)
-		}
-		return "PersistentVolumeClaim " + claim.Name + " to go", nil
+		// One that has changed may have got a volume.
+		return "PersistentVolumeClaim " + claim.Name + " to go", r.Client.RemoveUnchanged(ctx, claim)
 	})
 }
 
@@ -159,13 +135,13 @@ func (r *Rollback) rebind(ctx context.Context, member int, old oldClaim) error {
 		claim = &corev1.PersistentVolumeClaim{Spec: old.Spec}
 		claim.Namespace, claim.Name, claim.Labels = r.cluster.ControlPlane(), fill.ClaimName(member), old.Labels
 		claim.Spec.DataSource, claim.Spec.DataSourceRef, claim.Spec.Selector = nil, nil, nil
-		if err := r.Client.Create(ctx, claim); err != nil {
-			return fmt.Errorf("creating PersistentVolumeClaim %s/%s: %w", claim.Namespace, claim.Name, err)
+		if err := r.Client.Save(ctx, claim); err != nil {
+			return err
 		}
 	}
 	// Under the policy Delete, a volume that still reads Released would be destroyed.
 	err = r.Until(ctx, func(ctx context.Context) (string, error) {
-		volume, err := r.volume(ctx, name)
+		volume, err := kube.Find[corev1.PersistentVolume](ctx, r.Client, "", name)
 		if err != nil || volume != nil && volume.Status.Phase == corev1.VolumeBound && volume.Spec.ClaimRef != nil && volume.Spec.ClaimRef.UID == claim.UID {
 			return "", err
 		}

@@ -9,10 +9,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/fill"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
 // compareEtcd asks etcd's ready members whether they are one cluster with one
@@ -22,15 +22,11 @@ func compareEtcd(ctx context.Context, c *kube.Client, cluster hypershift.Cluster
 	if !cluster.EtcdManaged() || len(ready) < 2 {
 		return "", nil
 	}
-	dialer, err := etcd.NewDialer(ctx, c, cluster.ControlPlane())
-	if err != nil {
-		return judgeComparison(cluster, len(ready), etcd.Comparison{Unknown: err})
-	}
-	return judgeComparison(cluster, len(ready), dialer.Compare(ctx, ready))
+	return judgeComparison(cluster, len(ready), etcd.Compare(ctx, c, cluster.ControlPlane(), ready))
 }
 
 func judgeComparison(cluster hypershift.Cluster, ready int, c etcd.Comparison) (detail string, findings report.Findings) {
-	id := ordering.NewID(hypershift.StatefulSets, cluster.ControlPlane(), hypershift.EtcdName)
+	id := fill.SetID(cluster.ControlPlane())
 	rollBack := "run `" + report.Program() + " rollback " + cluster.Key() + "`, which fills all members from one backup and loses what was written since"
 	serving := ready - len(c.NotServing)
 	switch {

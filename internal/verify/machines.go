@@ -6,11 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/autorepair"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/guest"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
@@ -20,33 +16,16 @@ import (
 
 // readMachines adds the provider's machines with their status, which the view
 // lacks. The templates tell their kind where no Machine is left to.
-func (s *state) readMachines(ctx context.Context, c *kube.Client) error {
-	s.infra = map[ordering.ID]*unstructured.Unstructured{}
-	listed := map[schema.GroupResource]bool{}
+func (s *state) readMachines(ctx context.Context, c *kube.Client) (err error) {
+	reading := autorepair.Reading{ControlPlane: s.ControlPlane, Machines: s.All(hypershift.Machines), Now: s.now}
 	for _, id := range s.Members {
-		resource := id.GroupResource
-		resource.Resource = strings.Replace(resource.Resource, "machinetemplates", "machines", 1)
-		if !hypershift.IsMachine(resource) || resource == hypershift.Machines || listed[resource] {
-			continue
-		}
-		listed[resource] = true
-		objects, err := c.All(ctx, resource, s.ControlPlane)
-		if err != nil {
-			return err
-		}
-		for _, obj := range objects {
-			s.infra[ordering.IDOf(obj)] = obj
+		id.Resource = strings.Replace(id.Resource, "machinetemplates", "machines", 1)
+		if hypershift.IsMachine(id.GroupResource) && id.GroupResource != hypershift.Machines {
+			reading.Kinds = append(reading.Kinds, id.GroupResource)
 		}
 	}
-	state, err := guest.Ask(ctx, c, s.ControlPlane)
-	if err != nil {
-		return err
-	}
-	for _, obj := range s.All(hypershift.Machines) {
-		node := autorepair.NodeOf(obj, s.infra[autorepair.InfrastructureOf(obj)], state, s.now)
-		s.machines = append(s.machines, autorepair.Machine{Unstructured: obj, Node: node})
-	}
-	return nil
+	s.machines, s.infra, err = reading.Judge(ctx, c)
+	return err
 }
 
 // checkMachines goes by the Machines alone: a NodePool's status is the one that

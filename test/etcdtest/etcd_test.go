@@ -123,19 +123,17 @@ func TestSavePassesOverBadMembers(t *testing.T) {
 
 func TestCompareTellsOneEtcdFromThree(t *testing.T) {
 	onEachVersion(t, func(t *testing.T, e *etcdtest.Etcd, c *kube.Client) {
-		dialer, err := etcd.NewDialer(t.Context(), c, e.Namespace)
-		cluster.Must(t, err)
 		put(t, e, "etcd-0", "a", "1")
 		older := e.Snapshot(t, "etcd-0")
 		revision := put(t, e, "etcd-0", "b", "2")
 		newer := e.Snapshot(t, "etcd-0")
-		if got := dialer.Compare(t.Context(), members); got.Err() != nil || got.Revision != revision {
+		if got := etcd.Compare(t.Context(), c, e.Namespace, members); got.Err() != nil || got.Revision != revision {
 			t.Errorf("a sound etcd at revision %d: %+v", revision, got)
 		}
 
 		compare := func(together bool, files ...string) etcd.Comparison {
 			restart(t, e, together, files...)
-			return dialer.Compare(t.Context(), members)
+			return etcd.Compare(t.Context(), c, e.Namespace, members)
 		}
 
 		// OCPBUGS-99534: all three have the same keys, and so the same hash.
@@ -172,14 +170,14 @@ func TestCompareTellsOneEtcdFromThree(t *testing.T) {
 			}
 		}()
 		for range 5 {
-			if got := dialer.Compare(t.Context(), members); got.Err() != nil {
+			if got := etcd.Compare(t.Context(), c, e.Namespace, members); got.Err() != nil {
 				t.Errorf("a sound etcd that is being written to: %+v", got)
 			}
 		}
 		stop()
 		e.Stop("etcd-2")
 		e.Await(t, "etcd-0", "etcd-1")
-		if got := dialer.Compare(t.Context(), members); len(got.NotServing) != 1 || got.Unknown != nil || got.Differ+got.Split != "" {
+		if got := etcd.Compare(t.Context(), c, e.Namespace, members); len(got.NotServing) != 1 || got.Unknown != nil || got.Differ+got.Split != "" {
 			t.Errorf("with a member down: %+v", got)
 		}
 	})

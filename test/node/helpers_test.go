@@ -165,9 +165,7 @@ func (p plane) wantOneEtcd(value string) {
 	}
 	c, err := kube.New(p.n.Config)
 	cluster.Must(p.t, err)
-	dialer, err := etcd.NewDialer(p.t.Context(), c, p.ControlPlaneNamespace)
-	cluster.Must(p.t, err)
-	cluster.Must(p.t, dialer.Compare(p.t.Context(), p.Members()).Err())
+	cluster.Must(p.t, etcd.Compare(p.t.Context(), c, p.ControlPlaneNamespace, p.Members()).Err())
 }
 
 // wantCompacted fails unless each member tells a watch from an old revision to list again.

@@ -11,7 +11,7 @@ import (
 // or else one of its Pods: the Backups that HyperShift's CLI writes for snapshots
 // have no StatefulSets.
 func TemplateIn(backup *archived.Inventory, cluster hypershift.Cluster) (template *Template) {
-	candidates := []ordering.ID{ordering.NewID(hypershift.StatefulSets, cluster.ControlPlane(), hypershift.EtcdName)}
+	candidates := []ordering.ID{SetID(cluster.ControlPlane())}
 	for i := range cluster.EtcdMembers() {
 		candidates = append(candidates, ordering.NewID(hypershift.Pods, cluster.ControlPlane(), MemberName(i)))
 	}

@@ -90,10 +90,7 @@ func (m Members) ensureAccount(ctx context.Context, name string) error {
 	if account.Namespace, account.Name = m.Namespace, name; name == "" {
 		return nil
 	}
-	if err := m.Client.Create(ctx, account); client.IgnoreAlreadyExists(err) != nil {
-		return fmt.Errorf("creating ServiceAccount %s/%s: %w", m.Namespace, name, err)
-	}
-	return nil
+	return client.IgnoreAlreadyExists(m.Client.Save(ctx, account))
 }
 
 // Poll says how far the job has come, and keeps it going. With no job it is Done.
@@ -209,11 +206,11 @@ func (m Members) editOwnClaims(ctx context.Context, change func(*unstructured.Un
 // their claims can be deleted. A StatefulSet that HyperShift made keeps the job's
 // Pods, as its own would start etcd.
 func (m Members) Suspend(ctx context.Context) error {
-	set, err := m.Client.Find(ctx, m.setID())
+	set, err := m.Client.Find(ctx, SetID(m.Namespace))
 	if set == nil || !isOwn(set) {
 		return err
 	}
-	return m.Client.Remove(ctx, m.setID())
+	return m.Client.Remove(ctx, SetID(m.Namespace))
 }
 
 // Abandon ends a restore's job however far it has come. Its claims keep their
@@ -236,11 +233,11 @@ func (m Members) ownClaims(ctx context.Context) ([]*unstructured.Unstructured, e
 // dropEarlierVolumes lets a new attempt have another storage class, which
 // neither a StatefulSet nor a claim can be given. A claim with a volume stays.
 func (m Members) dropEarlierVolumes(ctx context.Context) error {
-	set, err := m.Client.Find(ctx, m.setID())
+	set, err := m.Client.Find(ctx, SetID(m.Namespace))
 	if err != nil || set == nil || !isOwn(set) {
 		return err
 	}
-	if err := m.Client.Remove(ctx, m.setID()); err != nil {
+	if err := m.Client.Remove(ctx, SetID(m.Namespace)); err != nil {
 		return err
 	}
 	claims, err := m.ownClaims(ctx)
@@ -249,9 +246,8 @@ func (m Members) dropEarlierVolumes(ctx context.Context) error {
 			continue
 		}
 		// A conflict may mean that it has got a volume since it was listed.
-		err := m.Client.Delete(ctx, claim, client.Preconditions{ResourceVersion: new(claim.GetResourceVersion())})
-		if client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
-			return fmt.Errorf("deleting %s: %w", ordering.IDOf(claim), err)
+		if err := m.Client.RemoveUnchanged(ctx, claim); err != nil && !apierrors.IsConflict(err) {
+			return err
 		}
 	}
 	return err

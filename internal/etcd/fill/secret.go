@@ -3,12 +3,12 @@ package fill
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 )
 
 const (
@@ -36,21 +36,13 @@ type jobState struct {
 
 // read returns nil if no job has been started.
 func (m Members) read(ctx context.Context) (*jobState, error) {
-	o := &jobState{secret: &corev1.Secret{}}
-	err := m.Client.Get(ctx, client.ObjectKey{Namespace: m.Namespace, Name: Name}, o.secret)
-	if apierrors.IsNotFound(err) {
-		return nil, nil
+	secret, err := kube.Find[corev1.Secret](ctx, m.Client, m.Namespace, Name)
+	if secret == nil {
+		return nil, err
 	}
-	if err == nil {
-		err = json.Unmarshal(o.secret.Data[stateKey], o)
-	}
-	if err == nil && o.Version > stateVersion {
-		err = fmt.Errorf("it has format %d, and this build reads up to %d; use a newer one", o.Version, stateVersion)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("reading Secret %s/%s: %w", m.Namespace, Name, err)
-	}
-	return o, nil
+	o := &jobState{secret: secret}
+	return hypershift.Decode(string(secret.Data[stateKey]), o, &o.Version, stateVersion, kube.Describe(secret),
+		"delete it, and begin again")
 }
 
 func (m Members) write(ctx context.Context, o *jobState) (err error) {
@@ -58,15 +50,7 @@ func (m Members) write(ctx context.Context, o *jobState) (err error) {
 	if o.secret.Data[stateKey], err = json.Marshal(o); err != nil {
 		return err
 	}
-	if o.secret.ResourceVersion == "" {
-		err = m.Client.Create(ctx, o.secret)
-	} else {
-		err = m.Client.Update(ctx, o.secret)
-	}
-	if err != nil {
-		return fmt.Errorf("writing Secret %s/%s: %w", m.Namespace, Name, err)
-	}
-	return nil
+	return m.Client.Save(ctx, o.secret)
 }
 
 func (o *jobState) sign(ctx context.Context, sign Signer) error {

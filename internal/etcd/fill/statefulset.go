@@ -24,14 +24,15 @@ const originalAnnotation = hypershift.Prefix + "etcd-template"
 
 var errNoStatefulSet = errors.New("there is no StatefulSet etcd")
 
-func (m Members) setID() ordering.ID {
-	return ordering.NewID(hypershift.StatefulSets, m.Namespace, hypershift.EtcdName)
+// SetID names the StatefulSet of a control plane's main etcd.
+func SetID(controlPlane string) ordering.ID {
+	return ordering.NewID(hypershift.StatefulSets, controlPlane, hypershift.EtcdName)
 }
 
 func isOwn(set metav1.Object) bool { return set.GetLabels()[hypershift.FillLabel] != "" }
 
 func (m Members) takeOver(ctx context.Context, o *jobState) error {
-	set, err := m.Client.Find(ctx, m.setID())
+	set, err := m.Client.Find(ctx, SetID(m.Namespace))
 	switch {
 	case err != nil:
 		return err
@@ -40,12 +41,9 @@ func (m Members) takeOver(ctx context.Context, o *jobState) error {
 	case set == nil:
 		return m.create(ctx, o)
 	}
-	var unusable error
-	err = m.Client.Edit(ctx, set, func(set *unstructured.Unstructured) { unusable = swapIn(set, o) })
-	return errors.Join(unusable, err)
+	return m.Client.TryEdit(ctx, set, func(set *unstructured.Unstructured) error { return swapIn(set, o) })
 }
 
-// swapIn changes nothing if it fails.
 func swapIn(set *unstructured.Unstructured, o *jobState) error {
 	if hypershift.String(set, "spec", "template", "metadata", "annotations", attemptAnnotation) != o.Attempt {
 		etcd := o.Template
@@ -97,26 +95,21 @@ func (m Members) create(ctx context.Context, o *jobState) error {
 	}
 	markTemporary(set)
 	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(set)
-	if err == nil {
-		err = m.Client.Create(ctx, &unstructured.Unstructured{Object: fields})
-	}
 	if err != nil {
-		return fmt.Errorf("creating %s: %w", m.setID(), err)
+		return err
 	}
-	return nil
+	return m.Client.Save(ctx, &unstructured.Unstructured{Object: fields})
 }
 
 func (m Members) giveBack(ctx context.Context) error {
-	set, err := m.Client.Find(ctx, m.setID())
+	set, err := m.Client.Find(ctx, SetID(m.Namespace))
 	if set == nil {
 		return err
 	}
 	if isOwn(set) {
-		return m.Client.Remove(ctx, m.setID())
+		return m.Client.Remove(ctx, SetID(m.Namespace))
 	}
-	var damaged error
-	err = m.Client.Edit(ctx, set, func(set *unstructured.Unstructured) { damaged = SwapBack(set) })
-	return errors.Join(damaged, err)
+	return m.Client.TryEdit(ctx, set, SwapBack)
 }
 
 // SwapBack gives etcd's StatefulSet, in memory, the Pod template that a job has

@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
@@ -86,14 +85,13 @@ func readPolicy(ctx context.Context, c *kube.Client, backup *velerov1.Backup) (p
 	if backup.Spec.ResourcePolicy == nil {
 		return p, nil
 	}
-	var configMap corev1.ConfigMap
-	key := client.ObjectKey{Namespace: backup.Namespace, Name: backup.Spec.ResourcePolicy.Name}
-	if err := c.Get(ctx, key, &configMap); client.IgnoreNotFound(err) != nil {
-		return p, fmt.Errorf("reading the resource policy in ConfigMap %s: %w", key, err)
+	configMap, err := kube.Find[corev1.ConfigMap](ctx, c, backup.Namespace, backup.Spec.ResourcePolicy.Name)
+	if configMap == nil {
+		return p, err
 	}
 	for _, text := range configMap.Data { // Velero allows one key, of any name
 		if err := yaml.Unmarshal([]byte(text), &p); err != nil {
-			return p, fmt.Errorf("reading the resource policy in ConfigMap %s: %w", key, err)
+			return p, fmt.Errorf("reading the resource policy in %s: %w", kube.Describe(configMap), err)
 		}
 	}
 	return p, nil
