@@ -105,7 +105,7 @@ rules:
     verbs: [create, get]
   - apiGroups: [velero.io]
     resources: [backupstoragelocations]
-    verbs: [get]
+    verbs: [get, list]
   # To see that etcd's data is still in the bucket. Name the Secrets that your
   # storage locations refer to. Without this rule, no backup counts as restorable.
   - apiGroups: [""]

@@ -51,6 +51,14 @@ func TestMetrics(t *testing.T) {
 			Status:     velerov1.BackupStatus{Phase: velerov1.BackupPhaseCompleted, StartTimestamp: at(100), Expiration: at(900)},
 		}, hosted.Objects...)
 	}
+	location := &velerov1.BackupStorageLocation{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "velero", Name: "default"},
+		Spec:       velerov1.BackupStorageLocationSpec{Provider: "gcp"},
+		Status:     velerov1.BackupStorageLocationStatus{Phase: velerov1.BackupStorageLocationPhaseAvailable},
+	}
+	if err := api.Create(t.Context(), location); err != nil {
+		t.Fatal(err)
+	}
 	// b's Schedule has yielded nothing.
 	for hosted, cron := range map[*fixture.Cluster]string{a: "5 * * * *", b: "0 3 * * 1-5"} {
 		schedule := &velerov1.Schedule{

@@ -14,6 +14,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/check"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/schedule"
 )
 
 // Backer is the command backup. Each cluster gets a Backup of its own.
@@ -67,7 +68,7 @@ func (b *Backer) Plan(ctx context.Context) (*Plan, error) {
 	}
 	p.terms, p.Steps = keys(clusters), []string{
 		fmt.Sprintf("Back up %s to %s, and keep that for %s.",
-			report.Some(keys(clusters)), describe(location), report.Length(b.Keep)),
+			report.Some(keys(clusters)), schedule.DescribeLocation(location), report.Length(b.Keep)),
 		"Check the copy in the bucket.",
 	}
 	p.Conclude(time.Now())

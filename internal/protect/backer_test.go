@@ -9,6 +9,7 @@ import (
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
@@ -63,6 +64,21 @@ func TestABackupThatDoesNotEndInTimeHasNoGoodVerdict(t *testing.T) {
 	w.must(err)
 	w.expect(outcome, "", "a unknown")
 	w.shows(outcome.DrawOutcome, "UNKNOWN")
+}
+
+func TestABackupThatCannotBeLookedUpIsNotCalledBad(t *testing.T) {
+	a := hypershift.Cluster{Unstructured: object(fixture.HyperShiftVersion, "HostedCluster", "clusters", "a")}
+	judged := report.Cluster{Namespace: "clusters", Name: "a"}
+	for _, test := range []struct {
+		added report.Code
+		want  report.Verdict
+	}{{report.EtcdOutOfReach, Unknown}, {report.SnapshotDamaged, report.NotRestorable}} {
+		judged.Findings.Add(test.added, "etcd", "a message", "a remedy")
+		got := verdictOn(a, &velerov1.Backup{}, &report.Report{Clusters: []report.Cluster{judged}}, nil)
+		if got.Verdict != test.want {
+			t.Errorf("with %v the verdict is %s", judged.Findings, got.Verdict)
+		}
+	}
 }
 
 func TestEachBackupIsANewOne(t *testing.T) {

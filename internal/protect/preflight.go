@@ -3,7 +3,6 @@ package protect
 import (
 	"context"
 	"slices"
-	"strings"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -14,30 +13,13 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/objectstore"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/schedule"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
 // TakesSnapshots reports whether a cluster's etcd can go to a location as one snapshot.
 func TakesSnapshots(cluster hypershift.Cluster, location *velerov1.BackupStorageLocation) bool {
 	return !cluster.EtcdSharded() && objectstore.ProviderOf(location) != ""
-}
-
-func describe(location *velerov1.BackupStorageLocation) string {
-	return "storage location " + location.Namespace + "/" + location.Name
-}
-
-// CheckLocation returns why Velero would store no backup in a location.
-func CheckLocation(location *velerov1.BackupStorageLocation) (findings report.Findings) {
-	if location.Status.Phase != velerov1.BackupStorageLocationPhaseAvailable {
-		findings.Add(report.LocationUnusable, describe(location),
-			strings.TrimSuffix("is not Available: "+location.Status.Message, ": "),
-			"mend its bucket or its credential, until `velero backup-location get` shows it as Available")
-	}
-	if location.Spec.AccessMode == velerov1.BackupStorageLocationAccessModeReadOnly {
-		findings.Add(report.LocationUnusable, describe(location), "is read-only",
-			"set its accessMode to ReadWrite, or choose another with --storage-location")
-	}
-	return findings
 }
 
 // batch is the clusters that one Backup or Schedule is for, and its annotations, which may choose etcd's method.
@@ -52,7 +34,7 @@ func (r *Request) preflight(
 	ctx context.Context, plan *Plan, location *velerov1.BackupStorageLocation, batches ...batch,
 ) error {
 	plan.Findings = slices.Concat(plan.Findings,
-		check.Plugins(ctx, r.Velero, location.Namespace, ""), CheckLocation(location))
+		check.Plugins(ctx, r.Velero, location.Namespace, ""), schedule.CheckLocation(location))
 	settings, err := config.Load(ctx, r.Client, location.Namespace)
 	if err != nil {
 		return err
@@ -63,6 +45,11 @@ func (r *Request) preflight(
 	if err != nil {
 		return err
 	}
+	_, hasRequests, err := r.Client.Kind(hypershift.EtcdBackups)
+	if err != nil {
+		return err
+	}
+	has := movers{nodeAgent: agent != nil, etcdBackups: hasRequests}
 	var stuck report.Findings
 	total := 0
 	for _, b := range batches {
@@ -70,12 +57,12 @@ func (r *Request) preflight(
 		settings.Override("", b.annotations)
 		// A selector's later clusters are likely to be plain ones.
 		if len(b.clusters) == 0 {
-			if why, remedy := whyNoEtcd(objectstore.ProviderOf(location) != "", settings.Method, agent != nil); why != "" {
-				stuck.Add(report.EtcdCannotReachBucket, describe(location), why, remedy)
+			if why, remedy := whyNoEtcd(objectstore.ProviderOf(location) != "", settings.Method, has); why != "" {
+				stuck.Add(report.EtcdCannotReachBucket, schedule.DescribeLocation(location), why, remedy)
 			}
 		}
 		for _, cluster := range b.clusters {
-			why, remedy := whyNoEtcd(TakesSnapshots(cluster, location), settings.Method, agent != nil)
+			why, remedy := whyNoEtcd(TakesSnapshots(cluster, location), settings.Method, has)
 			if total++; why != "" && cluster.EtcdManaged() {
 				stuck.On(report.EtcdCannotReachBucket, ordering.IDOf(cluster.Unstructured), why, remedy)
 			}
@@ -104,7 +91,10 @@ func isOf(verdict report.Cluster, cluster hypershift.Cluster) bool {
 	return verdict.Namespace == cluster.GetNamespace() && verdict.Name == cluster.GetName()
 }
 
-func whyNoEtcd(takesSnapshots bool, method hypershift.Method, hasAgent bool) (why, remedy string) {
+// movers says what the management cluster has that can move etcd's data.
+type movers struct{ nodeAgent, etcdBackups bool }
+
+func whyNoEtcd(takesSnapshots bool, method hypershift.Method, has movers) (why, remedy string) {
 	const none = "would get no etcd data into the bucket: "
 	switch {
 	case method == hypershift.NoEtcd:
@@ -113,7 +103,10 @@ func whyNoEtcd(takesSnapshots bool, method hypershift.Method, hasAgent bool) (wh
 	case method.TakesSnapshot() && !takesSnapshots:
 		return none + string(method) + " needs S3 or Azure Blob, and an etcd without shards",
 			"use the etcd method volumeSnapshot, or another storage location"
-	case (method == hypershift.VolumeSnapshot || !takesSnapshots) && !hasAgent:
+	case method == hypershift.EtcdSnapshot && !has.etcdBackups:
+		return none + string(method) + " needs HCPEtcdBackup, which this HyperShift does not serve",
+			"use the etcd method directSnapshot"
+	case (method == hypershift.VolumeSnapshot || !takesSnapshots) && !has.nodeAgent:
 		return none + "that has to come from its volumes, and Velero has no node agent to move them",
 			"turn the node agent on (`velero install --use-node-agent`, or nodeAgent in OADP's DataProtectionApplication), " +
 				"or use directSnapshot, which needs S3 or Azure Blob, and an etcd without shards"
@@ -125,7 +118,7 @@ func whyNoEtcd(takesSnapshots bool, method hypershift.Method, hasAgent bool) (wh
 func notes(location *velerov1.BackupStorageLocation, clusters []hypershift.Cluster) (findings report.Findings) {
 	settings := location.Spec.Config
 	if settings["kmsKeyId"]+settings["customerKeyEncryptionFile"]+settings["customerKeyEncryptionSecret"] == "" {
-		findings.Add(report.BucketHoldsKeys, describe(location),
+		findings.Add(report.BucketHoldsKeys, schedule.DescribeLocation(location),
 			"will hold each cluster's CA keys and admin kubeconfig, so whoever can read its bucket is admin on every guest",
 			"limit who may read the bucket, or give the location a key of its own, such as kmsKeyId")
 	}

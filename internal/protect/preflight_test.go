@@ -42,6 +42,9 @@ func TestUselessBackupsAreRefused(t *testing.T) {
 		}, report.LocationUnusable},
 		"volumes, with no node agent": {func(w *world) { w.api.Drop(nodeAgent) }, report.EtcdCannotReachBucket},
 		"the method none":             {func(w *world) { w.setMethod(hypershift.NoEtcd) }, report.EtcdCannotReachBucket},
+		"HyperShift's snapshot, with a HyperShift that has none": {
+			func(w *world) { w.useS3(); w.setMethod(hypershift.EtcdSnapshot) }, report.EtcdCannotReachBucket,
+		},
 		"a snapshot, with no store for it": {
 			func(w *world) { w.setMethod(hypershift.DirectSnapshot) }, report.EtcdCannotReachBucket,
 		},

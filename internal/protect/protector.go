@@ -17,6 +17,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/status"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/schedule"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
@@ -68,7 +69,7 @@ func (p *Protector) Plan(ctx context.Context) (_ *Plan, err error) {
 		}
 	}
 	if !p.Remove {
-		err = p.planBackups(ctx, plan, location, targets)
+		err = p.planBackups(ctx, plan, location, targets, existing)
 	}
 	plan.Conclude(time.Now())
 	return plan, err
@@ -120,7 +121,7 @@ func (p *Plan) writeSchedule(t *target) {
 
 // planBackups sees that the Schedules' backups would be of use, and adds a first one where it is due.
 func (p *Protector) planBackups(
-	ctx context.Context, plan *Plan, location *velerov1.BackupStorageLocation, targets []*target,
+	ctx context.Context, plan *Plan, location *velerov1.BackupStorageLocation, targets []*target, existing *schedule.All,
 ) error {
 	var batches []batch
 	var running []hypershift.Cluster
@@ -146,13 +147,15 @@ func (p *Protector) planBackups(
 		plan.Steps = append(plan.Steps, p.estimate)
 	}
 	if !p.NoWait && len(running) > 0 {
-		p.planFirstBackups(ctx, plan, targets, running)
+		p.planFirstBackups(ctx, plan, targets, running, existing)
 	}
 	return nil
 }
 
 // planFirstBackups adds one for each Schedule that changes, or is not known to work for each of its clusters.
-func (p *Protector) planFirstBackups(ctx context.Context, plan *Plan, targets []*target, running []hypershift.Cluster) {
+func (p *Protector) planFirstBackups(
+	ctx context.Context, plan *Plan, targets []*target, running []hypershift.Cluster, existing *schedule.All,
+) {
 	survey := check.Survey{
 		Options: check.Options{Now: time.Now()}, Client: p.Client, Velero: p.Velero,
 		Names: keys(running), Reach: check.EachSchedule,
@@ -166,7 +169,9 @@ func (p *Protector) planFirstBackups(ctx context.Context, plan *Plan, targets []
 	for _, t := range targets {
 		clusters := plan.withoutVerdict(t.clusters)
 		if slices.ContainsFunc(clusters, func(c hypershift.Cluster) bool {
-			return t.differs() || !surveyed || !survey.Works(t.was, client.ObjectKeyFromObject(c))
+			return t.differs() || !surveyed || !slices.ContainsFunc(existing.For(c), func(s schedule.Active) bool {
+				return s.Schedule == t.was && status.Judge(&survey, s, c) == status.Works
+			})
 		}) {
 			plan.backups = append(plan.backups, pending{backupOf(t.result(), time.Now().UTC()), clusters})
 		}

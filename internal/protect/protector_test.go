@@ -113,6 +113,29 @@ func TestRunAgainItChangesOnlyWhatDiffers(t *testing.T) {
 	}
 }
 
+func TestRunAgainItTrustsNoBackupThatProvesNothingOfToday(t *testing.T) {
+	for name, change := range map[string]func(*world){
+		"the Schedule has stopped": func(w *world) {
+			backup := &w.backups()[0]
+			backup.Status.StartTimestamp.Time = time.Now().Add(-3 * time.Hour)
+			w.must(w.Update(t.Context(), backup))
+		},
+		"the cluster was restored since": func(w *world) {
+			again := w.api.Live(object(fixture.HyperShiftVersion, "HostedCluster", "clusters", "a"))
+			w.api.Drop(again)
+			again.SetResourceVersion("")
+			again.SetCreationTimestamp(metav1.NewTime(time.Now().Add(time.Minute)))
+			w.must(w.Create(t.Context(), again))
+		},
+	} {
+		w := newWorld(t)
+		w.expect(w.do(w.protector("a")), "", "a restorable")
+		if change(w); len(w.plan(w.protector("a")).backups) != 1 {
+			t.Errorf("%s, and it would take no backup", name)
+		}
+	}
+}
+
 func TestABrokenClusterCostsNoOtherItsVerdict(t *testing.T) {
 	for _, lost := range []string{"root-ca", "a"} { // the second is its HostedCluster
 		w := newWorld(t)

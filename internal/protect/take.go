@@ -92,6 +92,10 @@ func verdictOn(cluster hypershift.Cluster, backup *velerov1.Backup, result *repo
 		verdict.Findings.On(report.NoRestorableBackup, id, "cannot be restored from backup "+backup.Name+", which lacks it", read)
 	}
 	verdict.Backup, verdict.Findings = result.Backup, slices.Concat(verdict.Findings, result.Findings)
-	verdict.Conclude(report.Restorable, report.NotRestorable)
+	bad := Unknown
+	if slices.ContainsFunc(verdict.Findings.Errors(), func(f report.Finding) bool { return !check.IsDoubt(f) }) {
+		bad = report.NotRestorable
+	}
+	verdict.Conclude(report.Restorable, bad)
 	return verdict
 }

@@ -1,17 +1,16 @@
 package recovery
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"time"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/config"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
-	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/protect"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/schedule"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/scope"
@@ -20,7 +19,6 @@ import (
 // protection is what a fleet's followers read once, to tell which clusters are not backed up here.
 type protection struct {
 	schedules *schedule.All
-	locations []velerov1.BackupStorageLocation
 	// earlier are the backups, newest first, of the Schedules that protect wrote and that are not here.
 	earlier []velerov1.Backup
 }
@@ -33,16 +31,12 @@ func (s Site) readProtection(ctx context.Context) (p protection, err error) {
 	if p.schedules, err = schedule.Read(ctx, s.Client, s.Velero.Namespace, live, time.Now()); err != nil {
 		return p, err
 	}
-	var locations velerov1.BackupStorageLocationList
-	if err := s.Client.List(ctx, &locations, client.InNamespace(s.Velero.Namespace)); err != nil {
-		return p, fmt.Errorf("listing Velero's storage locations: %w", err)
-	}
 	all, err := s.Velero.List(ctx)
-	p.locations, p.earlier = locations.Items, slices.DeleteFunc(all, func(b velerov1.Backup) bool {
+	p.earlier = slices.DeleteFunc(all, func(b velerov1.Backup) bool {
 		return b.Annotations[hypershift.EveryAnnotation] == "" ||
 			slices.ContainsFunc(p.schedules.Listed, func(s velerov1.Schedule) bool { return schedule.Made(&s, &b) })
 	})
-	return p, err
+	return p, cmp.Or(err, p.schedules.LocationsErr)
 }
 
 // before returns how often protect backed up a cluster where it ran before, and how long it kept that,
@@ -59,40 +53,27 @@ func (p protection) before(cluster hypershift.Cluster, restored string) (every, 
 	return every, p.earlier[i].Spec.TTL.Duration
 }
 
-// gap says how a cluster is less protected here than by a backup at this interval, or returns "".
-func (p protection) gap(cluster hypershift.Cluster, every time.Duration) string {
+// veleroKeeps is how long Velero keeps a backup that has no ttl, unless its server is told otherwise.
+const veleroKeeps = 30 * 24 * time.Hour
+
+// gap says how a cluster is less protected here than by backups that are so frequent and kept so long, or returns "".
+func (p protection) gap(cluster hypershift.Cluster, every, keep time.Duration) string {
 	gap := "is not protected here: no Schedule backs it up"
 	for _, s := range p.schedules.For(cluster) {
-		switch useless := p.whyUseless(s.Schedule); {
-		case useless != "":
-			gap = "is not protected here: Schedule " + s.Name + " " + useless
+		switch kept := cmp.Or(s.Spec.Template.TTL.Duration, veleroKeeps); {
+		case s.Useless != "":
+			gap = "is not protected here: Schedule " + s.Name + " " + s.Useless
 		case every > 0 && s.Interval > every:
 			gap = fmt.Sprintf("was backed up every %s, and here Schedule %s backs it up only every %s",
 				report.Length(every), s.Name, report.Length(s.Interval))
+		case kept < keep:
+			gap = fmt.Sprintf("had its backups kept for %s, and here Schedule %s keeps them only for %s",
+				report.Length(keep), s.Name, report.Length(kept))
 		default:
 			return ""
 		}
 	}
 	return gap
-}
-
-// whyUseless says why no backup of a Schedule can be restorable, or returns "". After a
-// disaster, the location that was restored from is often read-only.
-func (p protection) whyUseless(s *velerov1.Schedule) string {
-	if config.Tidy(s.Annotations[hypershift.MethodAnnotation]) == string(hypershift.NoEtcd) {
-		return "takes no etcd data"
-	}
-	name := s.Spec.Template.StorageLocation
-	i := slices.IndexFunc(p.locations, func(l velerov1.BackupStorageLocation) bool {
-		return l.Namespace == s.Namespace && (l.Name == name || name == "" && (l.Spec.Default || l.Name == "default"))
-	})
-	if i < 0 {
-		return "has no storage location"
-	}
-	if findings := protect.CheckLocation(&p.locations[i]); len(findings) > 0 {
-		return "stores nothing, as " + findings[0].String()
-	}
-	return ""
 }
 
 // checkProtection warns if a cluster that has come back is not backed up here as it was before.
@@ -109,7 +90,7 @@ func (f *follower) checkProtection(ctx context.Context) {
 	if every > 0 && keep > every {
 		flags = "--every " + report.Length(every) + " --keep " + report.Length(keep)
 	}
-	if gap := p.gap(f.live, every); gap != "" {
+	if gap := p.gap(f.live, every, keep); gap != "" {
 		f.add(report.NotProtected, gap, "run "+f.command("protect", flags))
 	}
 }

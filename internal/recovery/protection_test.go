@@ -41,6 +41,9 @@ func TestAClusterThatIsBackSaysIfItIsNotProtected(t *testing.T) {
 			func(h here) { kube.Annotate(h.schedule, hypershift.MethodAnnotation, "none") }, "no etcd data", asBefore,
 		},
 		"less often": {func(h here) { h.schedule.Spec.Schedule = "@daily" }, "only every 1d", asBefore},
+		"kept for less long": {
+			func(h here) { h.schedule.Spec.Template.TTL.Duration = 2 * time.Hour }, "keeps them only for 2h", asBefore,
+		},
 		"moved, by a backup of no Schedule": {
 			func(h here) { h.schedule.Spec.Paused, h.restored.Name = true, "earlier" }, "no Schedule", asBefore,
 		},

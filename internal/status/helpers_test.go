@@ -52,7 +52,15 @@ func newFleet(t *testing.T, live ...*fixture.Cluster) *fleet {
 	}
 	f.api = fakeapi.New(t, objects...)
 	f.bucket = catalogtest.StartBucket(t, f.api.Client)
+	f.changeLocation(func(l *velerov1.BackupStorageLocation) { l.Status.Phase = "Available" })
 	return f
+}
+
+func (f *fleet) changeLocation(change func(*velerov1.BackupStorageLocation)) {
+	location := &velerov1.BackupStorageLocation{}
+	f.must(f.api.Get(f.t.Context(), client.ObjectKey{Namespace: "velero", Name: "default"}, location))
+	change(location)
+	f.must(f.api.Update(f.t.Context(), location))
 }
 
 func (f *fleet) ago(age time.Duration) *metav1.Time { return &metav1.Time{Time: f.now.Add(-age)} }

@@ -90,7 +90,7 @@ func (c *Cluster) flagSchedules(s *State, now time.Time) {
 	c.flagIf(fails, ScheduleFails)
 	c.flagIf(len(s.Schedules) > 0 && !fails && !s.Covered(), ScheduleUntried)
 	if c.Backup != nil {
-		c.flagIf(s.isOverdue(now.Sub(c.Backup.AsOf())), Overdue)
+		c.flagIf(isOverdue(now.Sub(c.Backup.AsOf()), s.Interval()), Overdue)
 		c.flagIf(!c.Backup.Expires.IsZero() && c.Backup.Expires.Before(c.Next), ExpiresBeforeNext)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/check"
@@ -20,9 +21,10 @@ type Result string
 const (
 	// Works says that it is restorable.
 	Works Result = "works"
-	// Untried says that the Schedule has ended no backup since the cluster was created.
+	// Untried says that the Schedule has ended no backup since the cluster was created, or came under it.
 	Untried Result = "untried"
-	// Fails says that it is not restorable, lacks the cluster, or could not be read.
+	// Fails says that it is not restorable, lacks the cluster, could not be read, or is overdue;
+	// or that the next one is bound to fail.
 	Fails Result = "fails"
 )
 
@@ -32,18 +34,26 @@ type Schedule struct {
 	Result Result
 }
 
-func (s *State) judgeSchedules(survey *check.Survey) {
-	for i := range s.Schedules {
-		one := &s.Schedules[i]
-		switch last := survey.LastOf(one.Schedule); {
-		case survey.Works(one.Schedule, client.ObjectKeyFromObject(s)):
-			one.Result = Works
-		case last == nil || catalog.Started(last).Before(s.GetCreationTimestamp().Time):
-			one.Result = Untried
-		default:
-			one.Result = Fails
-		}
+// Judge says whether a Schedule whose filters take a cluster yields restorable backups of it. The survey
+// must have run with the Reach EachSchedule, or more.
+func Judge(survey *check.Survey, s schedule.Active, cluster hypershift.Cluster) Result {
+	last, name := survey.LastOf(s.Schedule), client.ObjectKeyFromObject(cluster)
+	switch {
+	case s.Useless != "":
+		return Fails
+	// After a restore, a backup may be by the old management cluster's Schedule of the same name.
+	case last == nil || catalog.Started(last).Before(cluster.GetCreationTimestamp().Time):
+		return Untried
+	case isOverdue(survey.Now.Sub(catalog.Started(last)), s.Interval):
+		return Fails
+	case survey.Works(s.Schedule, name):
+		return Works
+	// It went well without the cluster, which had other labels then, or was fenced.
+	case last.Status.Phase == velerov1.BackupPhaseCompleted && s.Spec.Template.LabelSelector != nil &&
+		!slices.ContainsFunc(survey.Points(name), func(p check.Point) bool { return p.Backup == last }):
+		return Untried
 	}
+	return Fails
 }
 
 // Covered reports whether a Schedule really yields restorable backups of the cluster.
@@ -69,7 +79,6 @@ func (s *State) Interval() (shortest time.Duration) {
 }
 
 // isOverdue allows what the alert HostedClusterBackupTooOld does: the interval, and one to two hours more.
-func (s *State) isOverdue(age time.Duration) bool {
-	every := s.Interval()
+func isOverdue(age, every time.Duration) bool {
 	return every > 0 && age > every+min(max(every, time.Hour), 2*time.Hour)
 }

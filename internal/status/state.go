@@ -48,7 +48,9 @@ func Look(ctx context.Context, survey *check.Survey) (*report.Report, map[string
 	}
 	result.Findings = append(result.Findings, unchecked...)
 	for _, s := range states {
-		s.judgeSchedules(survey)
+		for i, one := range s.Schedules {
+			s.Schedules[i].Result = Judge(survey, one.Active, s.Cluster)
+		}
 	}
 	return result, states, nil
 }
@@ -62,6 +64,7 @@ func readStates(ctx context.Context, c *kube.Client, velero string, now time.Tim
 	schedules, err := schedule.Read(ctx, c, velero, clusters, now)
 	if errs["schedules.velero.io"] = err; err == nil {
 		errs[hypershift.Namespaces.String()] = schedules.NamespacesErr
+		errs["backupstoragelocations.velero.io"] = schedules.LocationsErr
 	}
 	states := map[string]*State{}
 	for _, obj := range clusters {

@@ -146,8 +146,12 @@ func (c *Cluster) noteSchedules(survey *check.Survey, s *State) {
 		c.Schedules[one.Name] = one.Result
 	}
 	for _, one := range s.reliedOn() {
-		if one.Result != Fails {
+		if one.Result != Fails || one.Next.Before(survey.Now) { // one that has stopped shows as late
 			c.Next = earlier(c.Next, one.Next)
+		}
+		if one.Useless != "" {
+			c.Findings.Add(report.NotProtected, "Schedule "+one.Name, one.Useless,
+				"mend that, or run `"+report.Program()+" protect "+c.key().String()+"`")
 		}
 	}
 	// A stopped cluster has nothing new to back up.

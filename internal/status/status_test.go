@@ -10,6 +10,8 @@ import (
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -26,7 +28,8 @@ func TestARowSaysHowAClusterStands(t *testing.T) {
 	ours := func(s *velerov1.Schedule) { kube.Label(s, hypershift.ProtectLabel, "true") }
 	for name, tc := range map[string]struct {
 		given func(f *fleet, a *fixture.Cluster)
-		row   string
+		// says is on the page of the one cluster.
+		row, says string
 		// covered and interval are also the monitor's metrics.
 		covered, exitsOne bool
 		interval          time.Duration
@@ -112,7 +115,47 @@ func TestARowSaysHowAClusterStands(t *testing.T) {
 				f.schedule("s", "1h", a, func(s *velerov1.Schedule) { s.Status.LastBackup = f.ago(121 * minute) })
 				f.backUp("b", 121*minute, a, by("s"))
 			},
-			row: "121m old|121m|61m late|overdue", covered: true, interval: hour,
+			row: "121m old|121m|61m late|overdue, Schedule is failing", interval: hour,
+		},
+		"a backup by hand hides no Schedule that has stopped": {
+			given: func(f *fleet, a *fixture.Cluster) {
+				f.schedule("s", "1h", a, func(s *velerov1.Schedule) { s.Status.LastBackup = f.ago(3 * day) })
+				f.backUp("b", 3*day, a, by("s"))
+				f.backUp("by-hand", 20*minute, a)
+			},
+			row: "20m old|3d|2d23h late|Schedule is failing", interval: hour,
+		},
+		"its location has become read-only": {
+			given: func(f *fleet, a *fixture.Cluster) {
+				f.protect(a)
+				f.changeLocation(func(l *velerov1.BackupStorageLocation) { l.Spec.AccessMode = "ReadOnly" })
+			},
+			row: "10m old|10m|-|Schedule is failing", interval: hour, says: "velero/default is read-only",
+		},
+		"restored, and the Schedule's backups are the old management cluster's": {
+			given: func(f *fleet, a *fixture.Cluster) {
+				f.protect(a)
+				f.createdAgo(a, minute)
+			},
+			row: "10m old|10m|in 50m|Schedule not yet run", interval: hour,
+		},
+		"labelled, or unfenced, since the last backup of the fleet": {
+			given: func(f *fleet, a *fixture.Cluster) {
+				f.schedule("s", "1h", a, func(s *velerov1.Schedule) {
+					s.Spec.Template.LabelSelector = &metav1.LabelSelector{MatchLabels: map[string]string{"tier": "gold"}}
+				})
+				f.backUp("earlier", 70*minute, a, by("s"))
+				f.backUpOthers("b", 10*minute, "*", by("s"))
+				f.api.Change(a.HostedCluster(), func(live *unstructured.Unstructured) { kube.Label(live, "tier", "gold") })
+			},
+			row: "70m old|70m|in 50m|Schedule not yet run", interval: hour,
+		},
+		"missing from a backup that had no reason to leave it out": {
+			given: func(f *fleet, a *fixture.Cluster) {
+				f.protect(a)
+				f.backUpOthers("b", minute, "*", by("a"))
+			},
+			row: "10m old|10m|-|Schedule is failing", interval: hour,
 		},
 		"kept for less than the interval": {
 			given: func(f *fleet, a *fixture.Cluster) {
@@ -179,6 +222,9 @@ func TestARowSaysHowAClusterStands(t *testing.T) {
 			for _, only := range []string{"", "clusters/a"} {
 				status := f.read(only)
 				f.expectRows(status, "a|"+tc.row)
+				if page := f.draw(status, View{Wide: true}); only != "" && !strings.Contains(page, tc.says) {
+					t.Errorf("%q is not in:\n%s", tc.says, page)
+				}
 				c := status.Clusters[0]
 				if status.OK == tc.exitsOne || *c.Covered != tc.covered || c.IntervalSeconds != int64(tc.interval.Seconds()) {
 					t.Errorf("ok is %v, covered %v, and the interval %d s", status.OK, *c.Covered, c.IntervalSeconds)

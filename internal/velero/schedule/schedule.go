@@ -54,6 +54,8 @@ type Active struct {
 	// Next is when it falls due, which may have passed, and Interval its longest pause.
 	Next     time.Time
 	Interval time.Duration
+	// Useless, unless empty, says why its next backup cannot be restorable.
+	Useless string
 }
 
 // activeOf returns false for a Schedule that is paused or invalid. Velero's Pod keeps UTC.
@@ -84,6 +86,8 @@ type All struct {
 	Listed []velerov1.Schedule
 	// NamespacesErr says why the namespaces are not known. Entries then count as they are spelled.
 	NamespacesErr error
+	// LocationsErr says why the storage locations are not known. No Schedule is then called Useless.
+	LocationsErr error
 
 	active   []Active
 	existing scope.Existing
@@ -98,8 +102,17 @@ func Read(
 		return nil, fmt.Errorf("listing Schedules: %w", err)
 	}
 	all := &All{Listed: list.Items}
+	var locations velerov1.BackupStorageLocationList
+	if err := c.List(ctx, &locations, client.InNamespace(namespace)); err != nil {
+		if all.LocationsErr = fmt.Errorf("listing Velero's storage locations: %w", err); !apierrors.IsForbidden(err) {
+			return nil, all.LocationsErr
+		}
+	}
 	for i := range list.Items {
 		if active, ok := activeOf(&list.Items[i], now); ok {
+			if all.LocationsErr == nil {
+				active.Useless = whyUseless(active.Schedule, locations.Items)
+			}
 			all.active = append(all.active, active)
 		}
 	}
