@@ -45,13 +45,22 @@ spec:
           annotations:
             summary: "{{ $labels.hosted_cluster }} has no restorable backup."
             description: Run `hcpdr check {{ $labels.hosted_cluster }}` to see why, and take a backup.
+        # A backup is due to be replaced with its ttl less the interval to spare. The limit is
+        # half of that, and at most a day. With nothing to spare, or no Schedule, it is a day.
         - alert: HostedClusterBackupExpiring
-          expr: max by (hosted_cluster) (hcpdr_last_restorable_backup_expiry_timestamp_seconds) - time() < 24 * 3600
+          expr: |
+            max by (hosted_cluster) (hcpdr_last_restorable_backup_expiry_timestamp_seconds) - time() < on (hosted_cluster) (
+              clamp_max(max by (hosted_cluster) (
+                hcpdr_last_restorable_backup_expiry_timestamp_seconds - hcpdr_last_restorable_backup_timestamp_seconds
+                - hcpdr_schedule_interval_seconds > 0
+              ) / 2, 24 * 3600)
+              or max by (hosted_cluster) (hcpdr_last_restorable_backup_expiry_timestamp_seconds) * 0 + 24 * 3600
+            )
           for: 15m
           labels:
             severity: warning
           annotations:
-            summary: The newest restorable backup of {{ $labels.hosted_cluster }} expires within a day.
+            summary: The newest restorable backup of {{ $labels.hosted_cluster }} expires soon, and no newer one has come.
             description: Take a backup, or give its Schedule a longer ttl.
         - alert: HostedClusterEtcdNotInBucket
           expr: max by (hosted_cluster) (hcpdr_etcd_data_only_in_cluster) == 1

@@ -63,6 +63,38 @@ tests:
           - *hourly
           - {value: 1, labels: '{alertname="HostedClusterBackupTooOld", hosted_cluster="c/2d"}'}
 
+  - name: a short ttl is no alarm while the Schedule replaces the backup in time
+    interval: 5m
+    input_series:
+      - {series: hcpdr_monitor_last_success_timestamp_seconds, values: 0+300x200}
+      # Hourly and kept for 12 hours. The second has stopped.
+      - {series: 'hcpdr_last_restorable_backup_timestamp_seconds{hosted_cluster="c/well"}', values: 1+300x200}
+      - {series: 'hcpdr_last_restorable_backup_expiry_timestamp_seconds{hosted_cluster="c/well"}', values: 43201+300x200}
+      - {series: 'hcpdr_schedule_interval_seconds{hosted_cluster="c/well"}', values: 3600x200}
+      - {series: 'hcpdr_last_restorable_backup_timestamp_seconds{hosted_cluster="c/stopped"}', values: 1x200}
+      - {series: 'hcpdr_last_restorable_backup_expiry_timestamp_seconds{hosted_cluster="c/stopped"}', values: 43201x200}
+      - {series: 'hcpdr_schedule_interval_seconds{hosted_cluster="c/stopped"}', values: 3600x200}
+      # Daily and kept for 36 hours; every two days and kept for 36 hours.
+      - {series: 'hcpdr_last_restorable_backup_timestamp_seconds{hosted_cluster="c/daily"}', values: 1x200}
+      - {series: 'hcpdr_last_restorable_backup_expiry_timestamp_seconds{hosted_cluster="c/daily"}', values: 129601x200}
+      - {series: 'hcpdr_schedule_interval_seconds{hosted_cluster="c/daily"}', values: 86400x200}
+      - {series: 'hcpdr_last_restorable_backup_timestamp_seconds{hosted_cluster="c/gaps"}', values: 1x200}
+      - {series: 'hcpdr_last_restorable_backup_expiry_timestamp_seconds{hosted_cluster="c/gaps"}', values: 129601x200}
+      - {series: 'hcpdr_schedule_interval_seconds{hosted_cluster="c/gaps"}', values: 172800x200}
+    promql_expr_test:
+      - expr: &expiring 'count by (hosted_cluster) (ALERTS{alertstate="firing", alertname="HostedClusterBackupExpiring"})'
+        eval_time: 6h
+        exp_samples: []
+      - expr: *expiring
+        eval_time: 7h
+        exp_samples:
+          - &stopped {value: 1, labels: '{hosted_cluster="c/stopped"}'}
+      - expr: *expiring
+        eval_time: 16h
+        exp_samples:
+          - *stopped
+          - {value: 1, labels: '{hosted_cluster="c/gaps"}'}
+
   - name: holds and fences
     interval: 5m
     input_series:
