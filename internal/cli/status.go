@@ -35,7 +35,8 @@ func newStatus() *cobra.Command {
 		Short: "Show how well each hosted cluster is protected, or one's points to go back to",
 		Long: `Show each hosted cluster, the worst first: the age of its newest restorable data, how
 far its backups go back, its next backup, and any hold, fence or lock. A Schedule counts
-only if its last backup of the cluster is restorable.
+only if its last backup of the cluster is recent and restorable, and its storage
+location takes the next.
 
 With a cluster's name, check every backup of it, and show the commands to go back to the
 newest. ROLLBACK says whether rollback would take a backup. Only rollback --dry-run also

@@ -3,12 +3,16 @@
 package recovery
 
 import (
+	"context"
+	"errors"
 	"net/http"
 	"slices"
 	"strings"
 	"testing"
 
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
+	velerov2alpha1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v2alpha1"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -69,7 +73,7 @@ func TestProtectAndBackup(t *testing.T) {
 		})
 	}})}
 	reader := sh.reader()
-	etcdtest.Apply(t, sh.APIServer, sound, etcdtest.V36)
+	etcd := etcdtest.Apply(t, sh.APIServer, sound, etcdtest.V36)
 	sh.Apply(t, other)
 	// So seldom that it does not fall due by itself meanwhile.
 	protect := "protect -l fleet=" + namespace + " --every 7d --keep 30d"
@@ -113,6 +117,14 @@ func TestProtectAndBackup(t *testing.T) {
 	verdicts["sound"].expect(t, "restorable")
 	sh.WaitBackup(t, verdicts["sound"].Backup.Name).Expect(t, velerov1.BackupPhaseCompleted)
 
+	// Only --deep sees that this etcd has been empty so far.
+	deep := strings.Fields("backup " + key(sound) + " --deep --yes --timeout " + cluster.Timeout.String())
+	if said := sh.Run(t, 1, deep...); !strings.Contains(said, "SnapshotDamaged") {
+		t.Errorf("of an empty etcd, --deep says:\n%s", said)
+	}
+	etcd.Grow(t, 1)
+	sh.Run(t, 0, deep...)
+
 	// Had the Schedule taken the fenced cluster, its backup would have that one's errors.
 	model.StartWorkloads(t, sh.APIServer, broken)
 	sh.run(0, "fence "+key(broken)+" --yes")
@@ -125,5 +137,67 @@ func TestProtectAndBackup(t *testing.T) {
 	sh.run(0, "protect -l fleet="+namespace+" --remove --yes", "Deleted 1 Schedule")
 	if len(sh.schedules()) > 0 || len(sh.backups()) < kept {
 		t.Errorf("%d Schedules and %d of %d Backups are left", len(sh.schedules()), len(sh.backups()), kept)
+	}
+}
+
+// startDataMover answers each DataUpload as Velero's node agent would, and copies nothing.
+func (s shell) startDataMover() {
+	meta := metav1.ObjectMeta{
+		Namespace: s.Namespace, Name: "node-agent", Labels: map[string]string{"name": "node-agent", "role": "node-agent"},
+	}
+	spec := corev1.PodSpec{NodeName: "management-0", Containers: []corev1.Container{{Name: meta.Name, Image: "velero"}}}
+	pod := &corev1.Pod{ObjectMeta: meta, Spec: spec}
+	set := &appsv1.DaemonSet{ObjectMeta: meta, Spec: appsv1.DaemonSetSpec{
+		Selector: &metav1.LabelSelector{MatchLabels: meta.Labels},
+		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: meta.Labels}, Spec: spec},
+	}}
+	s.Create(s.t, pod, set)
+	pod.Status.Phase, set.Status.NumberReady = corev1.PodRunning, 1
+	status := s.Client.Status()
+	cluster.Must(s.t, errors.Join(status.Update(s.t.Context(), pod), status.Update(s.t.Context(), set)))
+	model.Repeat(s.t, "node agent", func(ctx context.Context) error {
+		var uploads velerov2alpha1.DataUploadList
+		err := s.Client.List(ctx, &uploads, client.InNamespace(s.Namespace))
+		for _, upload := range uploads.Items {
+			if upload.Status.Phase == "" {
+				upload.Status.Phase, upload.Status.SnapshotID = velerov2alpha1.DataUploadPhaseCompleted, upload.Name
+				err = errors.Join(err, s.Client.Update(ctx, &upload))
+			}
+		}
+		return err
+	})
+}
+
+// These Backups select only the HostedCluster, so etcd's volumes reach Velero as items that the plugin adds.
+func TestProtectAndBackupByVolumes(t *testing.T) {
+	t.Parallel()
+	namespace := cluster.Name("clusters")
+	hosted := fixture.New(fixture.Options{Namespace: namespace, EtcdMembers: 3, Labels: map[string]string{"fleet": namespace}})
+	driver := model.StartSnapshotter(t, cluster.Source(t), namespace+".example.com")
+	driver.Adopt(hosted.Objects)
+	sh := shell{t, cluster.Source(t).StartVelero(t, cluster.VeleroOptions{
+		Features: []string{"EnableCSI"}, Intercept: driver.Intercept, Flags: []string{"--disable-controllers=backup-repo"},
+	})}
+	sh.Apply(t, hosted)
+	backup := "backup " + key(hosted) + " --etcd-backup-method volumeSnapshot --yes"
+	sh.finds("EtcdCannotReachBucket", backup)
+
+	// Velero completes this one, although nothing has reached the bucket.
+	sh.startDataMover()
+	sh.outcomes(1, backup)[hosted.Name].expect(t, "notRestorable", "VolumeDataMissing")
+
+	sh.Store.Put(t, sh.RepositoryFolder(hosted.ControlPlaneNamespace)+"kopia.repository", []byte("not read"))
+	sh.Create(t, &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: sh.Namespace, Name: "hypershift-oadp-plugin-config"},
+		Data:       map[string]string{"etcdBackupMethod": "volumeSnapshot"},
+	})
+	const moved = "3 of 3 volumes captured by the data mover; in the bucket"
+	for _, line := range []string{backup, "protect -l fleet=" + namespace + " --every 7d --keep 30d --yes"} {
+		verdict := sh.outcomes(0, line, moved)[hosted.Name]
+		verdict.expect(t, "restorable")
+		sh.WaitBackup(t, verdict.Backup.Name).Expect(t, velerov1.BackupPhaseCompleted)
+	}
+	if verdict := sh.outcomes(1, backup+" --deep")[hosted.Name]; verdict.Verdict == "restorable" {
+		t.Error("--deep passes volumes that it could not read")
 	}
 }
