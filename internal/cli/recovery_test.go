@@ -34,6 +34,8 @@ func TestRecoveryCommandsRefuseBadFlagsBeforeConnecting(t *testing.T) {
 		"undelete a/b":                                "give --guest-namespace",
 		"undelete a/b --list --guest-namespace=":      "not the name of a namespace",
 		"undelete a/b ns/shop":                        "give --guest-namespace shop",
+		"undelete a/b namespaces":                     "give --guest-namespace NAME",
+		"undelete a/b --guest-namespace a ns/a":       "in place of ns/a",
 		"undelete a/b secret/":                        "not KIND or KIND/NAME",
 		"undelete a/b --list --selector=":             "not a label selector",
 		"undelete a/b --list --from-live --backup x":  "only one of",

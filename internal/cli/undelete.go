@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -30,7 +31,8 @@ backup that has it. It only creates, through the guest's API server. It stops no
 and loses no other write.
 
 Within five minutes of the mistake, --from-live takes it from etcd's own history, as it
-was at the very end. A claim comes back to its volume only if that was retained.
+was at the very end. With --overwrite, it undoes a bad apply too. A claim comes back to
+its volume only if that was retained.
 
 ` + recoveryHelp,
 		Example: `  # Just after the mistake
@@ -70,8 +72,8 @@ func (c *undeleteCommand) validate(cmd *cobra.Command, args []string) (err error
 			return usageError(cmd, err.Error())
 		}
 		// That would bring back an empty namespace, and say that all is well.
-		if pick.NamesANamespace() && u.Namespace == "" && !u.List && !u.Overwrite {
-			return usageError(cmd, "for a namespace with all that was in it, give --guest-namespace "+pick.Name)
+		if pick.IsOfNamespaces() && !u.List && !u.Overwrite {
+			return usageError(cmd, "for a namespace with all that was in it, give --guest-namespace "+cmp.Or(pick.Name, "NAME")+" in place of "+arg)
 		}
 		u.Picks = append(u.Picks, pick)
 	}

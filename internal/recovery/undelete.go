@@ -14,9 +14,6 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
-// mostBackupsTried bounds the downloads for a mistyped name.
-const mostBackupsTried = 24
-
 // Undeleter is the command undelete. Close it when it is done.
 type Undeleter struct {
 	Site
@@ -66,35 +63,20 @@ func (u *Undeleter) Plan(ctx context.Context) (*Result, error) {
 		c.Conclude(Refused, Refused)
 		return newResult(nil, c), nil
 	}
-	c.Backup, c.Findings = u.from, slices.Clone(u.skipped)
-	if u.List {
-		return u.list(ctx, c)
-	}
-	if err := u.work.Plan(ctx); err != nil {
-		return nil, err
-	}
 	if u.Manifests {
 		if c.manifests, err = u.work.Manifests(ctx, u.ShowSecrets); err != nil {
 			return nil, err
 		}
 	}
-	c.GuestObjects, c.Findings = u.work.Items, append(c.Findings, u.work.Findings...)
+	c.Backup, c.GuestObjects, c.Findings = u.from, u.work.Items, slices.Concat(u.skipped, u.work.Findings)
 	// An error here costs only its own object.
-	if u.planSteps(c); len(c.Plan) > 0 {
+	if u.List {
+		c.Conclude(Listed, Listed)
+	} else if u.planSteps(c); len(c.Plan) > 0 {
 		c.Conclude(Planned, Planned)
 	} else {
 		c.Conclude(Unchanged, Refused)
 	}
-	return newResult(nil, c), nil
-}
-
-func (u *Undeleter) list(ctx context.Context, c *Cluster) (*Result, error) {
-	items, findings, err := undelete.List(ctx, u.Guest, u.data, u.Request)
-	if err != nil {
-		return nil, err
-	}
-	c.GuestObjects, c.Findings = items, append(c.Findings, findings...)
-	c.Conclude(Listed, Listed)
 	return newResult(nil, c), nil
 }
 
@@ -108,7 +90,7 @@ func (u *Undeleter) planSteps(c *Cluster) {
 	if len(c.terms) == 0 {
 		return
 	}
-	if u.work.AwaitsNamespace() {
+	if u.work.AwaitsNamespace {
 		c.Plan = append(c.Plan, "Wait until namespace "+u.Namespace+" has finished terminating.")
 	}
 	if n := count[undelete.Create]; n > 0 {

@@ -18,6 +18,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/undelete"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
@@ -41,19 +42,23 @@ func (u *Undeleter) findData(ctx context.Context, c *Cluster, is *hosted.View) (
 	if u.data.Database == nil {
 		return u.findBackup(ctx, c, is)
 	}
-	lacking, err := u.lacking()
-	if len(lacking) > 0 {
+	lacking, err := u.compare(ctx)
+	if len(lacking) > 0 && !u.List {
 		c.add(report.UndeleteRefused, "has no deletion of "+report.Some(lacking)+" in its etcd's history, which goes back five to ten minutes",
 			"check the names; or leave out --from-live, to use a backup")
 	}
 	return err
 }
 
-func (u *Undeleter) lacking() ([]string, error) {
+// compare makes the list or the plan from u.data. It names whatever is asked for and not there.
+func (u *Undeleter) compare(ctx context.Context) (lacking []string, err error) {
 	if u.List {
-		return nil, nil
+		return u.work.List(ctx, u.data)
 	}
-	return u.work.Choose(u.data)
+	if lacking, err = u.work.Choose(u.data); err != nil || len(lacking) > 0 {
+		return lacking, err
+	}
+	return nil, u.work.Plan(ctx)
 }
 
 var clusterVersion = ordering.NewID(schema.GroupResource{Group: "config.openshift.io", Resource: "clusterversions"}, "", "version")
@@ -101,8 +106,11 @@ func (u *Undeleter) findBackup(ctx context.Context, c *Cluster, is *hosted.View)
 	hasEtcd := func(was *hosted.View) (report.Findings, bool) {
 		return nil, was.HasControlPlane() && was.Method() != hypershift.NoEtcd
 	}
+	// There may be hundreds to go through, and the second plan reads none.
+	u.Velero.KeepOpened = false
+	var passed, lacked []string
 	message, before := "has no backup of its own with etcd's data", u.Before
-	for range mostBackupsTried {
+	for more := true; more && u.data.Database == nil; more = u.Backup == "" {
 		choice, err := u.chooseOwnBackup(ctx, c, is, u.Backup, before, hasEtcd)
 		if err != nil || c.hasErrors() {
 			return err
@@ -111,18 +119,22 @@ func (u *Undeleter) findBackup(ctx context.Context, c *Cluster, is *hosted.View)
 			break
 		}
 		lacking, err := u.tryBackup(ctx, c, choice)
-		if err != nil || c.hasErrors() || u.data.Database != nil {
-			u.from, u.skipped = choice.Result.Backup, c.Findings
+		if err != nil || c.hasErrors() {
 			return err
 		}
 		if len(lacking) > 0 {
+			u.Say("backup " + choice.Backup.Name + " lacks " + report.Some(lacking))
+			passed, lacked = append(passed, choice.Backup.Name), lacking
 			message = "has no backup with " + report.Some(lacking) + ", back to " + choice.Backup.Name
 		}
-		if before = choice.Result.Backup.Started.Add(-time.Nanosecond); u.Backup != "" {
-			break
-		}
+		u.from, before = choice.Result.Backup, catalog.Started(choice.Backup).Add(-time.Nanosecond)
 	}
-	c.add(report.UndeleteRefused, message, "check the names, with --list; for an earlier backup, give --before")
+	if len(passed) > 0 {
+		c.Findings.Add(report.BackupPassedOver, "backup "+report.Some(passed), "lacks "+report.Some(lacked), "nothing, if it is from after the deletion")
+	}
+	if u.skipped = c.Findings; u.data.Database == nil {
+		c.add(report.UndeleteRefused, message, "check the names, with --list")
+	}
 	return nil
 }
 
@@ -155,8 +167,11 @@ func (u *Undeleter) tryBackup(ctx context.Context, c *Cluster, choice check.Choi
 	if u.data.Database == nil || c.hasErrors() {
 		return nil, nil
 	}
-	if lacking, err = u.lacking(); len(lacking) > 0 {
-		c.Findings.Add(report.BackupPassedOver, source.String(), "lacks "+report.Some(lacking), "nothing, if it is from after the deletion")
+	// A backup from after a part of a namespace was deleted still has the namespace.
+	if lacking, err = u.compare(ctx); err == nil && len(lacking) == 0 && !u.List && u.Backup == "" && u.work.MayBeTooNew() {
+		lacking = []string{"any such object that the guest has lost"}
+	}
+	if len(lacking) > 0 {
 		u.Close()
 	}
 	return lacking, err

@@ -39,7 +39,7 @@ func (c *Cluster) drawGuestObjects(page *report.Page) {
 	} else if c.Verdict == Listed {
 		page.Text("Nothing has gone or changed since.")
 	}
-	if len(rows) > 0 && c.Verdict == Unchanged && c.Backup != nil {
-		page.Text("If that backup is from after the deletion, name the objects, or give --before.")
+	if (len(rows) > 0 && c.Verdict == Unchanged || len(rows) == 0 && c.Verdict == Listed) && c.Backup != nil {
+		page.Text("If that backup is from after the mistake, give --before.")
 	}
 }

@@ -28,6 +28,8 @@ func (o *Object) IsTransient() bool {
 		return true
 	case o.Is(job):
 		return controller != nil && controller.Kind == "CronJob"
+	case o.Is(Claim): // that of an ephemeral volume
+		return controller != nil && controller.Kind == "Pod"
 	case o.Is("Endpoints"):
 		return slices.ContainsFunc(o.ManagedFields, func(write metav1.ManagedFieldsEntry) bool {
 			return write.Manager == "kube-controller-manager" || write.Manager == "kube-apiserver"
@@ -39,12 +41,17 @@ func (o *Object) IsTransient() bool {
 		_, forOlderAccount := o.Annotations["openshift.io/token-secret.name"]
 		_, forService := o.Annotations["service.beta.openshift.io/originating-service-name"]
 		return forAccount || forOlderAccount || forService
-	case o.Is("ServiceAccount"):
-		return slices.Contains([]string{"default", "builder", "deployer"}, o.Name) && o.isBareAccount()
+	case o.IsDefaultAccount():
+		return o.isBareAccount()
 	case o.Is("RoleBinding.rbac.authorization.k8s.io"):
 		return strings.Contains(o.Annotations["openshift.io/description"], "auto-managed by a controller")
 	}
 	return false
+}
+
+// IsDefaultAccount reports whether it is a ServiceAccount that a controller makes in every namespace.
+func (o *Object) IsDefaultAccount() bool {
+	return o.Is("ServiceAccount") && slices.Contains([]string{"default", "builder", "deployer"}, o.Name)
 }
 
 // isBareAccount reports whether nobody has added to a ServiceAccount.

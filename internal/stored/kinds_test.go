@@ -24,7 +24,7 @@ func TestWhatAControllerMakesAgain(t *testing.T) {
 	for want, objects := range map[bool][]typed{
 		true: {
 			&corev1.Pod{ObjectMeta: named("a", "ReplicaSet")}, &batchv1.Job{ObjectMeta: named("a", "CronJob")},
-			&corev1.ConfigMap{ObjectMeta: named("kube-root-ca.crt")},
+			&corev1.ConfigMap{ObjectMeta: named("kube-root-ca.crt")}, &corev1.PersistentVolumeClaim{ObjectMeta: named("a", "Pod")},
 			&corev1.ServiceAccount{ObjectMeta: named("default"), ImagePullSecrets: pullSecret("default-dockercfg-x7k2p")},
 		},
 		false: {

@@ -11,7 +11,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -24,7 +23,7 @@ const pageSize = 2000
 
 // version is what is kept of a live object, of which there may be a million.
 type version struct {
-	uid, labels          uint64
+	uid, marks           uint64
 	generation, revision int64
 	deleting             bool
 }
@@ -49,10 +48,14 @@ func (c *census) keyOf(of *metav1.ObjectMeta) uint64 {
 
 func (c *census) versionOf(of *metav1.ObjectMeta) version {
 	revision, _ := strconv.ParseInt(of.ResourceVersion, 10, 64) // etcd's, for every kind that it stores
-	return version{
-		uid: maphash.String(c.seed, string(of.UID)), labels: maphash.String(c.seed, labels.Set(of.Labels).String()),
-		generation: of.Generation, revision: revision, deleting: of.DeletionTimestamp != nil,
+	v := version{uid: maphash.Comparable(c.seed, of.UID), generation: of.Generation, revision: revision, deleting: of.DeletionTimestamp != nil}
+	// No generation counts a change of labels or annotations.
+	for _, marks := range []map[string]string{of.Labels, of.Annotations} {
+		for key, value := range marks {
+			v.marks += maphash.Comparable(c.seed, [...]string{key, value})
+		}
 	}
+	return v
 }
 
 // live reports false for an object that the guest lacks, and known false if its kind could not be listed.
@@ -82,7 +85,7 @@ func (c *census) list(ctx context.Context, kind schema.GroupKind) (map[uint64]ve
 	}
 	for next, more := "", true; more; {
 		page := &metav1.PartialObjectMetadataList{}
-		page.SetGroupVersionKind(mapping.GroupVersionKind)
+		page.SetGroupVersionKind(mapping.GroupVersionKind.GroupVersion().WithKind(kind.Kind + "List"))
 		err := c.guest.List(ctx, page, client.InNamespace(c.namespace), client.Limit(pageSize), client.Continue(next))
 		if client.IgnoreNotFound(err) != nil {
 			return nil, err
@@ -105,32 +108,33 @@ func (c *census) stateOf(ctx context.Context, e entry) (State, error) {
 		return Gone, nil
 	case e.unreadable == nil && is.uid != was.uid:
 		return MadeAgain, nil
-	case is.revision == e.revision, was.generation > 0 && is.generation == was.generation && is.labels == was.labels:
+	case is.revision == e.revision, was.generation > 0 && is.generation == was.generation && is.marks == was.marks:
 		return Same, nil
 	}
 	return Changed, nil
 }
 
-// List returns the objects that have gone, been made again or changed since the Data.
-func List(ctx context.Context, guest *kube.Client, data Data, r Request) (items []*Item, findings report.Findings, err error) {
-	chooser, err := newChooser(r, guest)
+// List makes the Items of what has gone, been made again or changed since the data. It returns what Choose would.
+func (w *Work) List(ctx context.Context, data Data) (lacking []string, err error) {
+	chooser, err := newChooser(w.Request, w.Guest)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	live := newCensus(guest, r.Namespace)
+	w.Items, w.live = nil, newCensus(w.Guest, w.Namespace)
 	err = data.each(chooser.keyText(), func(e entry) error {
 		if chosen, _ := chooser.chooses(e, true); !chosen {
 			return nil
 		}
-		state, err := live.stateOf(ctx, e)
+		state, err := w.live.stateOf(ctx, e)
 		if state != "" && state != Same {
 			it := newItem(e)
 			if it.State, it.work = state, nil; e.unreadable != nil {
 				it.Why = "cannot be recovered: " + e.unreadable.Error()
 			}
-			items = append(items, it)
+			w.Items = append(w.Items, it)
 		}
 		return cmp.Or(err, ctx.Err())
 	})
-	return sortItems(items), live.findings, err
+	w.Items, w.Findings = sortItems(w.Items), w.live.findings
+	return chooser.lacking(), err
 }

@@ -18,13 +18,15 @@ type Data struct {
 	EncryptionKeys [][]byte
 	// OnlyDeleted takes, of each key that has been deleted since the last compaction, what it was until then.
 	OnlyDeleted bool
+	// rewound adds to those the objects of these names that were not deleted, each in its oldest version.
+	rewound []string
 }
 
 // entry is one object in the Data.
 type entry struct {
 	*stored.Object
-	// revision is that of its write. died, with OnlyDeleted, is when its deletion began.
-	revision, died int64
+	// revision is that of its write.
+	revision int64
 	// unreadable is set if no more than its kind and name are known.
 	unreadable error
 }

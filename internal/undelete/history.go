@@ -1,7 +1,9 @@
 package undelete
 
 import (
+	"cmp"
 	"math"
+	"slices"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/snapshot"
 )
@@ -42,31 +44,40 @@ func (d Data) namespaceEnds() (map[string]namespaceEnd, error) {
 // What a terminating namespace still has counts as deleted.
 func (d Data) eachDeleted(ends map[string]namespaceEnd, wanted func(snapshot.Record) bool, visit func(entry) error) error {
 	const visited = -1
-	died := map[string]int64{}
-	return d.History(d.EncryptionKeys, func(r snapshot.Record) error {
+	died, oldest := map[string]int64{}, map[string]entry{}
+	err := d.History(d.EncryptionKeys, func(r snapshot.Record) error {
 		if !wanted(r) || died[string(r.Key)] == visited {
 			return nil
 		}
-		if r.Deleted {
-			died[string(r.Key)] = r.Revision
+		key := string(r.Key)
+		if delete(oldest, key); r.Deleted {
+			died[key] = r.Revision
 			return nil
 		}
 		e, isObject := entryOf(r)
 		if !isObject {
 			return nil
 		}
-		end := ends[e.Namespace]
-		if e.died = died[string(r.Key)]; e.died == 0 && end.revision == notYet {
-			e.died = notYet
+		began, end := died[key], ends[e.Namespace]
+		if began == 0 && end.revision == notYet {
+			began = notYet
 		}
 		switch {
 		case e.DeletionTimestamp != nil:
-			died[string(r.Key)] = r.Revision
+			died[key] = r.Revision
 		// A part of a namespace must not pass for all of it.
-		case e.died > end.revision, e.died > 0 && end.whole:
-			died[string(r.Key)] = visited
+		case began > end.revision, began > 0 && end.whole:
+			died[key] = visited
 			return visit(e)
+		// The version before the newest may differ from it only in its status, or be as bad.
+		case began == 0 && slices.Contains(d.rewound, e.Name):
+			e.Object = e.Copy()
+			oldest[key] = e
 		}
 		return nil
 	})
+	for _, e := range oldest {
+		err = cmp.Or(err, visit(e))
+	}
+	return err
 }

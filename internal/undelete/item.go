@@ -62,7 +62,9 @@ type work struct {
 	// needs must be in place before it. rebinds says that a live PersistentVolume waits for this claim.
 	needs   []*Item
 	rebinds bool
-	wave    int
+	// astray says why the live claim of its name is no stand-in for it.
+	astray string
+	wave   int
 }
 
 // String names the object for a person.
@@ -73,8 +75,8 @@ func (it *Item) String() string {
 // Writes reports whether the plan is to write it.
 func (it *Item) Writes() bool { return it.Action == Create || it.Action == Overwrite }
 
-// exists reports whether the guest is known to have an object of its name.
-func (it *Item) exists() bool { return it.State != Gone && it.State != "" }
+// exists reports whether the guest is known to have it, or one that will do in its place.
+func (it *Item) exists() bool { return it.State != Gone && it.State != "" && it.astray == "" }
 
 func (it *Item) leave(why string) { it.Action, it.Why = Leave, why }
 

@@ -20,7 +20,7 @@ import (
 // Manifests returns, in order, the objects that would be written. Only the guest knows every
 // field of a built-in kind, so it decodes each of those, in a dry run.
 func (w *Work) Manifests(ctx context.Context, withSecrets bool) (manifests []*unstructured.Unstructured, err error) {
-	for _, wave := range w.Waves() {
+	for _, wave := range w.waves() {
 		decoded, err := kube.Each(wave, func(it *Item) (*unstructured.Unstructured, error) {
 			if it.Is("Secret") && !withSecrets {
 				w.note(report.SecretNotShown, it, "is not printed", "give --show-secrets")

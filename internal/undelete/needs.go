@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/stored"
 )
@@ -25,15 +27,18 @@ func (w *Work) owners(it *Item) (owners []*Item) {
 	return owners
 }
 
-// linkNeeds puts each object after its namespace, its owners and the claims that it mounts.
+// linkNeeds puts each object after its namespace, its owners and the claims that it mounts, and a token after its account.
 func (w *Work) linkNeeds() {
 	var namespace *Item
 	var claims []*Item
+	accounts := map[string]*Item{}
 	for _, it := range w.Items {
 		if it.Is(stored.Claim) {
 			claims = append(claims, it)
 		} else if it.Is("Namespace") && it.Name == w.Namespace {
 			namespace = it
+		} else if it.Is("ServiceAccount") {
+			accounts[it.Name] = it
 		}
 	}
 	for _, it := range w.Items {
@@ -49,6 +54,9 @@ func (w *Work) linkNeeds() {
 		}
 		if namespace != nil && it.Namespace != "" && it.Writes() {
 			it.need(namespace)
+		}
+		if account := accounts[it.Annotations[corev1.ServiceAccountNameKey]]; account != nil && it.Is("Secret") {
+			it.need(account)
 		}
 		for _, owner := range w.owners(it) {
 			switch {
@@ -107,7 +115,16 @@ func (w *Work) addClusterScoped(ctx context.Context) error {
 		}
 	}
 	for _, it := range w.Items {
-		if it.chosen && it.Action == Create && it.VolumeName() != "" {
+		switch {
+		case !it.chosen:
+		case it.astray != "":
+			w.judgeAstray(it)
+		case it.Action != Create:
+		case it.Is(stored.Volume) && it.named:
+			w.note(report.VolumeNotChecked, it, "is created again, and nobody has looked for its disk", checkTheDisk)
+		case it.Is(stored.Volume):
+			w.cannot(it, report.VolumeLost, "its disk may be gone", checkTheDisk+", and name it as pv/"+it.Name)
+		case it.VolumeName() != "":
 			if err := w.planVolume(ctx, it, volumes[it.VolumeName()]); err != nil {
 				return err
 			}

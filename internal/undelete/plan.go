@@ -24,13 +24,13 @@ type Work struct {
 	Items []*Item
 	// Findings that are errors cost only their own objects.
 	Findings report.Findings
+	// AwaitsNamespace says that the namespace is still terminating.
+	AwaitsNamespace bool
 
 	data Data
 	live *census
 	// byUID has the Items by the UIDs that they had.
 	byUID map[types.UID]*Item
-	// awaitsNamespace says that the namespace is still terminating.
-	awaitsNamespace bool
 	// mu guards Findings while objects are written.
 	mu sync.Mutex
 }
@@ -42,12 +42,13 @@ func (w *Work) Choose(data Data) (lacking []string, err error) {
 		return nil, err
 	}
 	w.data, w.Items = data, nil
-	var namespaceDied int64
+	for _, pick := range w.Picks {
+		if w.Overwrite {
+			data.rewound = append(data.rewound, pick.Name)
+		}
+	}
 	err = data.each(chooser.keyText(), func(e entry) error {
 		chosen, named := chooser.chooses(e, false)
-		if chooser.isItsNamespace(e) {
-			namespaceDied = e.died
-		}
 		if chosen || chooser.isItsNamespace(e) || e.Is(stored.Claim) && e.Namespace == w.Namespace {
 			it := newItem(e)
 			it.chosen, it.named = chosen, named
@@ -55,15 +56,7 @@ func (w *Work) Choose(data Data) (lacking []string, err error) {
 		}
 		return nil
 	})
-	// What was deleted before its namespace was, was no part of that accident.
-	w.Items = slices.DeleteFunc(w.Items, func(it *Item) bool { return !it.named && it.died < namespaceDied })
-	if lacking = chooser.lacking(); len(lacking) == 0 && !slices.ContainsFunc(w.Items, func(it *Item) bool { return it.chosen }) {
-		lacking = []string{"namespace " + w.Namespace}
-		if w.Selector != nil {
-			lacking = []string{"an object with the labels " + w.Selector.String()}
-		}
-	}
-	return lacking, err
+	return chooser.lacking(), err
 }
 
 // Plan compares what Choose has read with the guest, and gives each Item its Action. It writes nothing.
@@ -74,7 +67,7 @@ func (w *Work) Plan(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("the guest: %w", err)
 		}
-		w.awaitsNamespace = namespace != nil && namespace.GetDeletionTimestamp() != nil
+		w.AwaitsNamespace = namespace != nil && namespace.GetDeletionTimestamp() != nil
 	}
 	for _, it := range w.Items {
 		if err := w.decide(ctx, it); err != nil {
@@ -93,11 +86,19 @@ func (w *Work) Plan(ctx context.Context) error {
 	return nil
 }
 
+// MayBeTooNew reports whether the plan's data shows no trace of a deletion: nothing was named, and the guest still has
+// every object. One that was made again is such a trace, so a second run stops at the same data as the first.
+func (w *Work) MayBeTooNew() bool {
+	return !slices.ContainsFunc(w.Items, func(it *Item) bool {
+		return it.named || it.State != Same && it.State != Changed && !it.WouldRunAgain()
+	})
+}
+
 func (w *Work) decide(ctx context.Context, it *Item) (err error) {
 	if it.State, err = w.live.stateOf(ctx, it.entry); err != nil {
 		return err
 	}
-	if w.awaitsNamespace && it.Namespace != "" && it.State != "" {
+	if w.AwaitsNamespace && it.Namespace != "" && it.State != "" {
 		it.State = Gone
 	}
 	w.byUID[it.UID], it.Action = it, Create
@@ -107,8 +108,14 @@ func (w *Work) decide(ctx context.Context, it *Item) (err error) {
 	switch {
 	case it.State == "":
 		it.leave("its kind could not be listed")
-	case it.State == Same, it.State != Gone && (!it.named || !w.Overwrite):
-		it.leave("it exists")
+	case it.State != Gone && (!it.named || !w.Overwrite):
+		if it.leave("it exists"); it.State == MadeAgain && it.VolumeName() != "" {
+			live, err := w.find(ctx, it)
+			it.astray = whyAstray(live, it)
+			return err
+		}
+	case it.State == Same:
+		w.cannot(it, report.UndeleteRefused, "the data has it just as it is now", "take it from a backup from before the change, with --before")
 	case it.unreadable != nil:
 		w.cannot(it, report.NotRecoverable, it.unreadable.Error(), "create it again from wherever its content came")
 	case it.WouldRunAgain():

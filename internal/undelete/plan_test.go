@@ -9,9 +9,12 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -61,16 +64,33 @@ func open(t *testing.T, records ...snapshottest.Record) Data {
 	return Data{Database: database}
 }
 
+// versionless finds a kind with no version given, as a real API server's client does.
+type versionless struct {
+	client.Client
+	mapper meta.RESTMapper
+}
+
+func (c versionless) RESTMapper() meta.RESTMapper { return c.mapper }
+
 // plan returns what is written, in order, and after a bar the codes of the findings.
 func plan(t *testing.T, data Data, r Request, live ...*unstructured.Unstructured) (*Work, string) {
 	w := &Work{Guest: fakeapi.New(t, live...).Client, Request: r}
+	var versions []schema.GroupVersion
+	for _, obj := range live {
+		versions = append(versions, obj.GroupVersionKind().GroupVersion())
+	}
+	mapper := meta.NewDefaultRESTMapper(versions)
+	for _, obj := range live {
+		mapper.Add(obj.GroupVersionKind(), meta.RESTScopeNamespace)
+	}
+	w.Guest.Client = versionless{w.Guest.Client, mapper}
 	lacking, err := w.Choose(data)
 	if err != nil || len(lacking) > 0 {
 		t.Fatalf("it lacks %v: %v", lacking, err)
 	}
 	must(t, w.Plan(t.Context()))
 	var words []string
-	for _, it := range slices.Concat(w.Waves()...) {
+	for _, it := range slices.Concat(w.waves()...) {
 		words = append(words, it.Name)
 	}
 	words = append(words, "|")
@@ -78,6 +98,99 @@ func plan(t *testing.T, data Data, r Request, live ...*unstructured.Unstructured
 		words = append(words, fmt.Sprint(finding.Code))
 	}
 	return w, strings.Join(words, " ")
+}
+
+func asLive(t *testing.T, obj client.Object) *unstructured.Unstructured {
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(withKind(t, obj))
+	must(t, err)
+	return &unstructured.Unstructured{Object: fields}
+}
+
+func picked(arguments string) (picks []Pick) {
+	for argument := range strings.FieldsSeq(arguments) {
+		pick, _ := ParsePick(argument)
+		picks = append(picks, pick)
+	}
+	return picks
+}
+
+// database returns a namespace with a StatefulSet, whose claim is bound to a volume.
+func database(t *testing.T, volume *corev1.PersistentVolume) Data {
+	return open(t, put(t, "namespaces/shop", &corev1.Namespace{}), put(t, "persistentvolumes/disk", volume),
+		put(t, "persistentvolumeclaims/shop/data-db-0", &corev1.PersistentVolumeClaim{Spec: corev1.PersistentVolumeClaimSpec{VolumeName: "disk"}}),
+		put(t, "statefulsets/shop/db", &appsv1.StatefulSet{Spec: appsv1.StatefulSetSpec{
+			VolumeClaimTemplates: []corev1.PersistentVolumeClaim{{ObjectMeta: metav1.ObjectMeta{Name: "data"}}},
+		}}))
+}
+
+func TestADeletedVolumeComesBackOnlyByItsName(t *testing.T) {
+	data := database(t, &corev1.PersistentVolume{Spec: corev1.PersistentVolumeSpec{PersistentVolumeReclaimPolicy: "Retain"}})
+	for want, r := range map[string]Request{
+		"| VolumeLost":                              {Picks: picked("persistentvolumes")},
+		"disk | VolumeNotChecked":                   {Picks: picked("persistentvolume/disk")},
+		"shop disk data-db-0 db | VolumeNotChecked": {Namespace: "shop", Picks: picked("persistentvolume/disk statefulsets")},
+	} {
+		if _, got := plan(t, data, r); got != want {
+			t.Errorf("for %v: got %q, want %q", r.Picks, got, want)
+		}
+	}
+}
+
+func TestAClaimThatWasMadeAgainMustHaveTheOldVolume(t *testing.T) {
+	data := database(t, &corev1.PersistentVolume{})
+	for _, c := range []struct {
+		volume, phase string
+		allowEmpty    bool
+		want          string
+	}{
+		{"disk", "Bound", false, "shop db |"},
+		{"disk", "Pending", false, "shop | VolumeLost HeldBack"},
+		{"new", "Bound", false, "shop | VolumeLost HeldBack"},
+		{"new", "Bound", true, "shop db | VolumeEmpty"},
+	} {
+		claim := asLive(t, &corev1.PersistentVolumeClaim{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "data-db-0", UID: "new"},
+			Spec:       corev1.PersistentVolumeClaimSpec{VolumeName: c.volume},
+			Status:     corev1.PersistentVolumeClaimStatus{Phase: corev1.PersistentVolumeClaimPhase(c.phase)},
+		})
+		for _, picks := range [][]Pick{nil, picked("StatefulSet/db")} {
+			if _, got := plan(t, data, Request{Namespace: "shop", Picks: picks, AllowEmptyVolumes: c.allowEmpty}, claim); got != c.want {
+				t.Errorf("%v, for %v: got %q", c, picks, got)
+			}
+		}
+	}
+}
+
+func TestOverwriteUndoesSomethingOrIsAnError(t *testing.T) {
+	was := &networkingv1.Ingress{ObjectMeta: metav1.ObjectMeta{Generation: 1, Annotations: map[string]string{"allow": "10.0.0.0/8"}}}
+	data := open(t, put(t, "ingress/shop/web", was))
+	for allow, want := range map[string]string{"0.0.0.0/0": "web |", "10.0.0.0/8": "| UndeleteRefused"} {
+		was.Annotations["allow"] = allow
+		if _, got := plan(t, data, Request{Namespace: "shop", Picks: picked("ingress/web"), Overwrite: true}, asLive(t, was)); got != want {
+			t.Errorf("with the annotation %s: got %q, want %q", allow, got, want)
+		}
+	}
+}
+
+func TestATokenComesAfterItsAccount(t *testing.T) {
+	data := open(t, put(t, "deployments/shop/operator", &appsv1.Deployment{}),
+		put(t, "serviceaccounts/shop/web", &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{
+			OwnerReferences: []metav1.OwnerReference{{UID: "deployments/shop/operator"}},
+		}}),
+		put(t, "secrets/shop/token", &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{corev1.ServiceAccountNameKey: "web"}}}))
+	if _, got := plan(t, data, Request{Namespace: "shop"}); got != "operator web token |" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestAKindMayEndInList(t *testing.T) {
+	const text = `{"apiVersion":"a.example/v1","kind":"AllowList","metadata":{"namespace":"shop","name":"office"}}`
+	live := &unstructured.Unstructured{}
+	must(t, live.UnmarshalJSON([]byte(text)))
+	data := open(t, snapshottest.Record{Key: snapshottest.Prefix + "a.example/allowlists/shop/office", Value: []byte(text)})
+	if _, got := plan(t, data, Request{Namespace: "shop"}, live); got != "|" {
+		t.Errorf("got %q", got)
+	}
 }
 
 func TestAClaimComesBackOnlyToItsOwnDisk(t *testing.T) {
@@ -95,26 +208,20 @@ func TestAClaimComesBackOnlyToItsOwnDisk(t *testing.T) {
 	}{
 		"retained":                     {volume(retain, "data-db-0"), volume(retain, "data-db-0"), false, "shop data-db-0 db |"},
 		"retained just in time":        {volume(drop, "data-db-0"), volume(retain, "data-db-0"), false, "shop data-db-0 db |"},
-		"retained, and its PV deleted": {volume(retain, "data-db-0"), nil, false, "shop disk data-db-0 db | VolumeNotChecked"},
+		"retained, and its PV deleted": {volume(retain, "data-db-0"), nil, false, lost},
+		"wiped, and offered again":     {volume(retain, "data-db-0"), volume(retain, ""), false, lost},
 		"about to go":                  {volume(retain, "data-db-0"), volume(drop, "data-db-0"), false, lost},
 		"given to another claim":       {volume(retain, "data-db-0"), volume(retain, "other"), false, lost},
 		"gone":                         {volume(drop, "data-db-0"), nil, false, lost},
 		"gone, and that is allowed":    {volume(drop, "data-db-0"), nil, true, "shop data-db-0 db | VolumeEmpty"},
 	} {
-		data := open(t, put(t, "namespaces/shop", &corev1.Namespace{}), put(t, "persistentvolumes/disk", c.was),
-			put(t, "persistentvolumeclaims/shop/data-db-0", &corev1.PersistentVolumeClaim{Spec: corev1.PersistentVolumeClaimSpec{VolumeName: "disk"}}),
-			put(t, "statefulsets/shop/db", &appsv1.StatefulSet{Spec: appsv1.StatefulSetSpec{
-				VolumeClaimTemplates: []corev1.PersistentVolumeClaim{{ObjectMeta: metav1.ObjectMeta{Name: "data"}}},
-			}}))
+		data := database(t, c.was)
 		var live []*unstructured.Unstructured
 		if c.is != nil {
-			fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(withKind(t, c.is))
-			must(t, err)
-			live = append(live, &unstructured.Unstructured{Object: fields})
+			live = append(live, asLive(t, c.is))
 		}
 		// Alone, the workload would be given a new and empty volume.
-		pick, _ := ParsePick("StatefulSet/db")
-		for _, picks := range [][]Pick{nil, {pick}} {
+		for _, picks := range [][]Pick{nil, picked("StatefulSet/db")} {
 			if _, got := plan(t, data, Request{Namespace: "shop", Picks: picks, AllowEmptyVolumes: c.allowEmpty}, live...); got != c.want {
 				t.Errorf("%s, for %v: got %q, want %q", name, picks, got, c.want)
 			}
@@ -155,13 +262,13 @@ func TestHistoryGivesEachObjectAsItWasBeforeItsDeletionBegan(t *testing.T) {
 	}
 	const prices, earlier = "configmaps/shop/prices", "configmaps/shop/earlier"
 	data := open(t, put(t, "namespaces/shop", &corev1.Namespace{ObjectMeta: labelled("last", false)}),
-		put(t, earlier, &corev1.ConfigMap{}), deleted(earlier),
+		put(t, earlier, &corev1.ConfigMap{ObjectMeta: labelled("last", false)}), deleted(earlier), // as GitOps prunes the namespace last
 		put(t, prices, &corev1.ConfigMap{ObjectMeta: labelled("first", false)}), put(t, prices, &corev1.ConfigMap{ObjectMeta: labelled("last", false)}),
 		put(t, "namespaces/shop", &corev1.Namespace{ObjectMeta: labelled("terminating", true)}),
 		put(t, prices, &corev1.ConfigMap{ObjectMeta: labelled("finalizing", true)}), deleted(prices), deleted("namespaces/shop"))
 	data.OnlyDeleted = true
 	w, got := plan(t, data, Request{Namespace: "shop"})
-	if got != "shop prices |" || slices.ContainsFunc(w.Items, func(it *Item) bool { return it.Labels["was"] != "last" }) {
+	if got != "shop earlier prices |" || slices.ContainsFunc(w.Items, func(it *Item) bool { return it.Labels["was"] != "last" }) {
 		t.Errorf("got %q, with %v and %v", got, w.Items[0].Labels, w.Items[1].Labels)
 	}
 }

@@ -40,9 +40,9 @@ func ParsePick(typed string) (Pick, error) {
 
 func (p Pick) String() string { return strings.TrimSuffix(p.kind.String()+"/"+p.Name, "/") }
 
-// NamesANamespace reports whether it is namespace/NAME, in any spelling.
-func (p Pick) NamesANamespace() bool {
-	return p.Name != "" && slices.Contains([]string{"ns", "namespace", "namespaces"}, p.kind.String())
+// IsOfNamespaces reports whether its kind is Namespace, in any spelling.
+func (p Pick) IsOfNamespaces() bool {
+	return slices.Contains([]string{"ns", "namespace", "namespaces"}, p.kind.String())
 }
 
 // isOf also takes the names that the guest gives a kind, such as deploy.
@@ -62,6 +62,8 @@ type chooser struct {
 	Request
 	served []kube.Resource
 	found  map[Pick]bool
+	// hasChosen says that any object was asked for.
+	hasChosen bool
 }
 
 func newChooser(r Request, guest *kube.Client) (c *chooser, err error) {
@@ -95,15 +97,24 @@ func (c *chooser) chooses(e entry, anywhere bool) (chosen, named bool) {
 			c.found[pick], chosen, named = true, true, named || byName
 		}
 	}
-	return chosen || len(c.Picks) == 0 && inScope, named
+	chosen = chosen || len(c.Picks) == 0 && inScope
+	c.hasChosen = c.hasChosen || chosen
+	return chosen, named
 }
 
-// lacking returns the picks that no object has matched.
+// lacking returns the parts of the Request that no object has matched.
 func (c *chooser) lacking() (lacking []string) {
 	for _, pick := range c.Picks {
 		if !c.found[pick] {
 			lacking = append(lacking, pick.String())
 		}
+	}
+	switch {
+	case c.hasChosen || len(lacking) > 0:
+	case c.Selector != nil:
+		return []string{"an object with the labels " + c.Selector.String()}
+	case c.Namespace != "":
+		return []string{"namespace " + c.Namespace}
 	}
 	return lacking
 }

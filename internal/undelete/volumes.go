@@ -16,6 +16,9 @@ import (
 
 func volumeID(name string) ordering.ID { return ordering.NewID(hypershift.PersistentVolumes, "", name) }
 
+// checkTheDisk is what only a person can do. Two PersistentVolumes on one disk can corrupt it.
+const checkTheDisk = "see that the disk still exists, and that no other PersistentVolume has it"
+
 // planVolume lets a claim come back only to its own disk, unless an empty one is allowed. archived may be nil.
 func (w *Work) planVolume(ctx context.Context, claim, archived *Item) error {
 	name := claim.VolumeName()
@@ -23,39 +26,67 @@ func (w *Work) planVolume(ctx context.Context, claim, archived *Item) error {
 	if err != nil {
 		return fmt.Errorf("the guest: %w", err)
 	}
-	why := "its PersistentVolume " + name + " went with it, and so did the disk"
-	switch {
-	case volume == nil && archived != nil && archived.IsRetained():
+	const elsewhere = "restore the data from a backup of the volume itself"
+	why, remedy := "went with it, and so did the disk", elsewhere
+	switch retained := archived != nil && archived.IsRetained(); {
+	case volume == nil && retained && archived.named:
 		claim.need(archived)
-		w.note(report.VolumeNotChecked, archived, "was deleted, but had the policy Retain, so it is created again for claim "+claim.Name,
-			"see that nobody has deleted its disk")
 		return nil
-	case volume != nil:
+	case volume == nil && retained:
+		why, remedy = "had the policy Retain, but has been deleted", checkTheDisk+", undelete pv/"+name+", and run this again"
+	case volume == nil:
+	case archived != nil && archived.UID != volume.GetUID() && hypershift.String(volume, "spec", "claimRef", "name") == "":
+		why, remedy = "has been made anew, so its disk may have been wiped", "if the data is still there, set its claimRef to this claim"
+	default:
 		if why = whyNotItsOwn(volume, claim); why == "" {
 			claim.rebinds = true
 			return nil
 		}
 	}
-	if !w.AllowEmptyVolumes {
-		w.cannot(claim, report.VolumeLost, why, "restore the data from a backup of the volume itself; or give --allow-empty-volumes, for an empty one")
+	if why = "its PersistentVolume " + name + " " + why; !w.AllowEmptyVolumes {
+		w.cannot(claim, report.VolumeLost, why, remedy+"; or give --allow-empty-volumes, for an empty one")
 		return nil
 	}
 	claim.AskForNewVolume()
-	w.note(report.VolumeEmpty, claim, "comes back empty: "+why, "restore the data from a backup of the volume itself")
+	w.note(report.VolumeEmpty, claim, "comes back empty: "+why, elsewhere)
 	return nil
+}
+
+// whyAstray says why a live claim lacks the data of the old one of its name, or is "".
+func whyAstray(live *unstructured.Unstructured, claim *Item) string {
+	own := claim.VolumeName()
+	if live == nil || own == "" || isBound(live) && hypershift.String(live, "spec", "volumeName") == own {
+		return ""
+	}
+	return "a new claim has its name, and is not bound to its PersistentVolume " + own
+}
+
+func isBound(claim *unstructured.Unstructured) bool {
+	return hypershift.String(claim, "status", "phase") == "Bound"
+}
+
+// judgeAstray keeps workloads off a claim that something else has made again, unless an empty one is allowed.
+func (w *Work) judgeAstray(claim *Item) {
+	const remedy = "if the old volume was retained, delete the new claim and run this again"
+	if !w.AllowEmptyVolumes {
+		w.cannot(claim, report.VolumeLost, claim.astray, remedy+"; or give --allow-empty-volumes, to keep the new one")
+		return
+	}
+	w.note(report.VolumeEmpty, claim, "may be empty: "+claim.astray, remedy)
+	claim.astray = ""
 }
 
 // whyNotItsOwn says why a live PersistentVolume may not have a claim's data, or is "".
 func whyNotItsOwn(volume *unstructured.Unstructured, claim *Item) string {
 	holder := func(field string) string { return hypershift.String(volume, "spec", "claimRef", field) }
-	name, policy := "its PersistentVolume "+volume.GetName(), hypershift.String(volume, "spec", "persistentVolumeReclaimPolicy")
+	policy := hypershift.String(volume, "spec", "persistentVolumeReclaimPolicy")
 	switch {
 	case volume.GetDeletionTimestamp() != nil:
-		return name + " is being deleted"
+		return "is being deleted"
 	case holder("name") != "" && (holder("namespace") != claim.Namespace || holder("name") != claim.Name):
-		return name + " now belongs to claim " + holder("namespace") + "/" + holder("name")
+		return "now belongs to claim " + holder("namespace") + "/" + holder("name")
 	case policy != "Retain":
-		return name + " has the reclaim policy " + policy + ", so its disk goes with the claim. If that has not happened yet, set Retain at once"
+		return "has the reclaim policy " + policy + ", so its disk goes with the claim. If that has not happened yet, set Retain at once"
 	}
 	return ""
 }
@@ -87,7 +118,7 @@ func (w *Work) awaitVolumes(ctx context.Context) error {
 				continue
 			}
 			claim, err := w.find(ctx, it)
-			if err != nil || claim != nil && hypershift.String(claim, "status", "phase") != "Bound" {
+			if err != nil || claim != nil && !isBound(claim) {
 				return it.String() + " to be bound to " + it.VolumeName(), err
 			}
 		}

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
@@ -26,7 +27,7 @@ import (
 
 // Steps can be run again after any failure.
 func (w *Work) Steps() (steps []job.Step) {
-	if w.awaitsNamespace {
+	if w.AwaitsNamespace {
 		steps = append(steps, job.Step{Name: "letting the deletion of the namespace end", Run: w.awaitNamespace})
 	}
 	return append(steps,
@@ -35,9 +36,6 @@ func (w *Work) Steps() (steps []job.Step) {
 		job.Step{Name: "binding the volumes", Run: w.awaitVolumes},
 		job.Step{Name: "reading the objects back", Run: w.readBack})
 }
-
-// AwaitsNamespace reports whether the namespace is still terminating.
-func (w *Work) AwaitsNamespace() bool { return w.awaitsNamespace }
 
 func (w *Work) awaitNamespace(ctx context.Context) error {
 	return w.Until(ctx, func(ctx context.Context) (string, error) {
@@ -55,8 +53,8 @@ func (w *Work) awaitNamespace(ctx context.Context) error {
 	})
 }
 
-// Waves returns the objects that are to be written, in groups of which each needs only earlier ones.
-func (w *Work) Waves() (waves [][]*Item) {
+// waves returns the objects that are to be written, in groups of which each needs only earlier ones.
+func (w *Work) waves() (waves [][]*Item) {
 	byWave := map[int][]*Item{}
 	for _, it := range w.Items {
 		if it.Writes() {
@@ -70,7 +68,7 @@ func (w *Work) Waves() (waves [][]*Item) {
 }
 
 func (w *Work) writeAll(ctx context.Context) error {
-	for _, wave := range w.Waves() {
+	for _, wave := range w.waves() {
 		if err := kube.Do(wave, func(it *Item) error { return w.write(ctx, it) }); err != nil {
 			return err
 		}
@@ -88,7 +86,11 @@ func (w *Work) write(ctx context.Context, it *Item) (err error) {
 	}
 	var written *unstructured.Unstructured
 	if err == nil {
-		written, err = w.createOrYield(ctx, it)
+		// A controller may write to an object just as it is overwritten.
+		err = retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
+			written, err = w.createOrYield(ctx, it)
+			return err
+		})
 	}
 	switch {
 	case apierrors.IsAlreadyExists(err):
@@ -192,9 +194,19 @@ func (w *Work) meetExisting(ctx context.Context, it *Item) error {
 		w.refuse(it, errors.New("the old one was still being deleted"))
 	case isOurs(live): // the answer to an earlier try was lost
 		it.uid, it.Action = live.GetUID(), Created
+	// A controller gives the namespace that we have just created blank accounts, with none of the old pull Secrets.
+	case it.IsDefaultAccount() && slices.ContainsFunc(it.needs, func(need *Item) bool { return need.Is("Namespace") && need.Action == Created }):
+		it.Action = Overwrite
+		if err = w.write(ctx, it); it.Action == Overwritten {
+			it.Action = Created
+		}
+		return err
 	default:
-		it.State = MadeAgain
-		it.leave("it exists")
+		it.State, it.astray = MadeAgain, whyAstray(live, it)
+		if it.leave("it exists"); it.astray != "" {
+			w.judgeAstray(it)
+			return nil
+		}
 		w.note(report.MadeMeanwhile, it, "was made by something else meanwhile, and is left as that made it", "to replace it, name it with --overwrite")
 	}
 	return nil
