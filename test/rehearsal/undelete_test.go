@@ -6,6 +6,8 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -42,13 +44,13 @@ func (u undeleted) objects(word string) string {
 
 // undeleter runs the command on one hosted cluster.
 type undeleter struct {
-	hosted     *fixture.Cluster
-	kubeconfig string
+	hosted *fixture.Cluster
+	env    []string
 }
 
 func (u undeleter) run(t *testing.T, code int, line string) (stdout string) {
 	t.Helper()
-	stdout, stderr := newShell(t, "KUBECONFIG="+u.kubeconfig).run(code, words("undelete "+u.hosted.Namespace+"/"+u.hosted.Name+" --timeout=2m "+line)...)
+	stdout, stderr := newShell(t, u.env...).run(code, words("undelete "+u.hosted.Namespace+"/"+u.hosted.Name+" --timeout=2m "+line)...)
 	for _, secret := range []string{guest.Password, base64.StdEncoding.EncodeToString([]byte(guest.Password))} {
 		if strings.Contains(stderr, secret) || strings.Contains(stdout, secret) && !strings.Contains(line, "--show-secrets") {
 			t.Error("the password is shown")
@@ -84,7 +86,7 @@ func TestUndeleteANamespace(t *testing.T) {
 	t.Parallel()
 	hosted := newHosted(t, 1)
 	api, etcd := guest.Run(t, cluster.Source(t), hosted, "--feature-gates=HostnameOverride=true")
-	v := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{})
+	v := cluster.Source(t).StartVelero(t, cluster.VeleroOptions{Flags: []string{noRepositories}})
 	backUp := func(t *testing.T) string {
 		spec := hosted.Backup()
 		spec.Annotations["hcp-dr.github.io/etcd-backup-method"] = "directSnapshot"
@@ -98,16 +100,18 @@ func TestUndeleteANamespace(t *testing.T) {
 	tills := guest.CRD("shop.example.com", "Till", "tills", "v1")
 	tills.Spec.Scope = apiextensionsv1.NamespaceScoped
 	api.Create(t, tills)
-	u := undeleter{hosted, v.Kubeconfig}
+	u := undeleter{hosted, []string{"KUBECONFIG=" + v.Kubeconfig}}
 	retail, outlet, kiosk := openShop(t, api, "retail"), openShop(t, api, "outlet"), openShop(t, api, "kiosk")
 	api.Patch(t, kiosk.get("PersistentVolume", "kiosk-orders"), `{"spec": {"persistentVolumeReclaimPolicy": "Delete"}}`)
+	depot := create(t, `{apiVersion: v1, kind: Namespace, metadata: {name: depot}}`)
+	stock := create(t, `{apiVersion: v1, kind: ConfigMap, metadata: {namespace: depot, name: stock}}`)
+	hours := create(t, `{apiVersion: v1, kind: ConfigMap, metadata: {namespace: depot, name: hours}, data: {open: "9"}}`)
 	good := backUp(t)
 
 	neighbour := create(t, `{apiVersion: v1, kind: ConfigMap, metadata: {namespace: default, name: written-since}}`)
 	api.Patch(t, outlet.get("ConfigMap", "prices"), `{"data": {"tea": "4"}}`)
 	*outlet.get("ConfigMap", "prices") = *api.Live(t, outlet.get("ConfigMap", "prices"))
-	remove(t, api, create(t, `{apiVersion: v1, kind: ConfigMap, metadata: {namespace: outlet, name: deleted-on-purpose}}`))
-	remove(t, api, retail.objects[0], kiosk.objects[0])
+	remove(t, api, retail.objects[0], kiosk.objects[0], stock)
 	backUp(t)
 
 	const everything = `Namespace/%s ConfigMap/prices Deployment/web Job/report PersistentVolumeClaim/orders Role/reader RoleBinding/reader
@@ -120,8 +124,34 @@ func TestUndeleteANamespace(t *testing.T) {
 		outlet.wantAsItWas(t)
 	})
 
+	t.Run("a backup from after a partial deletion is passed over", func(t *testing.T) {
+		got := u.finds(t, 0, "--guest-namespace depot --yes", "BackupPassedOver")
+		same(t, "the result", got.Backup.Name+" "+got.objects("created"), good+" ConfigMap/stock")
+		same(t, "a second run", u.finds(t, 0, "--guest-namespace depot --yes", "BackupPassedOver").Verdict, "unchanged")
+		u.finds(t, 1, "--guest-namespace kube-public --yes", "BackupPassedOver", "UndeleteRefused")
+	})
+
+	t.Run("--from-live undoes a bad apply", func(t *testing.T) {
+		u.finds(t, 1, "--guest-namespace depot cm/hours --overwrite --from-live --yes", "UndeleteRefused")
+		api.Patch(t, hours, `{"data": {"open": "never"}}`)
+		api.Patch(t, hours, `{"data": {"open": "not ever"}}`)
+		u.finds(t, 0, "--guest-namespace depot cm/hours --overwrite --from-live --yes")
+		same(t, "the hours", text(api.Live(t, hours), "data", "open"), "9")
+	})
+
+	t.Run("what went just ahead of its namespace, and the default account's pull Secret", func(t *testing.T) {
+		account := documents(t, `{apiVersion: v1, kind: ServiceAccount, metadata: {namespace: depot, name: default}}`)[0]
+		// With an owner it comes late, so the controller is sure to have made its own by then.
+		api.Patch(t, account, fmt.Sprintf(`{"imagePullSecrets": [{"name": "quay"}], "metadata": {"ownerReferences": [
+			{"apiVersion": "v1", "kind": "ConfigMap", "name": "stock", "uid": %q}]}}`, api.Live(t, stock).GetUID()))
+		remove(t, api, hours, depot)
+		got := u.finds(t, 0, "--guest-namespace depot --from-live --yes")
+		same(t, "created", got.objects("created"), "Namespace/depot ConfigMap/hours ConfigMap/stock ServiceAccount/default")
+		same(t, "its pull Secrets", fmt.Sprint(api.Live(t, account).Object["imagePullSecrets"]), "[map[name:quay]]")
+	})
+
 	t.Run("--list", func(t *testing.T) {
-		got := u.finds(t, 0, "--list --guest-namespace retail --backup "+good)
+		got := u.finds(t, 0, "--list --guest-namespace retail", "BackupPassedOver")
 		same(t, "gone", got.objects("gone"), strings.Replace(fmt.Sprintf(everything, "retail"), "Job/", "Job/migrate Job/", 1))
 		api.Patch(t, documents(t, `{apiVersion: apps/v1, kind: Deployment, metadata: {namespace: shop, name: web}}`)[0], `{"spec": {"replicas": 0}}`)
 		got = u.finds(t, 0, "--list deploy --backup "+good)
@@ -211,6 +241,31 @@ func TestUndeleteANamespace(t *testing.T) {
 		u.finds(t, 1, "--guest-namespace retail --yes --guest-kubeconfig "+cluster.Source(t).Kubeconfig, "GuestIsAnotherCluster")
 		u.finds(t, 1, "--guest-namespace retial --yes", "BackupPassedOver", "UndeleteRefused")
 		u.finds(t, 1, "--guest-namespace retial --yes --from-live", "UndeleteRefused")
+	})
+
+	// Velero's own uploader stores the member's folder, for the modelled node agent.
+	t.Run("from a backup of etcd's volumes", func(t *testing.T) {
+		lost := create(t, `{apiVersion: v1, kind: Secret, metadata: {namespace: default, name: in-a-volume}, stringData: {a: b}}`)
+		pretendToUpload(t, v)
+		agent := documents(t, fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {namespace: %s, name: beside-etcd, labels: {name: node-agent, role: node-agent}},
+			spec: {nodeName: %s, containers: [{name: node-agent, image: registry.example.com/velero/velero}]}}`, v.Namespace, etcd.Kubelet.Node))[0]
+		v.Create(t, agent)
+		v.Patch(t, agent, `{"status": {"phase": "Running"}}`)
+		spec := hosted.Backup()
+		spec.Annotations["hcp-dr.github.io/etcd-backup-method"], spec.Spec.DefaultVolumesToFsBackup = "volumeSnapshot", new(true)
+		backup, volume := v.Backup(t, spec).Expect(t, velerov1.BackupPhaseCompleted), t.TempDir()
+		etcd.Snapshot(t, "etcd-0") // which makes the member write out all that it has
+		cluster.Must(t, os.CopyFS(filepath.Join(volume, "data"), os.DirFS(etcd.DataDir("etcd-0"))))
+		replaceHandles(t, v, backup, "data-files-of-etcd-0", v.UploadVolumes(t, hosted.ControlPlaneNamespace, volume)[0])
+		remove(t, api, lost)
+
+		const line = "--guest-namespace default secret/in-a-volume --yes"
+		u.finds(t, 1, line, "BackupNotRestorable", "SnapshotUnreadable") // without kopia, and no older backup is tried
+		got := undeleter{hosted, append(u.env, "PATH="+cluster.KopiaDir(t))}.finds(t, 0, line)
+		same(t, "the result", got.Backup.Name+" "+got.objects("created"), backup.Name+" Secret/in-a-volume")
+		if live := api.Live(t, lost); live == nil || text(live, "data", "a") != text(lost, "data", "a") {
+			t.Error("the Secret is not the old one")
+		}
 	})
 
 	// The value is modelled: no KMS encrypted it.
