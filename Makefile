@@ -73,7 +73,7 @@ bench: ## Measure the plugin's cost against Velero alone
 fuzz: ## Run each fuzz test for FUZZTIME
 	@for package in $$(go list ./internal/... ./pkg/...); do \
 		for name in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
-			go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) $$package || exit; \
+			go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 0 $$package || exit; \
 		done; \
 	done
 

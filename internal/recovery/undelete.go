@@ -83,7 +83,7 @@ func (u *Undeleter) Plan(ctx context.Context) (*Result, error) {
 func (u *Undeleter) planSteps(c *Cluster) {
 	count := map[undelete.Action]int{}
 	for _, item := range c.GuestObjects {
-		if count[item.Action]++; item.Writes() {
+		if count[item.Action]++; item.Writes() || item.Action == undelete.Adopt {
 			c.terms = append(c.terms, string(item.Action)+" "+item.String())
 		}
 	}
@@ -101,6 +101,9 @@ func (u *Undeleter) planSteps(c *Cluster) {
 	}
 	if n := count[undelete.Overwrite]; n > 0 {
 		c.Plan = append(c.Plan, "Overwrite "+report.Plural(n, "object")+" in the guest. What they are now is lost.")
+	}
+	if n := count[undelete.Adopt]; n > 0 {
+		c.Plan = append(c.Plan, "Give their owners to "+report.Plural(n, "object")+" that an earlier run has put back.")
 	}
 	c.Plan = append(c.Plan, "Read them back. Nothing is stopped.")
 	c.ManualSteps = []string{"Turn off GitOps first, if that is what deleted them."}

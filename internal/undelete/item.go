@@ -31,9 +31,12 @@ const (
 	Create    Action = "create"
 	Overwrite Action = "overwrite"
 	Leave     Action = "leave"
+	// Adopt gives its owners to data that an earlier run has put back.
+	Adopt Action = "adopt"
 
 	Created     Action = "created"
 	Overwritten Action = "overwritten"
+	Adopted     Action = "adopted"
 	Refused     Action = "refused"
 )
 

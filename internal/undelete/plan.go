@@ -109,10 +109,8 @@ func (w *Work) decide(ctx context.Context, it *Item) (err error) {
 	case it.State == "":
 		it.leave("its kind could not be listed")
 	case it.State != Gone && (!it.named || !w.Overwrite):
-		if it.leave("it exists"); it.State == MadeAgain && it.VolumeName() != "" {
-			live, err := w.find(ctx, it)
-			it.astray = whyAstray(live, it)
-			return err
+		if it.leave("it exists"); it.State == MadeAgain && it.IsData() {
+			return w.decideOnData(ctx, it)
 		}
 	case it.State == Same:
 		w.cannot(it, report.UndeleteRefused, "the data has it just as it is now", "take it from a backup from before the change, with --before")
@@ -129,6 +127,21 @@ func (w *Work) decide(ctx context.Context, it *Item) (err error) {
 		it.UID = uid
 	}
 	return nil
+}
+
+// decideOnData looks closer at a claim, Secret or ConfigMap that was made again, perhaps by a run that was killed.
+func (w *Work) decideOnData(ctx context.Context, it *Item) error {
+	if it.VolumeName() == "" && len(it.OwnerReferences) == 0 {
+		return nil
+	}
+	live, owners, err := w.missingOwners(ctx, it, false)
+	if it.VolumeName() != "" {
+		it.astray = whyAstray(live, it)
+	}
+	if len(owners) > 0 && it.astray == "" {
+		it.Action, it.Why = Adopt, "it came back without its owners"
+	}
+	return err
 }
 
 // cannot leaves out an object that the guest still lacks afterwards.

@@ -22,6 +22,7 @@ import (
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/snapshot"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/etcd/snapshot/snapshottest"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fakeapi"
 )
 
@@ -168,6 +169,29 @@ func TestOverwriteUndoesSomethingOrIsAnError(t *testing.T) {
 		was.Annotations["allow"] = allow
 		if _, got := plan(t, data, Request{Namespace: "shop", Picks: picked("ingress/web"), Overwrite: true}, asLive(t, was)); got != want {
 			t.Errorf("with the annotation %s: got %q, want %q", allow, got, want)
+		}
+	}
+}
+
+func TestASecondRunGivesDataTheOwnersThatAKilledOneDidNot(t *testing.T) {
+	owned := metav1.ObjectMeta{OwnerReferences: []metav1.OwnerReference{
+		{APIVersion: "apps/v1", Kind: "Deployment", Name: "web", UID: "deployments/shop/web"},
+	}}
+	data := open(t, put(t, "deployments/shop/web", &appsv1.Deployment{}), put(t, "secrets/shop/key", &corev1.Secret{ObjectMeta: owned}))
+	for manager, want := range map[string]int{kube.UserAgent: 1, "someone else": 0} {
+		secret := asLive(t, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "key", UID: "new"}})
+		secret.SetManagedFields([]metav1.ManagedFieldsEntry{{
+			Manager: manager, Operation: "Update", APIVersion: "v1", FieldsType: "FieldsV1", FieldsV1: &metav1.FieldsV1{Raw: []byte(`{"f:data":{}}`)},
+		}})
+		owner := asLive(t, &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web", UID: "new owner"}})
+		w, _ := plan(t, data, Request{Namespace: "shop", Picks: picked("secrets deployments")}, secret, owner)
+		if adopts := slices.ContainsFunc(w.Items, func(it *Item) bool { return it.Action == Adopt }); adopts != (want > 0) {
+			t.Errorf("written by %s: the plan adopts it: %t", manager, adopts)
+		}
+		must(t, w.adoptData(t.Context()))
+		must(t, w.Guest.Get(t.Context(), client.ObjectKeyFromObject(secret), secret))
+		if got := secret.GetOwnerReferences(); len(got) != want || want > 0 && got[0].UID != "new owner" {
+			t.Errorf("written by %s: its owners are %v", manager, got)
 		}
 	}
 }

@@ -226,20 +226,33 @@ func (w *Work) awaitKind(ctx context.Context, crd *Item) error {
 	})
 }
 
-// lacksOwners reports whether it may be data that was put back ahead of its owners, in this run or an earlier one.
-func (it *Item) lacksOwners() bool {
-	return it.IsData() && len(it.OwnerReferences) > 0 && (it.Action == Created || it.State == MadeAgain && it.Action == Leave)
+// missingOwners returns a live object and, if we have put it back ahead of its owners, those that exist now.
+func (w *Work) missingOwners(
+	ctx context.Context, it *Item, warn bool,
+) (*unstructured.Unstructured, []metav1.OwnerReference, error) {
+	live, err := w.find(ctx, it)
+	if live == nil || !isOurs(live) || len(live.GetOwnerReferences()) > 0 {
+		return live, nil, err
+	}
+	object, err := w.prepare(ctx, it, warn)
+	if err != nil {
+		return live, nil, err
+	}
+	return live, object.OwnerReferences, nil
 }
 
+// adoptData serves the data that this run or an earlier one has put back.
 func (w *Work) adoptData(ctx context.Context) error {
-	return kube.Do(slices.DeleteFunc(slices.Clone(w.Items), func(it *Item) bool { return !it.lacksOwners() }), func(it *Item) error {
-		live, err := w.find(ctx, it)
-		if live == nil || !isOurs(live) || len(live.GetOwnerReferences()) > 0 {
-			return err
+	return kube.Do(w.Items, func(it *Item) error {
+		if !it.IsData() || len(it.OwnerReferences) == 0 || it.Action != Created && it.State != MadeAgain {
+			return nil
 		}
-		object, err := w.prepare(ctx, it, true)
-		if err == nil && len(object.OwnerReferences) > 0 {
-			err = w.Guest.Edit(ctx, live, func(obj *unstructured.Unstructured) { obj.SetOwnerReferences(object.OwnerReferences) })
+		live, owners, err := w.missingOwners(ctx, it, true)
+		if len(owners) > 0 {
+			err = w.Guest.Edit(ctx, live, func(obj *unstructured.Unstructured) { obj.SetOwnerReferences(owners) })
+		}
+		if err == nil && it.Action == Adopt {
+			it.Action, it.Why = Adopted, ""
 		}
 		if isRefusal(err) {
 			w.note(report.GuestRefused, it, fmt.Sprintf("is back, but the guest refused its owners: %.500s", err), "set its ownerReferences by hand")
