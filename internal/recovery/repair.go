@@ -12,6 +12,8 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/repair"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/verify"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
@@ -30,6 +32,8 @@ type Repairer struct {
 	AllowNewNodes bool
 
 	work *repair.Work
+	// compared is the newest backup that the flags allow. It is nil for an undo.
+	compared *catalog.Source
 	// pools are the plans of restore --pool.
 	pools []*Result
 }
@@ -53,15 +57,35 @@ func (r *Repairer) Plan(ctx context.Context) (*Result, error) {
 		r.planSteps(c, is.View)
 	}
 	if c.Conclude(Planned, Refused); c.Verdict == Planned && len(c.Objects) == 0 {
-		c.Conclude(Unchanged, Refused)
+		if err := r.verifyRest(ctx, c); err != nil {
+			return nil, err
+		}
+		c.Conclude(Unchanged, report.Unhealthy)
 	}
 	return newResult(nil, c), nil
 }
 
+// verifyRest compares with the backup what repair does not put back, such as Services, hosts and Machines.
+func (r *Repairer) verifyRest(ctx context.Context, c *Cluster) error {
+	verifier := verify.Verifier{Client: r.Client, Velero: r.Velero, Cluster: r.Cluster, Backup: r.compared, HasLivedOn: true}
+	health, err := verifier.Judge(ctx, false)
+	if err != nil {
+		return err
+	}
+	for _, f := range health.Clusters[0].Findings.Errors() {
+		if len(r.Named) == 0 && f.Code != report.SignerMadeAnew && strings.Contains(f.Remedy, c.command("repair", "")) {
+			f.Remedy = "repair does not put this back unasked; if HyperShift does not make it again, " +
+				"name a Secret or ConfigMap, or restore another object with Velero from backup " + r.compared.Name()
+		}
+		c.Findings = append(c.Findings, f)
+	}
+	return nil
+}
+
 func (r *Repairer) planItems(ctx context.Context, c *Cluster, is *hosted.View) (err error) {
 	if r.Undo {
-		if c.Repairs, c.Findings, err = r.work.PlanUndo(ctx); err == nil && len(c.Repairs) == 0 {
-			c.add(report.RepairRefused, "has no repair to undo", "a NodePool that repair brought back stays; delete it if it is not wanted")
+		if c.Repairs, c.Findings, err = r.work.PlanUndo(ctx, is); err == nil && len(c.Repairs) == 0 {
+			c.add(report.RepairRefused, "has nothing that an undo could take back", "run it without --undo to see what differs")
 		}
 		return err
 	}
@@ -85,6 +109,7 @@ func (r *Repairer) planItems(ctx context.Context, c *Cluster, is *hosted.View) (
 		return err
 	}
 	c.Backup, c.Findings = newest.Result.Backup, append(c.Findings, findings...)
+	r.compared = r.Velero.Source(newest.Backup)
 	if c.Repairs, err = r.work.PlanRepair(ctx, items); err != nil {
 		return err
 	}
@@ -144,10 +169,15 @@ func (r *Repairer) planSteps(c *Cluster, is *hosted.View) {
 		steps = []string{"Put back " + strings.Join(written, ", ") + ". Keep what that replaces, for " + c.command("repair", "--undo") + "."}
 	}
 	if r.work.ChangesSigner() {
-		steps = append(steps, "Delete each certificate that a replaced signer has issued, so that HyperShift issues it again.",
-			"Restart the control plane, one Pod after the other.")
 		c.ManualSteps = []string{"Afterwards run " + c.command("backup", "") + ": backups since the change have the other signer.",
 			"Fetch the admin kubeconfig again, if yours is newer than the change."}
+		if r.work.Reissues() {
+			steps = append(steps, "Delete each certificate that a replaced signer has issued, so that HyperShift issues it again.")
+		} else {
+			c.ManualSteps = append(c.ManualSteps, "HyperShift does not issue this cluster's certificates. Replace those of the other signer.")
+		}
+		steps = append(steps, "Restart the control plane, one Pod after the other.")
+		c.terms = append(c.terms, "a restart of the control plane")
 		if is.Paused {
 			c.add(report.RepairRefused, "is paused, so HyperShift would not issue its certificates again", "remove its spec.pausedUntil")
 		}
@@ -186,6 +216,12 @@ func (r *Repairer) Follow(ctx context.Context, plan *Result) {
 		}
 		// What an undo brings back may well be broken, so that is judged only once.
 		(&follower{Restorer: r.poolRestorer(""), Cluster: c, pace: r.About(c.key().String()), livedOn: true, once: r.Undo}).verify(ctx)
+		if !r.Undo && !c.hasErrors() {
+			if err := r.Do(ctx, func(ctx context.Context) error { return r.verifyRest(ctx, c) }); err != nil {
+				c.fail(ctx, "being verified", err)
+			}
+			c.Conclude(report.Healthy, report.Unhealthy)
+		}
 	}
 	plan.conclude()
 }

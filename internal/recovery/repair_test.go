@@ -2,16 +2,21 @@ package recovery
 
 import (
 	"bytes"
+	"context"
 	"encoding/base64"
 	"fmt"
+	"maps"
 	"strings"
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/check"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
@@ -27,8 +32,11 @@ type accident struct {
 	hosted *fixture.Cluster
 }
 
-func newAccident(t *testing.T) accident {
-	hosted := fixture.New(fixture.Options{Pools: []fixture.Pool{{Name: "workers", Replicas: 2}}})
+func newAccident(t *testing.T) accident { return newAccidentOf(t, fixture.Options{}) }
+
+func newAccidentOf(t *testing.T, options fixture.Options) accident {
+	options.Pools = []fixture.Pool{{Name: "workers", Replicas: 2}}
+	hosted := fixture.New(options)
 	hosted.AddSigners()
 	for _, obj := range hosted.Objects {
 		obj.SetCreationTimestamp(metav1.NewTime(hoursAgo(240)))
@@ -82,6 +90,44 @@ func (a accident) repairer(objects ...string) *Repairer {
 	return r
 }
 
+func (a accident) undoer() *Repairer {
+	r := a.repairer()
+	r.Undo = true
+	return r
+}
+
+// run returns the last step that began. It stops where HyperShift would have to act, or before a step of that name.
+func (a accident) run(r *Repairer, stopAt string) (last string) {
+	a.t.Helper()
+	ctx, cancel := context.WithCancel(a.t.Context())
+	defer cancel()
+	r.Progress = func(status string) {
+		if !strings.HasPrefix(status, "waiting for") {
+			last = status
+		}
+		if status != last || status == stopAt {
+			a.api.Fault = context.Canceled
+			cancel()
+		}
+	}
+	plan := a.planOf(r)
+	expect(a.t, plan.Clusters[0], Planned)
+	a.must(r.Run(ctx, plan))
+	a.api.Fault = nil
+	return last
+}
+
+const repairDone = "noting that it is done"
+
+func (a accident) data(name string) map[string]string {
+	live := a.api.Live(a.hosted.Get("Secret", name))
+	if live == nil {
+		return nil
+	}
+	data, _, _ := unstructured.NestedStringMap(live.Object, "data")
+	return data
+}
+
 // summary has "+" before what is put back.
 func summary(c *Cluster) string {
 	var lines []string
@@ -124,6 +170,23 @@ func TestRepairTellsDamageFromChange(t *testing.T) {
 			a.backUpAgain("bad", 1)
 		}, want: "+secret/" + pull + " missing better"},
 		"an emptied Secret": {given: func(a accident) { a.remake("Secret", "hosted-ssh-key", 1, withData(nil)) }, want: "+secret/hosted-ssh-key damaged good"},
+		"one that was emptied before the last backup": {given: func(a accident) {
+			a.remake("Secret", "hosted-ssh-key", 5, withData(nil))
+			a.backUpAgain("bad", 1)
+		}, want: "+secret/hosted-ssh-key damaged good"},
+		"a sound one by name, which the last backup has garbled": {given: func(a accident) {
+			a.remake("Secret", pull, 5, garble)
+			a.backUpAgain("bad", 3)
+			a.remake("Secret", pull, 1, rotate)
+		}, named: []string{pull}},
+		"an SSH key that was rotated, and then lost": {given: func(a accident) {
+			a.api.Change(a.hosted.Get("ConfigMap", "ignition-config-worker-ssh"), func(obj *unstructured.Unstructured) {
+				obj.Object["data"] = map[string]any{"config": "with the newer key"}
+			})
+			a.lose("Secret", "hosted-ssh-key")
+		}, want: "+secret/hosted-ssh-key missing good", refusal: report.RepairReplacesNodes},
+		"another SSH key, by name": {given: func(a accident) { a.remake("Secret", "hosted-ssh-key", 1, otherKey) },
+			named: []string{"hosted-ssh-key"}, want: "+secret/hosted-ssh-key differs good", refusal: report.RepairReplacesNodes},
 		"one that no backup has": {given: func(a accident) {
 			a.api.Change(a.hosted.HostedCluster(), func(obj *unstructured.Unstructured) {
 				_ = unstructured.SetNestedField(obj.Object, "mistyped", "spec", "sshKey", "name")
@@ -178,6 +241,21 @@ func TestRepairTellsDamageFromChange(t *testing.T) {
 			})
 		}, named: []string{"np/workers"}, want: "+nodepool/workers differs good", refusal: report.RepairReplacesNodes},
 		"a deleted pool": {given: func(a accident) { a.lose("NodePool", "workers") }, want: "+nodepool/workers missing good"},
+		"a pool that is being deleted": {given: func(a accident) {
+			pool := a.hosted.Get("NodePool", "workers")
+			a.api.Change(pool, func(obj *unstructured.Unstructured) { obj.SetFinalizers([]string{fixture.Finalizer}) })
+			a.must(a.api.Delete(a.t.Context(), a.api.Live(pool)))
+		}, want: "+nodepool/workers missing good", refusal: report.PoolCannotReturn},
+		"a fenced cluster": {given: func(a accident) {
+			a.lose("Secret", pull)
+			a.api.Change(a.hosted.HostedCluster(), func(obj *unstructured.Unstructured) {
+				kube.Annotate(obj, fence.Annotation, stoppedBy(fence.Manual, 1, ""))
+			})
+		}, refusal: report.RepairRefused},
+		"a CA of a paused cluster": {given: func(a accident) {
+			a.newSigner("root-ca", 5)
+			a.api.Change(a.hosted.HostedCluster(), setField("true", "spec", "pausedUntil"))
+		}, want: "+secret/root-ca madeAnew good", refusal: report.RepairRefused},
 		"a damaged Secret that a neighbour uses": {given: func(a accident) {
 			a.remake("Secret", pull, 1, func(obj *unstructured.Unstructured) {
 				garble(obj)
@@ -211,13 +289,7 @@ func TestRepairTellsDamageFromChange(t *testing.T) {
 
 func TestAnUndoTakesBackOnlyTheLastRepairAndLosesNoLaterEdit(t *testing.T) {
 	a := newAccident(t)
-	run := func(r *Repairer) {
-		plan := a.planOf(r)
-		a.must(r.Run(t.Context(), plan))
-		expect(t, plan.Clusters[0], Planned)
-	}
-	undo := a.repairer()
-	undo.Undo = true
+	run, undo := func(r *Repairer) { a.run(r, "") }, a.undoer()
 	expect(t, a.planOf(undo).Clusters[0], Refused, report.RepairRefused)
 
 	key, pool := a.hosted.Get("Secret", "hosted-ssh-key"), a.hosted.Get("NodePool", "workers")
@@ -242,6 +314,145 @@ func TestAnUndoTakesBackOnlyTheLastRepairAndLosesNoLaterEdit(t *testing.T) {
 	a.api.Change(pool, func(obj *unstructured.Unstructured) { unstructured.RemoveNestedField(obj.Object, "spec", "nodeLabels") })
 	if run(undo); state() != "edited/newer" || a.api.Live(key) == nil {
 		t.Errorf("after the undo the pool has %s, and the Secret of the first repair is %v", state(), a.api.Live(key))
+	}
+}
+
+func TestRepairDeletesOnlyTheCertificatesOfAWrongKey(t *testing.T) {
+	const ca, serving = "ignition-server-ca-cert", "ignition-server-serving-cert"
+	reissue := func(a accident) {
+		signer := map[string][]byte{}
+		for key, value := range a.data(ca) {
+			signer[key], _ = base64.StdEncoding.DecodeString(value)
+		}
+		data, err := fixture.IssueBy(signer, "tls", serving)
+		a.must(err)
+		a.remake("Secret", serving, 1, withData(data))
+	}
+	for name, test := range map[string]struct {
+		given   func(accident)
+		deleted bool
+	}{
+		"the right key signed it": {given: func(a accident) { a.newSigner(ca, 1) }},
+		"the wrong key signed it": {given: func(a accident) {
+			a.newSigner(ca, 1)
+			reissue(a)
+		}, deleted: true},
+		"an earlier wrong key signed it": {given: func(a accident) {
+			a.newSigner(ca, 2)
+			reissue(a)
+			a.newSigner(ca, 1)
+		}, deleted: true},
+		"only the private key was damaged": {given: func(a accident) {
+			a.remake("Secret", ca, 1, setField("", "data", "tls.key"))
+		}},
+		"HyperShift would not issue it": {given: func(a accident) {
+			a.newSigner(ca, 1)
+			reissue(a)
+			a.api.Change(a.hosted.HostedCluster(), func(obj *unstructured.Unstructured) {
+				kube.Annotate(obj, hypershift.Group+"/disable-pki-reconciliation", "true")
+			})
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			a := newAccident(t)
+			want := a.data(ca)
+			test.given(a)
+			last := a.run(a.repairer(ca), "")
+			if !maps.Equal(a.data(ca), want) || (a.data(serving) == nil) != test.deleted || a.data("etcd-server-tls") == nil {
+				t.Errorf("while %s, the certificate is deleted: %t", last, a.data(serving) == nil)
+			}
+		})
+	}
+}
+
+func TestARepairedSignerIsNotLostAgainByAccident(t *testing.T) {
+	a := newAccident(t)
+	a.newSigner("root-ca", 5)
+	a.backUpAgain("bad", 1)
+	a.run(a.repairer("root-ca"), "")
+	if got := summary(a.planOf(a.repairer("root-ca")).Clusters[0]); got != "+secret/root-ca repaired good" {
+		t.Errorf("an interrupted repair goes on with %q", got)
+	}
+	undo := a.undoer()
+	expect(t, a.planOf(undo).Clusters[0], Refused, report.RepairReplacesNodes)
+	undo.AllowNewNodes = true
+	expect(t, a.planOf(undo).Clusters[0], Planned)
+
+	a.must(a.api.DeleteAllOf(t.Context(), &corev1.Secret{}, client.InNamespace(a.hosted.Namespace), client.HasLabels{hypershift.Prefix + "replaced"}))
+	again := a.repairer("root-ca")
+	expect(t, a.planOf(again).Clusters[0], Unchanged)
+	again.Backup = "bad"
+	expect(t, a.planOf(again).Clusters[0], Refused, report.RepairReplacesNodes)
+}
+
+func TestAnInterruptedRepairLosesNoLaterEdit(t *testing.T) {
+	const pull = "hosted-pull-secret"
+	a := newAccident(t)
+	a.remake("Secret", pull, 2, withData(nil))
+	a.run(a.repairer(), repairDone)
+	if got := summary(a.planOf(a.repairer()).Clusters[0]); got != "+secret/"+pull+" repaired good" {
+		t.Fatalf("it goes on with %q", got)
+	}
+	a.remake("Secret", pull, 0, withData(map[string][]byte{".dockerconfigjson": []byte(`{"auths":{}}`)}))
+	expect(t, a.planOf(a.repairer()).Clusters[0], Unchanged)
+}
+
+func TestAnUndoSaysThatAPoolStays(t *testing.T) {
+	for _, together := range []bool{true, false} {
+		a := newAccident(t)
+		key, pool := a.hosted.Get("Secret", "hosted-ssh-key"), a.hosted.Get("NodePool", "workers")
+		if a.api.Drop(key); !together {
+			a.run(a.repairer(), "")
+		}
+		a.api.Drop(pool)
+		a.run(a.repairer(), "")
+		a.run(a.repairer(), "") // as no Velero has brought the pool back
+		a.must(a.api.Create(t.Context(), pool.DeepCopy()))
+		c := a.planOf(a.undoer()).Clusters[0]
+		if !has(c, report.RepairHasSideEffect) || (c.Verdict == Planned) != together {
+			t.Fatalf("the undo is %s, with %q and %v", c.Verdict, summary(c), c.Findings)
+		}
+		if together {
+			if a.run(a.undoer(), ""); a.api.Live(key) != nil || a.api.Live(pool) == nil {
+				t.Error("the undo has left the Secret, or deleted the pool")
+			}
+		}
+	}
+}
+
+func TestRepairWarnsBeforeItReplacesAnEncryptionKey(t *testing.T) {
+	const key = "hosted-etcd-encryption-key"
+	a := newAccident(t)
+	a.remake("Secret", key, 1, withData(map[string][]byte{"key": bytes.Repeat([]byte("k"), 32)}))
+	if c := a.planOf(a.repairer(key)).Clusters[0]; c.Verdict != Planned || !has(c, report.RepairHasSideEffect) {
+		t.Errorf("it is %s, with %v", c.Verdict, c.Findings)
+	}
+}
+
+func TestRepairTellsOfWhatItCannotPutBack(t *testing.T) {
+	newPort := func(a accident) {
+		a.api.Change(a.hosted.Get("Service", "kube-apiserver"), func(obj *unstructured.Unstructured) {
+			hypershift.Objects(obj, "spec", "ports")[0].Object["nodePort"] = int64(32767)
+		})
+	}
+	for code, given := range map[report.Code]func(accident){
+		report.ServiceChanged: newPort,
+		report.AgentMissing:   func(a accident) { a.api.Drop(a.hosted.All("Agent")[0]) },
+	} {
+		a := newAccidentOf(t, fixture.Options{Platform: fixture.Agent, Publishing: fixture.NodePort})
+		expect(t, a.planOf(a.repairer()).Clusters[0], Unchanged)
+		given(a)
+		expect(t, a.planOf(a.repairer()).Clusters[0], report.Unhealthy, code)
+	}
+
+	// A host's Secret does go back, and the verdict after that is no better.
+	a := newAccidentOf(t, fixture.Options{Platform: fixture.Agent, Publishing: fixture.NodePort})
+	password := a.hosted.All("BareMetalHost")[0].GetName() + "-bmc"
+	a.api.Drop(a.hosted.Get("Secret", password))
+	newPort(a)
+	r := a.repairer()
+	if expect(t, a.carryOut(r, a.planOf(r)), report.Unhealthy, report.ServiceChanged); a.data(password) == nil {
+		t.Error("the host's Secret is not back")
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/check"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/fence"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/live"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
@@ -38,9 +39,9 @@ func (r *Retirer) Plan(ctx context.Context) (*Result, error) {
 		return nil, err
 	}
 	if !is.Exists() && len(is.Pools)+len(is.Holds) == 0 {
-		return r.planNothing(ctx, c)
+		return r.planNothing(ctx, c, is.View)
 	}
-	if err := r.checkStopped(ctx, c, is); err != nil {
+	if err := cmp.Or(r.checkStopped(ctx, c, is), r.checkNamespace(ctx, c)); err != nil {
 		return nil, err
 	}
 	if !c.hasErrors() && r.Abandon {
@@ -59,7 +60,7 @@ func (r *Retirer) Plan(ctx context.Context) (*Result, error) {
 }
 
 // planNothing ends a run that was killed at its last step. A mistyped name is no success.
-func (r *Retirer) planNothing(ctx context.Context, c *Cluster) (*Result, error) {
+func (r *Retirer) planNothing(ctx context.Context, c *Cluster, is *hosted.View) (*Result, error) {
 	unknown := fmt.Errorf("%w %q here; check the name and --context", hypershift.ErrUnknownCluster, c.key())
 	if r.Abandon {
 		choices, _, err := r.Here.backupsOf(c, check.AnyBackup).Choose(ctx)
@@ -69,16 +70,25 @@ func (r *Retirer) planNothing(ctx context.Context, c *Cluster) (*Result, error) 
 	} else if there, err := r.Other.Client.Find(ctx, r.Cluster); there == nil {
 		return nil, cmp.Or(err, unknown)
 	}
-	planes, err := r.Here.Client.AllMetadata(ctx, hypershift.HostedControlPlanes, c.controlPlane())
-	if err != nil {
-		return nil, err
-	}
-	if len(planes) > 0 {
-		c.add(report.RetireRefused, "is gone, but its control plane is still in namespace "+c.controlPlane()+", and no fence guards its machines",
-			"bring the HostedCluster back with "+c.command("restore", "")+", and fence it")
+	if is.HasControlPlane() {
+		c.add(report.RetireRefused, "is gone, but namespace "+c.controlPlane()+" still has its objects, and no fence guards them",
+			"if that namespace is being deleted, wait; else bring the HostedCluster back with "+c.command("restore", "")+", and fence it")
 	}
 	c.Conclude(Retired, Refused)
 	return newResult(nil, c), nil
+}
+
+// checkNamespace refuses if another cluster would go with the control-plane namespace: x/a-b and x-a/b have the same.
+func (r *Retirer) checkNamespace(ctx context.Context, c *Cluster) error {
+	clusters, err := r.Here.Client.AllMetadata(ctx, hypershift.HostedClusters, "")
+	for _, obj := range clusters {
+		other := hypershift.Cluster{Unstructured: obj}
+		if ordering.IDOf(obj) != r.Cluster && (other.ControlPlane() == c.controlPlane() || other.GetNamespace() == c.controlPlane()) {
+			c.add(report.RetireRefused, "has the control-plane namespace "+c.controlPlane()+", which HostedCluster "+other.Key()+" uses too",
+				"check the name; to remove this copy, first move that cluster away")
+		}
+	}
+	return err
 }
 
 // checkStopped refuses a copy that runs, or that something could start.

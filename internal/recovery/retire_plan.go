@@ -51,13 +51,19 @@ func (r *Retirer) planRemoval(ctx context.Context, c *Cluster, is *hosted.View) 
 	}
 	deletes("Delete %s. Its backups stay until they expire.", schedules.Schedules)
 	deletes("Delete what only this cluster uses: %s.", names(rm.own))
-	deletes("Delete %s with all that is in it. No controller sees the Machines go, so their instances stay.",
-		[]string{"namespace " + is.ControlPlane})
+	nodes := "No controller sees the Machines go, so their instances stay."
+	stay := []string{"the instances and hosts", "the OIDC documents", "the guest's volumes and load balancers"}
+	if losesNodes(is) {
+		nodes, stay = "That includes this copy's nodes, which are VMs there, and the guest's disks.", nil
+	}
+	deletes("Delete %s with all that is in it. "+nodes, []string{"namespace " + is.ControlPlane})
+	if agents := is.List(hypershift.Agents); len(agents) > 0 {
+		c.Plan = append(c.Plan, "The Assisted Installer then deletes this side's "+report.Plural(len(agents), "Agent")+
+			", and leaves their hosts running.")
+	}
 	deletes("With it, delete this copy's etcd data for good: %s. A PersistentVolume with the policy Retain stays.", names(is.EtcdClaims()))
 	deletes("Delete %s.", names(last))
-	c.Plan = append(c.Plan, "Keep "+strings.Join(append([]string{
-		"the instances and hosts", "the OIDC documents", "the guest's volumes and load balancers", "namespace " + c.Namespace,
-	}, c.Kept...), ", ")+".")
+	c.Plan = append(c.Plan, "Keep "+strings.Join(slices.Concat(stay, []string{"namespace " + c.Namespace}, c.Kept), ", ")+".")
 	c.terms = append(c.terms, c.Objects...)
 
 	if !r.Abandon {
@@ -69,6 +75,9 @@ func (r *Retirer) planRemoval(ctx context.Context, c *Cluster, is *hosted.View) 
 			"Create it again afterwards, with the running copy's management cluster as its hosting-cluster-name.")
 	return rm, nil
 }
+
+// losesNodes reports whether a copy's nodes go with its control-plane namespace.
+func losesNodes(is *hosted.View) bool { return is.Exists() && hosted.RunsNodeVMs(is.Cluster) }
 
 // ownObjects returns the Secrets and ConfigMaps beside a HostedCluster that nothing else uses. kept says why the others stay.
 func ownObjects(ctx context.Context, c *kube.Client, is *hosted.View) (own []ordering.ID, kept []string, err error) {

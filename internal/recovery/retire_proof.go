@@ -85,13 +85,15 @@ func (r *Retirer) noteLoss(ctx context.Context, c *Cluster, is *hosted.View) err
 		return err
 	}
 	lost := "has no restorable backup here. Unless another copy runs, the cluster is lost for good, and its instances run on unmanaged"
+	wayBack := "no backup to go back to"
 	if err == nil && choices[0].Backup != nil {
 		taken := choices[0].Result.Backup
 		lost = fmt.Sprintf("loses all that this copy has written since %s, the time of backup %s. Its instances run on unmanaged until it is restored",
 			taken.AsOf().UTC().Format(time.RFC3339), taken.Name)
-		c.terms = append(c.terms, "a way back by backup "+taken.Name)
+		wayBack = "a way back by backup " + taken.Name
 	}
-	if is.Exists() && hosted.RunsNodeVMs(is.Cluster) {
+	c.terms = append(c.terms, wayBack)
+	if losesNodes(is) {
 		lost += ". Its nodes are VMs in the control-plane namespace, so they and the guest's disks are deleted too"
 	}
 	c.add(report.CopyAbandoned, lost, "if the cluster runs elsewhere, give --to-context in place of --abandon, which proves that")

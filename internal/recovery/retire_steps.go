@@ -50,8 +50,7 @@ func (r *removal) steps() []job.Step {
 			return r.removeAndAwait(ctx, hosted.NamespaceID(r.is.ControlPlane))
 		}},
 		{Name: "deleting its NodePools", Run: r.removePools},
-		// HyperShift now finds nothing to destroy, and clears the cluster's roles and bindings.
-		{Name: "deleting its HostedCluster", Run: func(ctx context.Context) error { return r.removeAndAwait(ctx, r.is.ID) }},
+		{Name: "deleting its HostedCluster", Run: r.removeCluster},
 	}
 }
 
@@ -155,6 +154,19 @@ func (r *removal) discardAll(ctx context.Context, resources ...schema.GroupResou
 // removePools keeps HyperShift from seeing them go: it would delete an image cache on KubeVirt's infrastructure.
 func (r *removal) removePools(ctx context.Context) error {
 	return kube.Do(r.is.Pools, func(pool hypershift.Pool) error { return r.client.Discard(ctx, pool.Unstructured) })
+}
+
+// removeCluster leaves HyperShift nothing to destroy, so that it only clears the cluster's roles and bindings.
+// Minutes have passed since the seal, in which GitOps may have undone it.
+func (r *removal) removeCluster(ctx context.Context) error {
+	cluster, err := r.client.Find(ctx, r.is.ID)
+	if cluster != nil && !isDeleting(cluster) {
+		err = r.seal(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	return r.removeAndAwait(ctx, r.is.ID)
 }
 
 func (r *removal) removeAndAwait(ctx context.Context, id ordering.ID) error {

@@ -76,7 +76,8 @@ func (c *Comparison) Items(ctx context.Context) ([]*Item, report.Findings, error
 	return items, c.findings, nil
 }
 
-// subjects are what the cluster refers to, its signers, and its specs. HyperShift makes all else in the control plane again.
+// subjects are the cluster's specs and signers, and what it, its pools and its hosts refer to.
+// HyperShift makes all else in the control plane again.
 func (c *Comparison) subjects() ([]*subject, error) {
 	was, all := c.Newest.View, map[ordering.ID]*subject{}
 	add := func(id ordering.ID) *subject {
@@ -85,8 +86,10 @@ func (c *Comparison) subjects() ([]*subject, error) {
 		}
 		return all[id]
 	}
-	for _, id := range append([]ordering.ID{c.is.ID}, c.is.List(hypershift.NodePools)...) {
-		add(id)
+	for _, id := range c.is.Outside() {
+		if id.Group == hypershift.Group {
+			add(id)
+		}
 		for _, edge := range c.is.Graph.From(id) {
 			isData := edge.To.GroupResource == hypershift.Secrets || edge.To.GroupResource == hypershift.ConfigMaps
 			if isData && edge.To.Namespace != c.is.ControlPlane {

@@ -35,8 +35,12 @@ func (c *Comparison) judge(ctx context.Context, s *subject) error {
 	signer, isSigner := signerOf(s.ID, c.is.ControlPlane)
 	same := s.was != nil && s.is != nil && sameData(s.was, s.is)
 	lost := s.is == nil || s.flaw != ""
+	unsound := s.was != nil && (c.fatalFlaw(s.ID, s.was) != "" || s.is != nil && !hasData(s.was))
 	switch {
-	case s.was == nil || lost && (same || c.fatalFlaw(s.ID, s.was) != ""):
+	// The newest backup still has the damage that an earlier run has repaired.
+	case !lost && !c.Only && (unsound || s.named && isSigner && c.is.Content(s.ID).Repaired):
+		return nil
+	case s.was == nil, unsound, lost && same:
 		if s.named || len(c.Named) == 0 && s.needed && (s.is == nil || c.fatalFlaw(s.ID, s.is) != "") {
 			c.findings.On(report.RepairRefused, s.ID, cmp.Or(s.flaw, "cannot be put back")+": no backup that was looked at has it sound",
 				"create it by hand, or give another --backup or --before; to put back only the rest, name those objects")
@@ -46,8 +50,8 @@ func (c *Comparison) judge(ctx context.Context, s *subject) error {
 		return nil
 	case s.is == nil:
 		s.State, s.Detail = Missing, c.whatBreaks(s.ID)
-	case lost, hasData(s.was) && !hasData(s.is):
-		s.State, s.Detail = Damaged, cmp.Or(s.flaw, "has no data")+"; "+c.whatBreaks(s.ID)
+	case lost:
+		s.State, s.Detail = Damaged, s.flaw+"; "+c.whatBreaks(s.ID)
 	case isSigner:
 		return c.judgeSigner(ctx, s, signer)
 	default:
@@ -73,7 +77,7 @@ func (c *Comparison) whatBreaks(id ordering.ID) string {
 	if slices.Contains(c.is.EncryptionKeys(), id) {
 		return "without this key, the API server cannot read the guest's Secrets"
 	}
-	for _, from := range append(slices.Clone(c.is.List(hypershift.NodePools)), c.is.ID) {
+	for _, from := range slices.Concat(c.is.List(hypershift.NodePools), c.is.Outside()) {
 		for _, edge := range c.is.Graph.From(from) {
 			if edge.To == id {
 				return fmt.Sprintf("%s names it (%s), and is not reconciled without it", from, edge.Reason)
@@ -98,10 +102,13 @@ func (c *Comparison) fatalFlaw(id ordering.ID, obj *unstructured.Unstructured) s
 	return ""
 }
 
-// flawOf also finds a certificate that does not decode. One that never did may not matter.
+// flawOf also finds an empty object, and a certificate that does not decode. One that was always so may not matter.
 func (c *Comparison) flawOf(id ordering.ID, obj *unstructured.Unstructured) string {
 	if flaw := c.fatalFlaw(id, obj); flaw != "" {
 		return flaw
+	}
+	if !hasData(obj) {
+		return "has no data"
 	}
 	for _, key := range slices.Sorted(maps.Keys(dataOf(obj))) {
 		if kind, value := pki.KindOf(id.Name, key), valueOf(obj, key); kind != pki.None && len(value) > 0 {
@@ -133,7 +140,8 @@ func hasData(obj *unstructured.Unstructured) bool {
 
 func (c *Comparison) judgeSigner(ctx context.Context, s *subject, signer hosted.Signer) error {
 	if c.is.Content(s.ID).Repaired {
-		s.State, s.Detail = Differs, "was put back by an earlier repair, after this backup; take a new one"
+		s.State, s.Harm = Differs, harmOfLosing(c.is, signer)
+		s.Detail = "was put back by an earlier repair, and only --backup or --undo replaces it again; take a new backup"
 		return nil
 	}
 	stranded := false
@@ -156,11 +164,22 @@ func (c *Comparison) judgeSigner(ctx context.Context, s *subject, signer hosted.
 	return nil
 }
 
-// harmOf says which pools would get another config hash from a ConfigMap.
+// harmOfLosing says what it costs to replace a signer that a repair has put back.
+func harmOfLosing(is *hosted.View, signer hosted.Signer) string {
+	if !is.HasNodesFromBefore(signer, metav1.Now()) {
+		return ""
+	}
+	return "takes from the nodes a key that they trust; " + signer.Loss()
+}
+
+// harmOf says which pools would get another config hash from a ConfigMap or the SSH key.
 func (c *Comparison) harmOf(s *subject) string {
 	was := s.from.View
-	// HyperShift writes the key into a MachineConfig.
-	if s.State == Differs && s.ID.Name == hypershift.String(c.is.Cluster.Unstructured, "spec", "sshKey", "name") {
+	// HyperShift writes the key into a MachineConfig, which outlasts its loss.
+	sshKey := hypershift.String(c.is.Cluster.Unstructured, "spec", "sshKey", "name")
+	written := c.is.InPlane(hypershift.ConfigMaps, "ignition-config-worker-ssh")
+	if s.ID == ordering.NewID(hypershift.Secrets, c.is.ID.Namespace, sshKey) &&
+		(s.State == Differs || was.Content(written).Digest != c.is.Content(written).Digest) {
 		return "changes every pool's config hash, which replaces all nodes"
 	}
 	for _, finding := range hosted.UpdateReplacesNodes(was, c.is) {
@@ -190,7 +209,14 @@ func (c *Comparison) harmOf(s *subject) string {
 
 // checkEncryptionKey refuses a lost key that the backup has in an older form than the control plane's copy.
 func (c *Comparison) checkEncryptionKey(ctx context.Context, s *subject) error {
-	if s.State == Differs || !slices.Contains(c.is.EncryptionKeys(), s.ID) || !s.named && len(c.Named) > 0 {
+	if !slices.Contains(c.is.EncryptionKeys(), s.ID) || !s.named && (len(c.Named) > 0 || s.State == Differs) {
+		return nil
+	}
+	// HyperShift has passed the new key on, so the copy cannot tell which one the data needs.
+	if s.State == Differs {
+		c.findings.On(report.RepairHasSideEffect, s.ID,
+			"goes back to the backup's key, which cannot read a guest's Secret that was written under the present one",
+			"go on only if the present key is an accident")
 		return nil
 	}
 	copied := c.is.InPlane(hypershift.Secrets, s.ID.Name)
@@ -226,10 +252,10 @@ func specOf(obj *unstructured.Unstructured) *unstructured.Unstructured {
 func (c *Comparison) judgeSpec(s *subject) {
 	isPool := s.ID.GroupResource == hypershift.NodePools
 	switch {
-	case s.is == nil || isPool && hold.IsHeld(s.is):
+	case s.is == nil || isPool && (hold.IsHeld(s.is) || s.was != nil && s.is.GetDeletionTimestamp() != nil):
 		s.State, s.Detail = Missing, "was deleted; if that was meant, name the other objects, and it stays so"
 		return
-	case s.was == nil || s.is.GetDeletionTimestamp() != nil:
+	case s.was == nil:
 		return
 	}
 	fields := changedFields(s.was, s.is)

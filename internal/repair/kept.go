@@ -32,12 +32,14 @@ type record struct {
 	ID      ordering.ID `json:"id"`
 	Backup  string      `json:"backup"`
 	Harm    string      `json:"harm,omitempty"`
-	// Before is nil for an object that was missing.
+	// Before is nil for an object that was missing. A NodePool that Velero brings back has no After either.
 	Before *unstructured.Unstructured `json:"before,omitempty"`
 	After  *unstructured.Unstructured `json:"after"`
 	// Done is set once the whole repair is.
 	Done bool `json:"done,omitempty"`
 }
+
+func (r record) isPool() bool { return r.ID.GroupResource == hypershift.NodePools && r.After == nil }
 
 // keeper keeps one cluster's records.
 type keeper struct {
@@ -59,7 +61,7 @@ func (k keeper) all(ctx context.Context) (records []record, err error) {
 	for _, secret := range secrets.Items {
 		var r record
 		// The parser's message could quote a value.
-		if json.Unmarshal(secret.Data[keptKey], &r) != nil || r.Version > keptVersion || r.After == nil {
+		if json.Unmarshal(secret.Data[keptKey], &r) != nil || r.Version > keptVersion || r.After == nil && !r.isPool() {
 			return nil, fmt.Errorf("Secret %s/%s, which has what the last repair replaced, is damaged or from a newer release; upgrade, or delete it",
 				secret.Namespace, secret.Name)
 		}

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/pki"
@@ -16,25 +17,40 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
-// ChangesSigner reports whether a signer gets another key than the one that it has.
-func (w *Work) ChangesSigner() bool { return len(w.wrongCertificates()) > 0 }
+// swap is a signer that gets another certificate, or public key. right is empty if HyperShift is to make it anew.
+type swap struct {
+	hosted.Signer
+	wrong, right string
+}
 
-// wrongCertificates returns the certificate, or public key, of each signer that is replaced.
-func (w *Work) wrongCertificates() (wrong []string) {
+// ChangesSigner reports whether a signer gets another key than the one that it has.
+func (w *Work) ChangesSigner() bool { return len(w.swaps()) > 0 }
+
+// Reissues reports whether HyperShift issues the cluster's certificates. If someone else does, none may be deleted.
+func (w *Work) Reissues() bool {
+	_, ownPKI := w.Cluster.GetAnnotations()[hypershift.Group+"/disable-pki-reconciliation"]
+	return !ownPKI
+}
+
+// swaps leaves out a signer that only had a damaged private key, and one that an undo makes unable to sign.
+func (w *Work) swaps() (swaps []swap) {
 	for _, r := range w.records {
-		if signer, is := signerOf(r.ID, w.Cluster.ControlPlane()); is {
-			if _, replaced := w.direction(r); replaced != nil {
-				wrong = append(wrong, dataOf(replaced)[signer.Public])
-			}
+		signer, isSigner := signerOf(r.ID, w.Cluster.ControlPlane())
+		want, replaced := w.direction(r)
+		if !isSigner || replaced == nil || want != nil && pki.SignerFlaw(signer, dataOf(want)) != "" {
+			continue
+		}
+		if s := (swap{signer, dataOf(replaced)[signer.Public], dataOf(want)[signer.Public]}); s.wrong != s.right {
+			swaps = append(swaps, s)
 		}
 	}
-	return wrong
+	return swaps
 }
 
 // reissue deletes each Secret that a replaced signer has signed. HyperShift issues one that is
 // missing, but keeps one that is valid, whoever signed it.
 func (w *Work) reissue(ctx context.Context) error {
-	deleted := map[string]bool{}
+	swaps, deleted := w.swaps(), map[string]bool{}
 	return w.Until(ctx, func(ctx context.Context) (string, error) {
 		secrets, err := w.Client.All(ctx, hypershift.Secrets, w.Cluster.ControlPlane())
 		if err != nil {
@@ -43,7 +59,11 @@ func (w *Work) reissue(ctx context.Context) error {
 		awaited := maps.Clone(deleted)
 		for _, secret := range secrets {
 			name, data := secret.GetName(), dataOf(secret)
-			if !slices.ContainsFunc(w.wrongCertificates(), func(certificate string) bool { return pki.Signed(certificate, data) }) {
+			if !slices.ContainsFunc(swaps, func(s swap) bool {
+				// A signer that was lost twice may have left a certificate of a third key.
+				suspect := pki.Signed(s.wrong, data) || name == s.Issued() && !deleted[name]
+				return suspect && !pki.Signed(s.right, data)
+			}) {
 				delete(awaited, name)
 				continue
 			}

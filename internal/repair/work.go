@@ -30,21 +30,25 @@ type Work struct {
 
 func (w *Work) keeper() keeper { return keeper{w.Client, w.Cluster} }
 
-// PlanRepair takes on the items that are put back, but for NodePools. It adds those that an interrupted run has yet to finish.
+// PlanRepair takes on the items that are put back. It adds those that an interrupted run has yet to finish,
+// unless someone has changed them since.
 func (w *Work) PlanRepair(ctx context.Context, items []*Item) ([]*Item, error) {
 	earlier, err := w.keeper().all(ctx)
 	if err != nil {
 		return nil, err
 	}
 	for _, r := range earlier {
-		if r.Done {
+		over := r.Done || r.isPool()
+		if !over {
+			if over, err = w.hasChangedSince(ctx, r); err != nil {
+				return nil, err
+			}
+		}
+		if over {
 			w.stale = append(w.stale, r)
 			continue
 		}
-		i := slices.IndexFunc(items, func(it *Item) bool { return it.ID == r.ID })
-		if i >= 0 {
-			items = slices.Delete(items, i, i+1)
-		}
+		items = slices.DeleteFunc(items, func(it *Item) bool { return it.ID == r.ID })
 		w.records = append(w.records, r)
 		items = append(items, &Item{
 			ID: r.ID, Object: report.Clean(r.ID.String()), State: Repaired, Backup: r.Backup, PutBack: true,
@@ -52,11 +56,27 @@ func (w *Work) PlanRepair(ctx context.Context, items []*Item) ([]*Item, error) {
 		})
 	}
 	for _, it := range items {
-		if it.PutBack && !it.IsPool() && it.State != Repaired {
-			w.records = append(w.records, record{ID: it.ID, Backup: it.Backup, Harm: it.Harm, Before: keepable(it.ID, it.is), After: keepable(it.ID, it.was)})
+		r := record{ID: it.ID, Backup: it.Backup, Harm: it.Harm}
+		if !it.IsPool() {
+			r.Before, r.After = keepable(it.ID, it.is), keepable(it.ID, it.was)
+		}
+		if it.PutBack && it.State != Repaired {
+			w.records = append(w.records, r)
 		}
 	}
+	// A pool's Restore comes last. To try only that again is the same repair, which can still be undone.
+	if !slices.ContainsFunc(w.records, func(r record) bool {
+		return !r.isPool() || !slices.ContainsFunc(earlier, func(e record) bool { return e.isPool() && e.ID == r.ID })
+	}) {
+		w.records = nil
+	}
 	return items, nil
+}
+
+// hasChangedSince reports whether an object is neither what a repair found nor what it wrote.
+func (w *Work) hasChangedSince(ctx context.Context, r record) (bool, error) {
+	is, err := w.Client.Find(ctx, r.ID)
+	return !matches(r.ID, is, r.After) && !matches(r.ID, is, r.Before) && (is != nil || r.ID.Group == hypershift.Group), err
 }
 
 // keepable cuts an object, which may be nil, down to what a repair writes.
@@ -73,17 +93,20 @@ func keepable(id ordering.ID, obj *unstructured.Unstructured) *unstructured.Unst
 }
 
 // PlanUndo returns what the last repair changed. It refuses an object that someone has changed since.
-func (w *Work) PlanUndo(ctx context.Context) (items []*Item, findings report.Findings, err error) {
+func (w *Work) PlanUndo(ctx context.Context, is *hosted.View) (items []*Item, findings report.Findings, err error) {
 	if w.records, err = w.keeper().all(ctx); err != nil {
 		return nil, nil, err
 	}
 	w.undo = true
 	for _, r := range w.records {
-		is, err := w.Client.Find(ctx, r.ID)
-		if err != nil {
-			return nil, nil, err
+		if r.isPool() {
+			findings.On(report.RepairHasSideEffect, r.ID, "came back with the last repair, and stays: an undo deletes no NodePool",
+				"if it is not wanted, delete it yourself, which terminates its nodes")
+			continue
 		}
-		if !matches(r.ID, is, r.After) && !matches(r.ID, is, r.Before) && (is != nil || r.ID.Group == hypershift.Group) {
+		if changed, err := w.hasChangedSince(ctx, r); err != nil {
+			return nil, nil, err
+		} else if changed {
 			findings.On(report.RepairRefused, r.ID, "has changed since the repair, and an undo would lose that",
 				"to undo only the rest, delete Secret "+w.keeper().secretOf(r.ID).Name+" in namespace "+w.Cluster.GetNamespace())
 		}
@@ -91,7 +114,13 @@ func (w *Work) PlanUndo(ctx context.Context) (items []*Item, findings report.Fin
 		if r.Before == nil {
 			detail = "was missing before the repair, and is deleted again"
 		}
-		items = append(items, &Item{ID: r.ID, Object: report.Clean(r.ID.String()), State: Repaired, Detail: detail, PutBack: true, Harm: r.Harm})
+		harm := r.Harm
+		if signer, isSigner := signerOf(r.ID, is.ControlPlane); isSigner {
+			harm = harmOfLosing(is, signer)
+		}
+		items = append(items, &Item{
+			ID: r.ID, Object: report.Clean(r.ID.String()), State: Repaired, Detail: detail, PutBack: true, Harm: harm,
+		})
 	}
 	return items, findings, nil
 }
@@ -107,12 +136,9 @@ func matches(id ordering.ID, is, want *unstructured.Unstructured) bool {
 	return sameData(is, want)
 }
 
-// HasChanges reports whether Steps has anything to do.
-func (w *Work) HasChanges() bool { return len(w.records) > 0 }
-
 // Steps can be run again after any failure.
 func (w *Work) Steps() []job.Step {
-	if !w.HasChanges() {
+	if len(w.records) == 0 {
 		return nil
 	}
 	steps := []job.Step{
@@ -120,9 +146,10 @@ func (w *Work) Steps() []job.Step {
 		{Name: "putting the objects back", Run: w.write},
 	}
 	if w.ChangesSigner() {
-		steps = append(steps,
-			job.Step{Name: "having certificates issued again", Run: w.reissue},
-			job.Step{Name: "restarting the control plane", Run: w.restart})
+		if w.Reissues() {
+			steps = append(steps, job.Step{Name: "having certificates issued again", Run: w.reissue})
+		}
+		steps = append(steps, job.Step{Name: "restarting the control plane", Run: w.restart})
 	}
 	return append(steps, job.Step{Name: "noting that it is done", Run: w.finish})
 }
@@ -156,6 +183,9 @@ func (w *Work) direction(r record) (want, wrong *unstructured.Unstructured) {
 // write goes in the order of the records, so a spec follows the Secrets that it names.
 func (w *Work) write(ctx context.Context) error {
 	for _, r := range w.records {
+		if r.isPool() {
+			continue
+		}
 		want, _ := w.direction(r)
 		if err := w.Until(ctx, func(ctx context.Context) (string, error) { return w.writeOne(ctx, r.ID, want) }); err != nil {
 			return err

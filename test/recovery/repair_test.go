@@ -97,7 +97,8 @@ func TestRepairPutsBackWhatWasLostAndNothingElse(t *testing.T) {
 		t.Errorf("Machine %s came back, or more than it was terminated: %v", former.GetName(), nodes.Terminated())
 	}
 
-	sh.outcomes(1, repair+" --undo")["hosted"].expect(t, "unhealthy")
+	sh.outcomes(1, repair+" --undo")["hosted"].expect(t, "refused", "RepairReplacesNodes")
+	sh.outcomes(1, repair+" --undo --allow-new-nodes", "an undo deletes no NodePool")["hosted"].expect(t, "unhealthy")
 	if !maps.Equal(data(ignitionCA), wrong) || !pki.Signed(wrong["tls.crt"], data(serving)) || sh.Live(t, secret(sshKey)) != nil {
 		t.Error("the undo did not bring back what the repair had replaced")
 	}
