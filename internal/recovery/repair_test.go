@@ -319,15 +319,16 @@ func TestAnUndoTakesBackOnlyTheLastRepairAndLosesNoLaterEdit(t *testing.T) {
 
 func TestRepairDeletesOnlyTheCertificatesOfAWrongKey(t *testing.T) {
 	const ca, serving = "ignition-server-ca-cert", "ignition-server-serving-cert"
-	reissue := func(a accident) {
+	issue := func(a accident, name string) {
 		signer := map[string][]byte{}
 		for key, value := range a.data(ca) {
 			signer[key], _ = base64.StdEncoding.DecodeString(value)
 		}
-		data, err := fixture.IssueBy(signer, "tls", serving)
+		data, err := fixture.IssueBy(signer, "tls", name)
 		a.must(err)
-		a.remake("Secret", serving, 1, withData(data))
+		a.remake("Secret", name, 1, withData(data))
 	}
+	reissue := func(a accident) { issue(a, serving) }
 	for name, test := range map[string]struct {
 		given   func(accident)
 		deleted bool
@@ -362,6 +363,22 @@ func TestRepairDeletesOnlyTheCertificatesOfAWrongKey(t *testing.T) {
 				t.Errorf("while %s, the certificate is deleted: %t", last, a.data(serving) == nil)
 			}
 		})
+	}
+
+	a := newAccident(t)
+	a.newSigner(ca, 1)
+	issue(a, "konnectivity-server")
+	if a.run(a.repairer(ca), ""); a.data("konnectivity-server") != nil {
+		t.Error("another certificate of the wrong key is left")
+	}
+
+	a = newAccident(t)
+	a.remake("Secret", ca, 1, setField("", "data", "tls.crt"))
+	undo := a.undoer()
+	undo.AllowNewNodes = true
+	a.run(a.repairer(), "")
+	if a.run(undo, ""); a.data(serving) == nil {
+		t.Error("an undo has deleted a certificate that the damaged CA cannot issue again")
 	}
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/job"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog/catalogtest"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/fixture"
 )
@@ -125,6 +126,15 @@ func TestRetireNeedsItsProof(t *testing.T) {
 		"it has no backup there": {given: func(_, west *site, _ *fixture.Cluster) {
 			west.must(west.api.DeleteAllOf(west.t.Context(), &velerov1.Backup{}, client.InNamespace("velero")))
 		}, refusal: report.RetireRefused, abandonable: true},
+		"its etcd data there cannot be looked up": {given: func(_, west *site, hosted *fixture.Cluster) {
+			own := &velerov1.Backup{}
+			west.must(west.api.Get(west.t.Context(), client.ObjectKey{Namespace: "velero", Name: "own"}, own))
+			west.must(west.api.Delete(west.t.Context(), own))
+			own.ResourceVersion = ""
+			bucket := catalogtest.StartBucket(west.t, west.api.Client)
+			bucket.Add(own, hosted.Objects...)
+			bucket.Deny("kopia/" + hosted.ControlPlaneNamespace + "/kopia.repository")
+		}, refusal: report.RetireRefused, abandonable: true},
 		"its only backup is this side's": {given: func(_, west *site, hosted *fixture.Cluster) {
 			west.api.Change(hosted.HostedCluster(), func(obj *unstructured.Unstructured) {
 				obj.SetUID("restored")
@@ -227,14 +237,20 @@ func TestRetireDeletesNothingWhileAControllerCouldActOnIt(t *testing.T) {
 	}
 }
 
-func TestRetireLeavesWhatANeighbourUses(t *testing.T) {
-	east, west, hosted := afterAMove(t)
+func TestRetireLeavesWhatOthersUse(t *testing.T) {
+	hosted := fixture.New(fixture.Options{Platform: fixture.Agent})
+	east, west := afterAMoveOf(t, hosted)
 	neighbour := fixture.New(fixture.Options{Name: "neighbour", PullSecret: hosted.PullSecret})
 	east.must(east.api.Create(t.Context(), neighbour.HostedCluster()))
 	r := retirer(east, west, hosted)
 	expect(t, east.carryOut(r, east.planOf(r)), Retired)
 	if east.api.Live(hosted.Get("Secret", hosted.PullSecret)) == nil || east.api.Live(hosted.Get("Secret", "hosted-ssh-key")) != nil {
 		t.Error("the shared Secret is gone, or its own is left")
+	}
+	for _, obj := range hosted.Objects {
+		if obj.GetNamespace() == hosted.AgentNamespace && east.api.Live(obj) == nil {
+			t.Errorf("%s %s of the hosts is gone", obj.GetKind(), obj.GetName())
+		}
 	}
 }
 
@@ -303,7 +319,9 @@ func TestRetireRemovesWhatARestoreLeftWithoutAHostedCluster(t *testing.T) {
 	r := &Retirer{Here: s.Site, Abandon: true, Cluster: idOf(hosted), Pace: job.Pace{Poll: time.Millisecond}}
 	expect(t, s.planOf(r).Clusters[0], Refused, report.RetireRefused)
 	s.holdPools(hosted, "gone")
-	expect(t, s.planOf(retirer(s, newSite(t, "west", hosted, true), hosted)).Clusters[0], Refused, report.RetireRefused)
+	west := newSite(t, "west", hosted, true)
+	west.backUp(hosted, saved{name: "own", hours: 1, source: "west"})
+	expect(t, s.planOf(retirer(s, west, hosted)).Clusters[0], Refused, report.RetireRefused)
 	expect(t, s.carryOut(r, s.planOf(r)), Retired)
 	if s.api.Live(hosted.All("NodePool")[0]) != nil || s.api.Live(hosted.All("Machine")[0]) != nil {
 		t.Error("a NodePool or Machine is left")
