@@ -57,11 +57,11 @@ func (r *Retirer) planRemoval(ctx context.Context, c *Cluster, is *hosted.View) 
 		nodes, stay = "That includes this copy's nodes, which are VMs there, and the guest's disks.", nil
 	}
 	deletes("Delete %s with all that is in it. "+nodes, []string{"namespace " + is.ControlPlane})
+	deletes("With it, delete this copy's etcd data for good: %s. A PersistentVolume with the policy Retain stays.", names(is.EtcdClaims()))
 	if agents := is.List(hypershift.Agents); len(agents) > 0 {
 		c.Plan = append(c.Plan, "The Assisted Installer then deletes this side's "+report.Plural(len(agents), "Agent")+
 			", and leaves their hosts running.")
 	}
-	deletes("With it, delete this copy's etcd data for good: %s. A PersistentVolume with the policy Retain stays.", names(is.EtcdClaims()))
 	deletes("Delete %s.", names(last))
 	c.Plan = append(c.Plan, "Keep "+strings.Join(slices.Concat(stay, []string{"namespace " + c.Namespace}, c.Kept), ", ")+".")
 	c.terms = append(c.terms, c.Objects...)

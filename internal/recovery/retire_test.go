@@ -237,6 +237,26 @@ func TestRetireDeletesNothingWhileAControllerCouldActOnIt(t *testing.T) {
 	}
 }
 
+func TestAbandonDoesNotFightADeletionForThePause(t *testing.T) {
+	hosted := fixture.New(fixture.Options{Finalizers: true})
+	east, _ := afterAMoveOf(t, hosted)
+	east.must(east.api.Remove(t.Context(), idOf(hosted)))
+	r := &Retirer{Here: east.Site, Abandon: true, Cluster: idOf(hosted), Pace: job.Pace{Poll: time.Millisecond}}
+	// HyperShift's part.
+	r.Progress = func(status string) {
+		if cluster := hosted.Get("Cluster", hosted.InfraID); east.api.Live(cluster) != nil {
+			east.api.Change(cluster, func(obj *unstructured.Unstructured) { unstructured.RemoveNestedField(obj.Object, "spec", "paused") })
+		} else if status == "deleting its HostedCluster" {
+			east.api.Drop(hosted.HostedCluster())
+		}
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+	defer cancel()
+	plan := east.planOf(r)
+	east.must(r.Run(ctx, plan))
+	expect(t, plan.Clusters[0], Retired)
+}
+
 func TestRetireLeavesWhatOthersUse(t *testing.T) {
 	hosted := fixture.New(fixture.Options{Platform: fixture.Agent})
 	east, west := afterAMoveOf(t, hosted)
