@@ -264,6 +264,26 @@ func TestLiftRefusesAClusterThatIsBeingDeleted(t *testing.T) {
 	w.expectStopped()
 }
 
+func TestAClusterThatIsBeingDeletedCanBeStopped(t *testing.T) {
+	w := newWorld(t, fixture.AWS)
+	w.must(w.api.Delete(t.Context(), w.live("HostedCluster", "prod")))
+	ctx, giveUp := context.WithCancel(t.Context())
+	defer giveUp()
+	fights := 0
+	w.afterWrite = func(obj *unstructured.Unstructured) { // as HyperShift does in a deletion
+		if obj.GetKind() == "Cluster" && paused.Get(obj) != nil {
+			w.api.Change(obj, func(live *unstructured.Unstructured) { paused.Set(live, nil) })
+			if fights++; fights > 10 {
+				giveUp()
+			}
+		}
+	}
+	w.must(w.StopEtcd(ctx))
+	if etcd, others := Running(w.pods()); len(etcd)+len(others) > 0 || pausedAnnotation.Get(w.live("Cluster", w.hosted.InfraID)) == nil {
+		t.Errorf("%v and %v run, or Cluster API is not paused", etcd, others)
+	}
+}
+
 func TestJudgeAndDataTime(t *testing.T) {
 	w := newWorld(t, fixture.AWS)
 	later := time.Now().Add(time.Hour)

@@ -98,7 +98,7 @@ func (f *Fence) Lift(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := f.undo(ctx, planeGuards(cluster.ControlPlane())); err != nil {
+	if err := f.undo(ctx, planeGuards(cluster)); err != nil {
 		return err
 	}
 	// The Deployment controller copies a Deployment's annotations to its ReplicaSets, and leaves them.

@@ -51,12 +51,17 @@ type group struct {
 // its copy of our pause as the value to put back. MachineHealthChecks are left
 // to those who hold auto-repair; they do nothing while the Cluster is paused.
 func guards(cluster hypershift.Cluster) []group {
-	return append(poolGuards(cluster), planeGuards(cluster.ControlPlane())...)
+	return append(poolGuards(cluster), planeGuards(cluster)...)
 }
 
-func planeGuards(namespace string) []group {
+func planeGuards(cluster hypershift.Cluster) []group {
+	namespace, pauses := cluster.ControlPlane(), []field{pausedAnnotation}
+	// In a deletion HyperShift lifts this one again and again, so the fence would never settle.
+	if cluster.GetDeletionTimestamp() == nil {
+		pauses = append(pauses, paused)
+	}
 	return []group{
-		{resource: hypershift.Clusters, namespace: namespace, changes: []field{paused, pausedAnnotation}},
+		{resource: hypershift.Clusters, namespace: namespace, changes: pauses},
 		{resource: hypershift.HostedControlPlanes, namespace: namespace, changes: []field{pausedUntil, cloudCleanup}},
 	}
 }

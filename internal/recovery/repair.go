@@ -66,20 +66,18 @@ func (r *Repairer) Plan(ctx context.Context) (*Result, error) {
 }
 
 // verifyRest compares with the backup what repair does not put back, such as Services, hosts and Machines.
+// It looks once, since no wait would mend those.
 func (r *Repairer) verifyRest(ctx context.Context, c *Cluster) error {
-	verifier := verify.Verifier{Client: r.Client, Velero: r.Velero, Cluster: r.Cluster, Backup: r.compared, HasLivedOn: true}
-	health, err := verifier.Judge(ctx, false)
-	if err != nil {
-		return err
+	v := verify.Verifier{Client: r.Client, Velero: r.Velero, Cluster: r.Cluster, Backup: r.compared, HasLivedOn: true}
+	if len(r.Named) == 0 && r.compared != nil {
+		v.IfMissing = "repair does not put this back unasked; if HyperShift does not make it again, " +
+			"name a Secret or ConfigMap, or restore another object with Velero from backup " + r.compared.Name()
 	}
-	for _, f := range health.Clusters[0].Findings.Errors() {
-		if len(r.Named) == 0 && f.Code != report.SignerMadeAnew && strings.Contains(f.Remedy, c.command("repair", "")) {
-			f.Remedy = "repair does not put this back unasked; if HyperShift does not make it again, " +
-				"name a Secret or ConfigMap, or restore another object with Velero from backup " + r.compared.Name()
-		}
-		c.Findings = append(c.Findings, f)
+	health, err := v.Judge(ctx, false)
+	if err == nil {
+		c.Findings = append(c.Findings, health.AllFindings().Errors()...)
 	}
-	return nil
+	return err
 }
 
 func (r *Repairer) planItems(ctx context.Context, c *Cluster, is *hosted.View) (err error) {

@@ -59,12 +59,8 @@ func (r *removal) seal(ctx context.Context) error {
 	if !r.is.Exists() {
 		return nil
 	}
-	// In a deletion HyperShift keeps lifting the pause of Cluster API's Cluster, so the fence would never settle.
-	// Its other guards stand, and no finalizer can be added any more.
-	if !isDeleting(r.is.Cluster.Unstructured) {
-		if err := r.fence.StopEtcd(ctx); err != nil {
-			return err
-		}
+	if err := r.fence.StopEtcd(ctx); err != nil {
+		return err
 	}
 	return r.fence.Note(ctx, func(m *fence.Mark) { m.For = fence.Retire })
 }

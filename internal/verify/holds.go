@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -38,14 +39,14 @@ func (s *state) checkHolds() {
 }
 
 // checkWhole prints what keeps a cluster held, or would.
-func (s *state) checkWhole() {
+func (s *state) checkWhole(ifMissing string) {
 	if s.running != nil {
 		return
 	}
 	restored := s.live.Restored()
 	restored.IfMissing = "run the restore again, with no filter that leaves it out, from a backup that `" + report.Program() + " check` calls restorable"
 	if len(s.live.Holds) == 0 {
-		restored.IfMissing = "run " + s.RepairCommand() + "; after a restore that left it out, restore again"
+		restored.IfMissing = cmp.Or(ifMissing, "run "+s.RepairCommand()+"; after a restore that left it out, restore again")
 	}
 	missing := slices.DeleteFunc(restored.Whole().Errors(), func(f report.Finding) bool {
 		// Machines come and go in a cluster that runs, and checkMachines counts those.

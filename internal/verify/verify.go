@@ -33,6 +33,8 @@ type Verifier struct {
 	AllowNewNodes bool
 	// HasLivedOn says that the Machines and keys may by right differ from those of the backup.
 	HasLivedOn bool
+	// IfMissing, if set, is the remedy for an object that a running cluster lacks.
+	IfMissing string
 	// Pace is for the wait for the lock that Fix takes.
 	Pace job.Pace
 
@@ -104,7 +106,7 @@ func (v *Verifier) judgeState(ctx context.Context, s *state, thorough bool) (_ *
 
 func (v *Verifier) check(ctx context.Context, s *state, thorough bool) error {
 	s.checkHolds()
-	s.checkWhole()
+	s.checkWhole(v.IfMissing)
 	s.checkControlPlane()
 	s.checkIgnition()
 	s.checkAutoRepair()
