@@ -1,14 +1,25 @@
 package catalog
 
 import (
+	"bytes"
 	"cmp"
 	"compress/gzip"
 	"encoding/json"
+	"fmt"
 	"io"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/archive"
 )
 
-// maxSideFileBytes leaves room for some 200,000 volumes.
-const maxSideFileBytes = 256 << 20
+// A side file of a few KB can unpack to gigabytes of values, and the plugin reads two of them.
+// These limits leave room for about a million objects and 60,000 volumes.
+const (
+	maxSideFileBytes  = 64 << 20
+	maxSideFileValues = 2_000_000
+	maxSideFileList   = 100_000
+)
 
 // Volume is what Velero recorded about one volume of a backup. Velero's own
 // type is internal to it.
@@ -60,8 +71,17 @@ func decodeSideFile[T any](in io.ReadCloser) (T, error) {
 	defer in.Close()
 	var value T
 	plain, err := gzip.NewReader(in)
-	if err == nil {
-		err = json.NewDecoder(io.LimitReader(plain, maxSideFileBytes)).Decode(&value)
+	if err != nil {
+		return value, err
 	}
+	data, err := io.ReadAll(io.LimitReader(plain, maxSideFileBytes+1))
+	if err != nil {
+		return value, err
+	}
+	if len(data) > maxSideFileBytes || bytes.Count(data, []byte(",")) > maxSideFileValues ||
+		gjson.GetBytes(data, "#").Int() > maxSideFileList {
+		return value, fmt.Errorf("a file beside the tarball is too large to read: %w", archive.ErrLimit)
+	}
+	err = json.Unmarshal(data, &value)
 	return value, err
 }
