@@ -32,6 +32,9 @@ type target struct {
 	users      hosted.Owners
 	usersErr   error
 	plugins    report.Findings
+	// restoreFollows lets admission's denials pass: Velero is another user, and a cluster that it
+	// cannot create whole stays held. A move would have stopped the source by then.
+	restoreFollows bool
 
 	config  kube.Once[config.Config]
 	mapping kube.Once[map[string]string]
@@ -43,7 +46,7 @@ func newTarget(ctx context.Context, b *backup) (*target, error) {
 	if b.Target == nil {
 		return nil, nil
 	}
-	t := &target{client: b.Target, restored: map[ordering.ID]bool{}}
+	t := &target{client: b.Target, restored: map[ordering.ID]bool{}, restoreFollows: b.VeleroLooksToo}
 	if b.source.Backup != nil {
 		t.veleroNamespace = b.source.Backup.Namespace
 	}

@@ -13,6 +13,9 @@ import (
 	"github.com/tidwall/gjson"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
 // The API server tells these answers apart in its message alone.
@@ -35,6 +38,15 @@ func isLackOfRights(answer *apierrors.StatusError) bool {
 // isAgainstSchema is false for a webhook's or a policy's "invalid", which does not begin with the kind.
 func isAgainstSchema(answer *apierrors.StatusError, obj *unstructured.Unstructured) bool {
 	return (apierrors.IsInvalid(answer) || apierrors.IsBadRequest(answer)) && strings.HasPrefix(answer.Error(), obj.GetKind())
+}
+
+// isFinal reports whether a denial would stand once the other objects are restored. A webhook may
+// look up the cluster of a pool or a Machine, but a policy sees only the object and its namespace.
+func isFinal(answer *apierrors.StatusError, id ordering.ID, sent *unstructured.Unstructured) bool {
+	if id.GroupResource == hypershift.HostedClusters {
+		return !strings.Contains(answer.Error(), "does not support dry run")
+	}
+	return sent.GetNamespace() == id.Namespace && strings.Contains(answer.Error(), "ValidatingAdmissionPolicy")
 }
 
 // values returns each value in an object that is not empty, by its path as the API server spells it.

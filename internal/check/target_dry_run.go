@@ -115,6 +115,10 @@ func (t *target) try(ctx context.Context, id ordering.ID, obj *unstructured.Unst
 	case live != nil: // a restore does not create it
 	case isAgainstSchema(answer, obj):
 		findings.On(report.TargetRefuses, id, "is refused by the target: "+why, installOperators)
+	case !t.restoreFollows && isFinal(answer, id, obj):
+		findings.On(report.TargetRefuses, id, "is refused by the target, in namespace "+obj.GetNamespace()+": "+why,
+			"change that webhook or policy. If it depends on the namespace, create "+id.Namespace+" there first; "+
+				"if on the user, run this as one whom it lets in")
 	default:
 		findings.On(report.TargetNotChecked, id, "may be refused: its dry run in namespace "+obj.GetNamespace()+" failed: "+why,
 			"a webhook or policy may let it in from Velero, or once the restore has brought what it refers to; "+

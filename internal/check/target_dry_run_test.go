@@ -88,6 +88,41 @@ func TestTheTargetsAnswerToADryRun(t *testing.T) {
 	}
 }
 
+func TestADenialThatNoRestoredObjectCouldChangeIsARefusal(t *testing.T) {
+	const (
+		byWebhook = `admission webhook "rules" denied the request: no`
+		byPolicy  = `ValidatingAdmissionPolicy 'rules' with binding 'rules' denied request: no`
+	)
+	for name, tc := range map[string]struct {
+		kind, message         string
+		hasNamespace, restore bool
+		want                  report.Code
+	}{
+		"the cluster":                 {"HostedCluster", byWebhook, false, false, report.TargetRefuses},
+		"a webhook that is down":      {"HostedCluster", `failed calling webhook "rules"`, true, false, report.TargetRefuses},
+		"a webhook with side effects": {"HostedCluster", `webhook "rules" does not support dry run`, true, false, report.TargetNotChecked},
+		"a restore may try":           {"HostedCluster", byWebhook, true, true, report.TargetNotChecked},
+		"a pool, by a policy":         {"NodePool", byPolicy, true, false, report.TargetRefuses},
+		"a pool in another namespace": {"NodePool", byPolicy, false, false, report.TargetNotChecked},
+		"a pool, by a webhook":        {"NodePool", byWebhook, true, false, report.TargetNotChecked},
+	} {
+		p := newPreviewed(t, fixture.Options{Pools: []fixture.Pool{{Replicas: 1}}})
+		if tc.hasNamespace {
+			p.create(p.Get("Namespace", p.Namespace))
+		}
+		p.api.DryRun = func(obj *unstructured.Unstructured) error {
+			if obj.GetKind() != tc.kind {
+				return nil
+			}
+			return &apierrors.StatusError{ErrStatus: metav1.Status{Reason: metav1.StatusReasonForbidden, Message: tc.message}}
+		}
+		got := p.check(Options{Target: p.api.Client, VeleroLooksToo: tc.restore}).Clusters[0].Findings
+		if !got.Has(tc.want) || got.Has(report.TargetRefuses) && got.Has(report.TargetNotChecked) {
+			t.Errorf("%s: %v", name, got)
+		}
+	}
+}
+
 func TestOnlyANeededResourceStopsARestore(t *testing.T) {
 	for kind, want := range map[string]report.Code{
 		"apiVersion: wgpolicyk8s.io/v1alpha2, kind: PolicyReport":                report.ObjectLeftOut,
