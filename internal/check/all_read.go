@@ -3,6 +3,7 @@ package check
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -98,7 +99,7 @@ func (s *Survey) load(ctx context.Context, r *reading, chosen func(types.Namespa
 	}
 	preview, err := newTarget(ctx, b)
 	if err != nil {
-		return err
+		return targetFault(err)
 	}
 	verdicts := map[types.NamespacedName]verdict{}
 	for _, m := range b.members {
@@ -126,7 +127,7 @@ func (s *Survey) load(ctx context.Context, r *reading, chosen func(types.Namespa
 		}
 		if v.errors = slices.DeleteFunc(v.result.Findings.Errors(), IsDoubt); len(v.errors) == 0 && preview != nil {
 			if v.result, err = b.judge(ctx, m, preview); err != nil {
-				return err
+				return targetFault(err)
 			}
 		}
 		verdicts[name] = v
@@ -138,6 +139,9 @@ func (s *Survey) load(ctx context.Context, r *reading, chosen func(types.Namespa
 	r.objects, r.findings, r.verdicts = b.describe().Objects, b.findings, verdicts
 	return nil
 }
+
+// targetFault says nothing of the backup, so it must not lead to an older one.
+func targetFault(err error) error { return catalog.NoAccess(fmt.Errorf("asking the target: %w", err)) }
 
 // outdated reports whether the store has lost something since the backup was judged,
 // or can be asked now where it could not then.

@@ -67,10 +67,29 @@ func (s *Survey) rank(ctx context.Context) (unreadable report.Findings, err erro
 		w.batch = append(w.batch, &reading{backup: b, contents: known})
 	}
 	w.readBatch(ctx)
+	if s.Client == nil && !s.choosing {
+		s.addClustersOfUnusable(ctx)
+	}
 	if w.read == 0 && w.noAccess != nil {
 		return nil, w.noAccess
 	}
 	return w.unreadable, ctx.Err()
+}
+
+// addClustersOfUnusable keeps a cluster whose backups have all failed, or never ended, from
+// going unseen where no live cluster speaks for it.
+func (s *Survey) addClustersOfUnusable(ctx context.Context) {
+	for _, b := range s.unusable {
+		if s.filtersRuleOut(b.source.Backup) {
+			continue
+		}
+		listed, _ := b.source.HostedClusters(ctx) // a backup that failed early has no list
+		for _, cluster := range listed {
+			if cluster.Wanted && s.wants(cluster.NamespacedName) {
+				s.rankingOf(cluster.NamespacedName)
+			}
+		}
+	}
 }
 
 // walk reads backups in batches, and ranks each batch in order.

@@ -18,8 +18,11 @@ func (b *backup) checkDescription(ctx context.Context) {
 		return
 	}
 	switch stored, err := b.source.InBucket(ctx); {
+	case errors.Is(err, objectstore.ErrProvider):
+		b.note(report.BackupNotChecked, "may be unfinished in the bucket, whose provider only Velero can read",
+			"see that its velero-backup.json there says Completed")
 	case errors.Is(err, catalog.ErrNoAccess):
-		b.note(report.BackupNotChecked, "may be unfinished in the bucket; its velero-backup.json could not be read: "+err.Error(), runWithCredential)
+		b.undescribed = err
 	case err != nil:
 		b.unlisted = err.Error()
 	case !phase.CanBeRestored(stored.Status.Phase):
@@ -31,19 +34,26 @@ const runWithCredential = "run this where the storage location's credential can 
 
 // checkFiles sees that the copy in the bucket is one that another Velero would restore.
 func (s *subject) checkFiles(ctx context.Context) {
-	if s.backup.unlisted != "" {
-		s.add(report.BackupNotInBucket, s.id, "no other management cluster will list its backup, which is unfinished in the bucket: "+s.backup.unlisted,
+	b := s.backup
+	if b.unlisted != "" {
+		s.add(report.BackupNotInBucket, s.id, "no other management cluster will list its backup, which is unfinished in the bucket: "+b.unlisted,
 			"look for a failed upload in Velero's log. The bucket must let Velero overwrite its files. Then take a new backup")
+		return
 	}
 	// The tarball has just been read. What else Velero needs depends on the volumes.
-	if volumes := s.backup.capturedVolumes(s.controlPlane); len(volumes) > 0 && !s.backup.OnlyHere && s.backup.unlisted == "" {
-		if err := s.backup.source.FindFiles(ctx, volumes); errors.Is(err, catalog.ErrGone) {
-			s.add(report.BackupNotInBucket, s.id, "its backup has lost a file that a restore needs, "+err.Error(), "use another backup, and look at the bucket's lifecycle rules")
-		}
+	what, err := "velero-backup.json", b.undescribed
+	if volumes := b.capturedVolumes(s.controlPlane); len(volumes) > 0 && !b.OnlyHere && err == nil {
+		what, err = "a file", b.source.FindFiles(ctx, volumes)
+	}
+	if errors.Is(err, catalog.ErrGone) {
+		s.add(report.BackupNotInBucket, s.id, "its backup has lost a file that a restore needs, "+err.Error(),
+			"use another backup, and look at the bucket's lifecycle rules")
+	} else if err != nil && !slices.ContainsFunc(s.result.Findings, IsDoubt) {
+		s.outOfReach(what, err)
 	}
 }
 
-// outOfReach notes that nobody could ask the store for etcd's data.
+// outOfReach notes that nobody could ask the store for something that a restore needs.
 func (s *subject) outOfReach(what string, err error) {
 	code := report.EtcdOutOfReach
 	// No credential would let us ask another provider's store.

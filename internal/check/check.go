@@ -63,6 +63,8 @@ type backup struct {
 	volumes  *volumeRecord
 	// unlisted says why no other management cluster will list the backup, or is empty.
 	unlisted string
+	// undescribed is why the store would not tell that.
+	undescribed error
 }
 
 // member is a HostedCluster in the archive. It is small: all exist at once.

@@ -4,15 +4,10 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/base64"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -110,27 +105,19 @@ func TestDeepOpensTheSnapshotInACopyOfTheFolder(t *testing.T) {
 	good := etcd.Hashed(database)
 	s.record(hypershift.Record{Method: hypershift.DirectSnapshot, SnapshotURL: s.snapshotURL(),
 		Snapshot: &hypershift.Snapshot{Size: int64(len(good)), SHA256: fmt.Sprintf("%x", sha256.Sum256(good))}})
-	_, name, _ := strings.Cut(s.snapshotURL(), "/nightly/")
 	inFolder := func(content []byte) *report.Report {
-		dir := t.TempDir()
-		described, err := json.Marshal(s.backup)
-		s.must(errors.Join(err, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o700)))
-		for name, content := range map[string][]byte{"velero-backup.json": described, "nightly.tar.gz": s.tarball(), name: content} {
-			s.must(os.WriteFile(filepath.Join(dir, name), content, 0o600))
-		}
-		source, err := catalog.Local(dir, nil)
-		s.must(err)
-		result, err := Backup(t.Context(), source, Options{Deep: true, Now: time.Now()})
-		s.must(err)
-		return result
+		s.snapshot = content
+		return s.check(Options{Deep: true})
 	}
-	const unasked = "EtcdNotChecked hosted"
-	expect(t, s.check(Options{Deep: true}), unasked, "SnapshotUnreadable hosted")
-	expect(t, inFolder(good), unasked)
+	expect(t, inFolder(good))
 	another := etcd.Hashed(s.guest(etcd.Object("pods/shop/later")))
 	for _, bad := range [][]byte{[]byte("garbage"), database, etcd.Hashed(etcd.Database(t)), another} {
-		expect(t, inFolder(bad), unasked, "SnapshotDamaged hosted")
+		if got := inFolder(bad); !got.Clusters[0].Findings.Has(report.SnapshotDamaged) {
+			t.Errorf("got %v", got.Clusters[0].Findings)
+		}
 	}
+	expect(t, inFolder(nil), "EtcdOutOfReach hosted", "SnapshotNotChecked hosted")
+	const unasked = "EtcdNotChecked hosted"
 	expect(t, s.deep(database), unasked, "SnapshotDamaged hosted")
 	expect(t, s.deep(another), unasked, "SnapshotNotChecked hosted")
 }

@@ -64,6 +64,11 @@ func (s *subject) checkEtcdSnapshot(ctx context.Context) (detail string) {
 	}
 	s.snapshotURL, s.stored = s.record.SnapshotURL, facts.Stored
 	switch {
+	case errors.Is(unasked, objectstore.ErrProvider):
+		s.add(report.EtcdSnapshotUnusable, s.id, "a restore could not reach its etcd snapshot: "+unasked.Error(),
+			"give Velero the backup's folder in an S3 or Azure storage location")
+	case errors.Is(unasked, catalog.ErrTarballOnly) && s.backup.source.Backup != nil && s.backup.Snapshot == nil:
+		return s.checkCopiedSnapshot()
 	case errors.Is(unasked, catalog.ErrTarballOnly):
 		s.add(report.EtcdNotChecked, s.id, "a file does not say whether its etcd snapshot "+s.snapshotURL+" still exists", byName)
 	case unasked != nil:
@@ -71,6 +76,23 @@ func (s *subject) checkEtcdSnapshot(ctx context.Context) (detail string) {
 	default:
 		return "snapshot of " + report.Bytes(facts.Stored.Size) + " in the store"
 	}
+	return "snapshot recorded"
+}
+
+// checkCopiedSnapshot looks in a copy of the backup's folder, which may be all that is left.
+func (s *subject) checkCopiedSnapshot() (detail string) {
+	size, err := s.backup.source.SizeOfCopiedSnapshot(s.snapshotURL)
+	switch {
+	case err != nil:
+		s.add(report.EtcdOutOfReach, s.id, "its etcd snapshot was not found: "+err.Error(),
+			"copy the folder with its subfolders, or "+byName)
+	case size == 0 || s.record.Snapshot != nil && s.record.Snapshot.Size != size:
+		s.add(report.SnapshotDamaged, s.id, "its etcd snapshot in this folder does not have the size that it was taken with",
+			"copy it again; if that changes nothing, use another backup")
+	default:
+		return "snapshot of " + report.Bytes(size) + " in the folder"
+	}
+	s.snapshotURL = ""
 	return "snapshot recorded"
 }
 

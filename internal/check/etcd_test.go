@@ -88,14 +88,26 @@ func TestEtcdSnapshots(t *testing.T) {
 		}
 	}
 	runScenarios(t, map[string]scenario{
-		"a file cannot tell": {change: recorded((*saved).snapshotURL, "EtcdNotChecked hosted")},
-		"three members":      {fixture.Options{EtcdMembers: 3}, recorded((*saved).snapshotURL, "EtcdNotChecked hosted")},
+		"a folder has it": {change: recorded((*saved).snapshotURL)},
+		"a folder lacks it": {change: func(s *saved) []string {
+			s.snapshot = nil
+			return recorded((*saved).snapshotURL, "EtcdOutOfReach hosted")(s)
+		}},
+		"a folder has part of it": {change: func(s *saved) []string {
+			s.record(hypershift.Record{Method: hypershift.DirectSnapshot, SnapshotURL: s.snapshotURL(), Snapshot: &hypershift.Snapshot{Size: 99}})
+			return []string{"SnapshotDamaged hosted"}
+		}},
+		"a tarball cannot tell": {change: func(s *saved) []string {
+			s.backup = nil
+			return recorded((*saved).snapshotURL, "BackupNotChecked", "EtcdNotChecked hosted")(s)
+		}},
+		"three members": {fixture.Options{EtcdMembers: 3}, recorded((*saved).snapshotURL)},
 		"three members, and nothing to fill them by": {fixture.Options{EtcdMembers: 3}, func(s *saved) []string {
 			s.Remove("StatefulSet", "etcd")
 			for _, pod := range []string{"etcd-0", "etcd-1", "etcd-2"} {
 				s.Remove("Pod", pod)
 			}
-			return recorded((*saved).snapshotURL, "EtcdNotChecked hosted", "EtcdSplitBrainRisk hosted")(s)
+			return recorded((*saved).snapshotURL, "EtcdSplitBrainRisk hosted")(s)
 		}},
 		"upstream's is of a first cluster that the backup lacks": {change: func(s *saved) []string {
 			s.HostedCluster().SetAnnotations(map[string]string{hypershift.UpstreamSnapshotAnnotation: "s3://bucket/backups/nightly/etcd-backup/1.db"})
@@ -106,7 +118,7 @@ func TestEtcdSnapshots(t *testing.T) {
 		"another's folder": {change: recorded(func(s *saved) string { return strings.Replace(s.snapshotURL(), "hosted", "other", 1) }, "EtcdSnapshotUnusable hosted")},
 		"upstream's is of the first cluster": {change: func(s *saved) []string {
 			byUpstream(s)
-			return []string{"EtcdSnapshotShared other", "EtcdNotChecked hosted", "HashInputsNotChecked hosted", "HashInputsNotChecked other"}
+			return []string{"EtcdSnapshotShared other", "HashInputsNotChecked hosted", "HashInputsNotChecked other"}
 		}},
 		"upstream's in a tarball may be of either": {change: func(s *saved) []string {
 			byUpstream(s)

@@ -36,10 +36,12 @@ type saved struct {
 	backup  *velerov1.Backup
 	volumes []catalog.Volume
 	files   map[string]string
+	// snapshot, unless nil, lies in the folder at snapshotURL.
+	snapshot []byte
 }
 
 func newSaved(t *testing.T, options fixture.Options) *saved {
-	s := &saved{Cluster: fixture.New(options), t: t, files: map[string]string{}}
+	s := &saved{Cluster: fixture.New(options), t: t, files: map[string]string{}, snapshot: []byte("not read")}
 	s.backup = &velerov1.Backup{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "velero", Name: "nightly"},
 		Spec:       velerov1.BackupSpec{IncludedNamespaces: s.Namespaces()},
@@ -114,6 +116,12 @@ func (s *saved) check(options Options) *report.Report {
 		s.must(gz.Close())
 		for name, content := range map[string][]byte{"velero-backup.json": described, "nightly.tar.gz": s.tarball(), "nightly-volumeinfo.json.gz": volumes.Bytes()} {
 			s.must(os.WriteFile(filepath.Join(path, name), content, 0o600))
+		}
+		if s.snapshot != nil {
+			folder := filepath.Join(path, "etcd-backup")
+			s.must(os.MkdirAll(filepath.Join(folder, s.ControlPlaneNamespace), 0o700))
+			s.must(os.WriteFile(filepath.Join(folder, s.ControlPlaneNamespace, "1.db"), s.snapshot, 0o600))
+			s.must(os.WriteFile(filepath.Join(folder, "1.db"), s.snapshot, 0o600)) // as upstream's plugin has it
 		}
 	}
 	source, err := catalog.Local(path, bytes.NewReader(s.tarball()))

@@ -2,6 +2,7 @@ package check
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
@@ -17,7 +18,10 @@ func (s *subject) checkNodeDisks(ctx context.Context) {
 		return
 	}
 	volumes, err := s.backup.source.Volumes(ctx)
-	if err != nil {
+	if errors.Is(err, catalog.ErrNoAccess) {
+		s.outOfReach("Velero's record of its nodes' disks", err)
+		return
+	} else if err != nil {
 		s.add(report.NodeDisksNotChecked, s.id, "keeps its KubeVirt nodes, but whether their disks were captured is not known: "+err.Error(), byName)
 		return
 	}

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
-	"path"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -100,7 +99,9 @@ func TestCheckOfFilesNeedsNoCluster(t *testing.T) {
 		t.Fatalf("%v: %s", err, out)
 	}
 	for _, stored := range v.Store.List(t, backup.Folder()) {
-		cluster.Must(t, os.WriteFile(filepath.Join(dir, "bucket", path.Base(stored)), v.Store.Get(t, stored), 0o600))
+		file := filepath.Join(dir, "bucket", strings.TrimPrefix(stored, backup.Folder()))
+		cluster.Must(t, os.MkdirAll(filepath.Dir(file), 0o700))
+		cluster.Must(t, os.WriteFile(file, v.Store.Get(t, stored), 0o600))
 	}
 
 	sh := shell{t: t, stdin: backup.Tarball(t)}
@@ -108,7 +109,9 @@ func TestCheckOfFilesNeedsNoCluster(t *testing.T) {
 		sh.finds(0, []string{"check", input}, "BackupNotChecked", "EtcdNotChecked")
 	}
 	sh.says(0, []string{"check", tarball}, "not checked: etcd")
-	sh.finds(0, []string{"check", dir + "/bucket"}, "EtcdNotChecked")
+	sh.finds(0, []string{"check", dir + "/bucket"})
+	cluster.Must(t, os.RemoveAll(dir+"/bucket/etcd-backup"))
+	sh.finds(1, []string{"check", dir + "/bucket"}, "EtcdOutOfReach")
 	for input, cause := range map[string]string{
 		"cut.tar.gz": "truncated", "empty.tar.gz": "empty", "gone.tar.gz": "no file", "bucket/" + backup.Name + "-logs.gz": "a log", "bucket/velero-backup.json": "JSON",
 	} {

@@ -60,7 +60,7 @@ func TestRehearsalOfASnapshot(t *testing.T) {
 	})
 
 	t.Run("the record of a copied folder, with a command that fails", func(t *testing.T) {
-		got := newShell(t).finds(1, rehearse(copyFolder(t), getting(t, secretPath+"-typo")...), "EtcdNotChecked", "RehearsalCommandFailed")
+		got := newShell(t).finds(1, rehearse(copyFolder(t), getting(t, secretPath+"-typo")...), "RehearsalCommandFailed")
 		if got.Guest.SHA256 != fmt.Sprintf("%x", sha256.Sum256(snapshot)) || got.Guest.Version != "4.21.3" || got.Guest.Nodes != 2 || got.Guest.Revision < len(guestData(t)) {
 			t.Errorf("the guest is %+v", got.Guest)
 		}
@@ -74,8 +74,8 @@ func TestRehearsalOfASnapshot(t *testing.T) {
 		damaged := slices.Clone(snapshot)
 		damaged[len(damaged)/2] ^= 1
 		writeFile(t, filepath.Join(dir, strings.TrimPrefix(stored, backup.Folder())), damaged, 0o600)
-		newShell(t).finds(1, words("check --deep", dir), "EtcdNotChecked", "SnapshotDamaged")
-		if got := newShell(t).finds(1, rehearse(dir, getting(t, "/version")...), "EtcdNotChecked", "SnapshotDamaged"); got.Rehearsal.ExitCode != nil {
+		newShell(t).finds(1, words("check --deep", dir), "SnapshotDamaged")
+		if got := newShell(t).finds(1, rehearse(dir, getting(t, "/version")...), "SnapshotDamaged"); got.Rehearsal.ExitCode != nil {
 			t.Error("the command ran")
 		}
 	})

@@ -26,6 +26,9 @@ var (
 	ErrNoAccess = errors.New("no access to the backup")
 )
 
+// NoAccess makes an error match ErrNoAccess.
+func NoAccess(err error) error { return accessError{err} }
+
 type accessError struct{ error }
 
 func (e accessError) Unwrap() error        { return e.error }

@@ -80,17 +80,17 @@ func (s *Source) open(ctx context.Context, f file) (body io.ReadCloser, err erro
 func (s *Source) eitherWay(ctx context.Context, f file, directly func(*objectstore.Location, string) error, signed func() error) error {
 	store := s.store(ctx)
 	direct := store.err
-	if direct == nil && !store.location.Borrowed && !store.onlySigned.Load() {
+	if direct == nil && (f.kind == "" || !store.location.Borrowed && !store.onlySigned.Load()) {
 		direct = fromStore(directly(store.location, f.keyIn(store.location, s.Backup.Name)))
 		if !errors.Is(direct, ErrNoAccess) {
 			return direct
 		}
 	}
-	if s.velero.Bucket != nil || ctx.Err() != nil {
-		return accessError{cmp.Or(direct, ctx.Err())}
+	if f.kind == "" && errors.Is(direct, objectstore.ErrProvider) {
+		return nil // no credential would let anyone ask
 	}
-	if f.kind == "" {
-		return nil
+	if f.kind == "" || s.velero.Bucket != nil || ctx.Err() != nil {
+		return accessError{cmp.Or(direct, ctx.Err())}
 	}
 	switch err := signed(); {
 	case err == nil:

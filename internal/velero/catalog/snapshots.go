@@ -28,9 +28,19 @@ func (s *Source) OpenSnapshot(ctx context.Context, url string) (io.ReadCloser, e
 	return s.get(ctx, location, key)
 }
 
+// SizeOfCopiedSnapshot returns the length of an etcd snapshot in a copy of the backup's folder.
+func (s *Source) SizeOfCopiedSnapshot(url string) (int64, error) {
+	file, err := s.openCopiedSnapshot(url)
+	if err != nil {
+		return 0, err
+	}
+	defer file.Close()
+	return file.Seek(0, io.SeekEnd)
+}
+
 // openCopiedSnapshot opens an etcd snapshot in a copy of the backup's folder.
 // The URL comes from the backup, so it may not lead out of that folder.
-func (s *Source) openCopiedSnapshot(url string) (io.ReadCloser, error) {
+func (s *Source) openCopiedSnapshot(url string) (io.ReadSeekCloser, error) {
 	if s.Backup == nil {
 		return nil, errors.New("it is not in the tarball")
 	}
