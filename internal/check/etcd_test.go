@@ -74,6 +74,10 @@ func TestEtcdVolumes(t *testing.T) {
 	})
 }
 
+func TestAFolderDoesNotVouchForTheRepository(t *testing.T) {
+	expect(t, newSaved(t, fixture.Options{}).checkFully(Options{}), "EtcdNotChecked hosted")
+}
+
 func TestEtcdSnapshots(t *testing.T) {
 	recorded := func(url func(*saved) string, want ...string) func(*saved) []string {
 		return func(s *saved) []string {

@@ -103,7 +103,19 @@ func (s *saved) tarball() []byte {
 
 // check reads the backup as a copy of its folder in the bucket or, if it has no
 // Backup object, as a bare tarball.
+// It leaves out what is said of every folder: that the volumes' repository is not in it.
 func (s *saved) check(options Options) *report.Report {
+	s.t.Helper()
+	result := s.checkFully(options)
+	for i, cluster := range result.Clusters {
+		result.Clusters[i].Findings = slices.DeleteFunc(cluster.Findings, func(f report.Finding) bool {
+			return f.Code == report.EtcdNotChecked && strings.Contains(f.Message, repositoryOfVolumes)
+		})
+	}
+	return result
+}
+
+func (s *saved) checkFully(options Options) *report.Report {
 	s.t.Helper()
 	path := catalog.Stdin
 	if s.backup != nil {

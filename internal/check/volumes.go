@@ -105,12 +105,17 @@ func (s *subject) checkEtcdVolumes(ctx context.Context) (detail string) {
 // checkRepository finds that the bucket has lost all of etcd's volumes. Deep
 // finds that as it reads them.
 func (s *subject) checkRepository(ctx context.Context) {
-	if volumes := s.volumesInBucket(); len(volumes) > 0 && (!s.backup.Deep || s.backup.Snapshot != nil) {
-		if err := s.backup.source.FindRepository(ctx, volumes[0]); errors.Is(err, catalog.ErrNoRepository) {
-			s.noteUnread(s.id, repositoryOfVolumes, err)
-		} else if err != nil && !errors.Is(err, catalog.ErrTarballOnly) {
-			s.outOfReach(repositoryOfVolumes, err)
-		}
+	volumes := s.volumesInBucket()
+	if len(volumes) == 0 || s.backup.Deep && s.backup.Snapshot == nil {
+		return
+	}
+	switch err := s.backup.source.FindRepository(ctx, volumes[0]); {
+	case errors.Is(err, catalog.ErrNoRepository):
+		s.noteUnread(s.id, repositoryOfVolumes, err)
+	case errors.Is(err, catalog.ErrTarballOnly):
+		s.add(report.EtcdNotChecked, s.id, "a folder does not say whether "+repositoryOfVolumes+" still exists", byName)
+	case err != nil:
+		s.outOfReach(repositoryOfVolumes, err)
 	}
 }
 
