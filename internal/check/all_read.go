@@ -118,17 +118,19 @@ func (s *Survey) load(ctx context.Context, r *reading, chosen func(types.Namespa
 			}
 			continue
 		}
-		if v.result, err = b.judge(ctx, m, nil); err != nil {
+		judged, err := b.judge(ctx, m)
+		if err != nil {
 			return err
 		}
-		v.record, v.volumes, v.summary = m.record, b.capturedVolumes(m.controlPlane), m.summary
-		if !s.choosing && v.archived != nil {
-			v.signers = newSignerHistory(v.archived, b.inv)
-		}
-		if v.errors = slices.DeleteFunc(v.result.Findings.Errors(), IsDoubt); len(v.errors) == 0 && preview != nil {
-			if v.result, err = b.judge(ctx, m, preview); err != nil {
+		if v.errors = slices.DeleteFunc(judged.result.Findings.Errors(), IsDoubt); len(v.errors) == 0 {
+			if err := preview.check(ctx, judged); err != nil {
 				return targetFault(err)
 			}
+		}
+		v.result, v.record, v.summary = judged.conclude(), judged.Record, judged.summary
+		v.volumes = b.capturedVolumes(m.controlPlane)
+		if !s.choosing && v.archived != nil {
+			v.signers = newSignerHistory(v.archived, b.inv)
 		}
 		verdicts[name] = v
 	}
@@ -153,7 +155,7 @@ func (r *reading) outdated(ctx context.Context, open func(types.NamespacedName) 
 		}
 		doubted := slices.ContainsFunc(v.result.Findings, IsDoubt)
 		switch err := v.lookAgain(ctx, r.backup.source); {
-		case errors.Is(err, catalog.ErrGone), errors.Is(err, catalog.ErrNoRepository), err == nil && doubted:
+		case errors.Is(err, catalog.ErrGone), err == nil && doubted:
 			r.doubts = nil
 			return true
 		case err != nil && !doubted:

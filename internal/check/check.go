@@ -50,7 +50,11 @@ type Options struct {
 }
 
 func (o Options) selects(id ordering.ID) bool {
-	return o.Only == "" || hypershift.IsCalled(types.NamespacedName{Namespace: id.Namespace, Name: id.Name}, o.Only)
+	return o.Only == "" || hypershift.IsCalled(nameOf(id), o.Only)
+}
+
+func nameOf(id ordering.ID) types.NamespacedName {
+	return types.NamespacedName{Namespace: id.Namespace, Name: id.Name}
 }
 
 // backup is one backup under examination.
@@ -71,11 +75,7 @@ type backup struct {
 type member struct {
 	id           ordering.ID
 	controlPlane string
-	record       *hypershift.Record
-	recordErr    error
 	neighbour    bool
-	// summary is set once it has been judged.
-	summary Summary
 }
 
 // subject is one hosted cluster under examination.
@@ -87,6 +87,7 @@ type subject struct {
 	// snapshotURL is set unless the snapshot is known to be of no use.
 	snapshotURL string
 	stored      *fill.Stored
+	summary     Summary
 	// unread says what Deep could not read.
 	unread report.Findings
 }
@@ -159,11 +160,8 @@ func (b *backup) load(ctx context.Context, contents bool) (err error) {
 	chosen := hosted.Choose(listed, scope.NewRestore(&velerov1.Restore{}, b.source.Backup))
 	for _, cluster := range listed {
 		id := cluster.ID
-		m := &member{id: id, controlPlane: hypershift.ControlPlaneNamespace(id.Namespace, id.Name), neighbour: !chosen[id]}
-		if obj := b.inv.Object(id); obj != nil {
-			m.record, m.recordErr = hypershift.RecordOf(obj, b.source.Name())
-		}
-		b.members = append(b.members, m)
+		controlPlane := hypershift.ControlPlaneNamespace(id.Namespace, id.Name)
+		b.members = append(b.members, &member{id: id, controlPlane: controlPlane, neighbour: !chosen[id]})
 	}
 	b.checkArchive()
 	b.checkDescription(ctx)
@@ -177,7 +175,7 @@ func (b *backup) judgeSelected(ctx context.Context) ([]report.Cluster, error) {
 		if b.selects(m.id) {
 			selected = append(selected, m)
 			if !m.neighbour {
-				own = append(own, m.id.Namespace+"/"+m.id.Name)
+				own = append(own, nameOf(m.id).String())
 			}
 		}
 	}
@@ -196,11 +194,14 @@ func (b *backup) judgeSelected(ctx context.Context) ([]report.Cluster, error) {
 	}
 	var results []report.Cluster
 	for _, m := range selected {
-		result, err := b.judge(ctx, m, preview)
+		s, err := b.judge(ctx, m)
+		if err == nil {
+			err = preview.check(ctx, s)
+		}
 		if err != nil {
 			return nil, err
 		}
-		results = append(results, result)
+		results = append(results, s.conclude())
 	}
 	return results, nil
 }
@@ -211,7 +212,7 @@ func (b *backup) noteNoCluster(isNeighbour bool) {
 	var names []string
 	var known []types.NamespacedName
 	for _, m := range b.members {
-		names, known = append(names, m.id.Namespace+"/"+m.id.Name), append(known, types.NamespacedName{Namespace: m.id.Namespace, Name: m.id.Name})
+		names, known = append(names, nameOf(m.id).String()), append(known, types.NamespacedName{Namespace: m.id.Namespace, Name: m.id.Name})
 	}
 	switch {
 	case isNeighbour:
@@ -225,19 +226,17 @@ func (b *backup) noteNoCluster(isNeighbour bool) {
 	b.note(report.NoHostedCluster, message, remedy)
 }
 
-func (b *backup) judge(ctx context.Context, m *member, preview *target) (report.Cluster, error) {
+func (b *backup) judge(ctx context.Context, m *member) (*subject, error) {
 	s := &subject{member: m, backup: b, result: report.Cluster{Namespace: m.id.Namespace, Name: m.id.Name}}
 	if m.neighbour {
 		s.add(report.Neighbour, m.id, "is here only because it shares a namespace with the clusters that the backup is for; a restore leaves it alone",
 			"to restore it, use a backup that includes namespace "+m.controlPlane)
-		s.result.Conclude(report.OnlyNeighbour, report.OnlyNeighbour)
-		return s.result, nil
+		return s, nil
 	}
 	if s.View = b.inv.View(m.id, b.source.Name()); !s.Exists() {
 		s.result.Looked(report.AreaObjects, "")
 		s.unreadable(m.id)
-		s.result.Conclude(report.Restorable, report.NotRestorable)
-		return s.result, nil
+		return s, nil
 	}
 	if b.Into == nil {
 		s.checkObjects()
@@ -249,22 +248,26 @@ func (b *backup) judge(ctx context.Context, m *member, preview *target) (report.
 		s.checkEtcd(ctx)
 	}
 	s.checkFiles(ctx)
-	if m.summary = (Summary{Method: s.Method(), Pools: len(s.Pools), Nodes: len(s.List(hypershift.Machines))}); s.stored != nil {
-		m.summary.EtcdBytes = s.stored.Size
+	s.summary = Summary{Method: s.Method(), Pools: len(s.Pools), Nodes: len(s.List(hypershift.Machines))}
+	if s.stored != nil {
+		s.summary.EtcdBytes = s.stored.Size
 	}
 	if b.Deep {
 		if err := s.checkSnapshot(ctx); err != nil {
-			return s.result, fmt.Errorf("reading the etcd snapshot of %s: %w", s.Cluster.Key(), err)
-		}
-	}
-	if preview != nil {
-		if err := preview.check(ctx, s); err != nil {
-			return s.result, err
+			return nil, fmt.Errorf("reading the etcd snapshot of %s: %w", s.Cluster.Key(), err)
 		}
 	}
 	if b.Graph {
 		s.result.Graph = s.tree()
 	}
-	s.result.Conclude(report.Restorable, report.NotRestorable)
-	return s.result, nil
+	return s, nil
+}
+
+func (s *subject) conclude() report.Cluster {
+	if s.neighbour {
+		s.result.Conclude(report.OnlyNeighbour, report.OnlyNeighbour)
+	} else {
+		s.result.Conclude(report.Restorable, report.NotRestorable)
+	}
+	return s.result
 }

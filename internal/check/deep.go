@@ -143,7 +143,7 @@ func (s *subject) openStored(ctx context.Context, keys [][]byte) *Data {
 
 // isRecorded is true where the backup recorded no hash.
 func (s *subject) isRecorded(database *snapshot.Database) bool {
-	return s.record == nil || s.record.Snapshot == nil || s.record.Snapshot.SHA256 == database.SHA256
+	return s.Record == nil || s.Record.Snapshot == nil || s.Record.Snapshot.SHA256 == database.SHA256
 }
 
 // noteDamage returns any error that is not the data's own fault.

@@ -18,9 +18,7 @@ const (
 	anotherBackup = "use another backup: this one would start the cluster with an empty etcd, or not at all"
 )
 
-func (m *member) bySnapshot() bool {
-	return m.record != nil && m.record.Method.TakesSnapshot()
-}
+func (s *subject) bySnapshot() bool { return s.Record != nil && s.Record.Method.TakesSnapshot() }
 
 func (s *subject) checkEtcd(ctx context.Context) {
 	var detail string
@@ -43,15 +41,15 @@ func (s *subject) checkEtcd(ctx context.Context) {
 
 // checkEtcdSnapshot asks what the restore asks, of the same function.
 func (s *subject) checkEtcdSnapshot(ctx context.Context) (detail string) {
-	facts := fill.Facts{Cluster: s.Cluster, Record: s.record}
+	facts := fill.Facts{Cluster: s.Cluster, Record: s.Record}
 	facts.ReadArchive(s.backup.inv)
 	facts.HasTemplate = facts.HasTemplate || s.backup.Into != nil // the running cluster's StatefulSet is one
 	if backup := s.backup.source.Backup; backup != nil {
 		facts.Owner = scope.OfBackup(backup).FirstControlPlane()
 	}
 	var unasked error
-	if s.record.SnapshotURL != "" {
-		facts.Stored, unasked = lookUpSnapshot(ctx, s.backup.source, s.record)
+	if s.Record.SnapshotURL != "" {
+		facts.Stored, unasked = lookUpSnapshot(ctx, s.backup.source, s.Record)
 	}
 	decision := fill.Decide(facts)
 	for _, problem := range []*fill.Problem{decision.Refusal, decision.Repair} {
@@ -62,7 +60,7 @@ func (s *subject) checkEtcdSnapshot(ctx context.Context) (detail string) {
 	if decision.Refusal != nil {
 		return "no snapshot that a restore would use"
 	}
-	s.snapshotURL, s.stored = s.record.SnapshotURL, facts.Stored
+	s.snapshotURL, s.stored = s.Record.SnapshotURL, facts.Stored
 	switch {
 	case errors.Is(unasked, objectstore.ErrProvider):
 		s.add(report.EtcdSnapshotUnusable, s.id, "a restore could not reach its etcd snapshot: "+unasked.Error(),
@@ -86,7 +84,7 @@ func (s *subject) checkCopiedSnapshot() (detail string) {
 	case err != nil:
 		s.add(report.EtcdOutOfReach, s.id, "its etcd snapshot was not found: "+err.Error(),
 			"copy the folder with its subfolders, or "+byName)
-	case size == 0 || s.record.Snapshot != nil && s.record.Snapshot.Size != size:
+	case size == 0 || s.Record.Snapshot != nil && s.Record.Snapshot.Size != size:
 		s.add(report.SnapshotDamaged, s.id, "its etcd snapshot in this folder does not have the size that it was taken with",
 			"copy it again; if that changes nothing, use another backup")
 	default:

@@ -98,7 +98,7 @@ func openMember(ctx context.Context, repository *catalog.Repository, volume cata
 // noteUnread tells what a restore would fail on too from what only this run could not do.
 func (s *subject) noteUnread(id ordering.ID, what string, err error) {
 	switch {
-	case errors.Is(err, catalog.ErrNoRepository), errors.Is(err, kopia.ErrNoSnapshot), errors.Is(err, kopia.ErrBroken):
+	case errors.Is(err, catalog.ErrGone), errors.Is(err, kopia.ErrNoSnapshot), errors.Is(err, kopia.ErrBroken):
 		s.add(report.VolumeDataMissing, id, what+" is lost: "+err.Error(), lostVolume)
 	case errors.Is(err, kopia.ErrPassword):
 		s.add(report.VolumeRepositoryLocked, id, what+" does not open with this Velero's password, so a restore here would fail",

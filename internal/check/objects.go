@@ -26,8 +26,8 @@ func (s *subject) checkObjects() {
 			s.unreadable(id)
 		}
 	}
-	if s.recordErr != nil {
-		s.add(report.ObjectUnreadable, s.id, s.recordErr.Error(), "a restore will refuse this HostedCluster until that is done")
+	if _, err := hypershift.RecordOf(s.Cluster, s.backup.source.Name()); err != nil {
+		s.add(report.ObjectUnreadable, s.id, err.Error(), "a restore will refuse this HostedCluster until that is done")
 	}
 	s.result.Findings = append(s.result.Findings, s.MissingObjects()...)
 }

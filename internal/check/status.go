@@ -1,7 +1,6 @@
 package check
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
@@ -9,6 +8,7 @@ import (
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/archived"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/phase"
 )
 
 // expiryMargin is the least life that a backup needs for a day's recovery.
@@ -28,17 +28,16 @@ func (b *backup) checkStatus() bool {
 		return true
 	}
 	logs := "`velero backup describe " + object.Name + " -n " + object.Namespace + "`"
-	switch phase := object.Status.Phase; phase {
-	case velerov1.BackupPhaseCompleted:
-	case velerov1.BackupPhasePartiallyFailed:
-		b.note(report.BackupPartiallyFailed, "ended with "+report.Plural(object.Status.Errors, "error")+", so it may lack objects that nothing refers to",
-			"read them with "+logs)
-	case velerov1.BackupPhaseFailed, velerov1.BackupPhaseFailedValidation, velerov1.BackupPhaseDeleting:
-		b.note(report.BackupUnusable, fmt.Sprintf("is %s, and Velero will not restore it", phase), "use another backup; "+logs+" tells why")
-		return false
-	default:
+	switch is := object.Status.Phase; {
+	case !phase.HasEnded(is):
 		b.note(report.BackupUnusable, "has not finished: it is "+b.source.Describe(0).Phase, "wait for it, or use an earlier backup")
 		return false
+	case !phase.CanBeRestored(is):
+		b.note(report.BackupUnusable, "is "+string(is)+", and Velero will not restore it", "use another backup; "+logs+" tells why")
+		return false
+	case is == velerov1.BackupPhasePartiallyFailed:
+		b.note(report.BackupPartiallyFailed, "ended with "+report.Plural(object.Status.Errors, "error")+", so it may lack objects that nothing refers to",
+			"read them with "+logs)
 	}
 	if expires := object.Status.Expiration; expires != nil && expires.Sub(b.Now) < expiryMargin {
 		verb := "expires"

@@ -74,6 +74,9 @@ func newTarget(ctx context.Context, b *backup) (*target, error) {
 }
 
 func (t *target) check(ctx context.Context, s *subject) error {
+	if t == nil || s.neighbour || !s.Exists() {
+		return nil
+	}
 	if err := tolerate(&s.result.Findings, t.usersErr, hypershift.Secrets); err != nil {
 		return err
 	}
@@ -91,16 +94,12 @@ func (t *target) check(ctx context.Context, s *subject) error {
 	s.result.Findings = slices.Concat(s.result.Findings, t.plugins, needs,
 		hosted.AutoRepairRisk(s.Cluster, s.Pools, s.KeepsKubeVirtNodes(), settings.WaitForNodes))
 	existing := 0
-	for rest := s.Members; len(rest) > 0; {
-		n := 1
-		for n < len(rest) && rest[n].GroupResource == rest[0].GroupResource && rest[n].Namespace == rest[0].Namespace {
-			n++
-		}
-		found, err := t.checkAlike(ctx, s, rest[:n])
-		if err := tolerate(&s.result.Findings, err, rest[0].GroupResource); err != nil {
+	for _, ids := range alike(s.Members) {
+		found, err := t.checkAlike(ctx, s, ids)
+		if err := tolerate(&s.result.Findings, err, ids[0].GroupResource); err != nil {
 			return err
 		}
-		existing, rest = existing+found, rest[n:]
+		existing += found
 	}
 	for _, neighbour := range t.neighbours {
 		if neighbour.Namespace == s.id.Namespace {
@@ -110,6 +109,17 @@ func (t *target) check(ctx context.Context, s *subject) error {
 	}
 	s.result.Looked(report.AreaTarget, fmt.Sprintf("%d of %s exist already", existing, report.Plural(len(s.Members), "object")))
 	return nil
+}
+
+// alike splits sorted objects into those of one resource in one namespace.
+func alike(ids []ordering.ID) (groups [][]ordering.ID) {
+	for i, id := range ids {
+		if i == 0 || id.GroupResource != ids[i-1].GroupResource || id.Namespace != ids[i-1].Namespace {
+			groups = append(groups, nil)
+		}
+		groups[len(groups)-1] = append(groups[len(groups)-1], id)
+	}
+	return groups
 }
 
 // tolerate turns a lack of rights into a finding.

@@ -61,16 +61,12 @@ func (t treeBuilder) contents(namespace string, depth int) []report.Node {
 		}
 	}
 	rest := slices.DeleteFunc(slices.Clone(t.Members), func(id ordering.ID) bool { return id.Namespace != namespace || t.shown[id] })
-	for len(rest) > 0 {
-		n := 1
-		for n < len(rest) && rest[n].GroupResource == rest[0].GroupResource {
-			n++
+	for _, ids := range alike(rest) {
+		node := report.Node{Object: ids[0].String()}
+		if len(ids) > 1 {
+			node.Object += fmt.Sprintf(" and %d more", len(ids)-1)
 		}
-		node := report.Node{Object: rest[0].String()}
-		if n > 1 {
-			node.Object += fmt.Sprintf(" and %d more", n-1)
-		}
-		nodes, rest = append(nodes, node), rest[n:]
+		nodes = append(nodes, node)
 	}
 	return nodes
 }

@@ -48,7 +48,7 @@ func (b *backup) volumeRecord(ctx context.Context) *volumeRecord {
 
 func (s *subject) checkEtcdVolumes(ctx context.Context) (detail string) {
 	claims := s.EtcdClaims()
-	objectsOnly := s.record != nil && s.record.Method == hypershift.NoEtcd
+	objectsOnly := s.Record != nil && s.Record.Method == hypershift.NoEtcd
 	volumes := &volumeRecord{}
 	if len(claims) > 0 {
 		volumes = s.backup.volumeRecord(ctx)
@@ -57,7 +57,7 @@ func (s *subject) checkEtcdVolumes(ctx context.Context) (detail string) {
 	var captured []catalog.Volume
 	unknown := 0
 	for _, claim := range claims {
-		volume, recorded := volumes.byClaim[types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name}]
+		volume, recorded := volumes.byClaim[nameOf(claim)]
 		snapshotted, lost := s.archivedSnapshot(claim)
 		switch {
 		case lost != "":
@@ -110,7 +110,7 @@ func (s *subject) checkRepository(ctx context.Context) {
 		return
 	}
 	switch err := s.backup.source.FindRepository(ctx, volumes[0]); {
-	case errors.Is(err, catalog.ErrNoRepository):
+	case errors.Is(err, catalog.ErrGone):
 		s.noteUnread(s.id, repositoryOfVolumes, err)
 	case errors.Is(err, catalog.ErrTarballOnly):
 		s.add(report.EtcdNotChecked, s.id, "a folder does not say whether "+repositoryOfVolumes+" still exists", byName)

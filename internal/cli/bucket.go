@@ -34,10 +34,5 @@ func (b *bucket) open(cmd *cobra.Command, c *connection, arg string) (*catalog.S
 		return nil, errNoTimeout
 	}
 	b.URL = arg
-	name, err := c.velero.OpenBucket(cmd.Context(), b.Address)
-	if name == "" || err != nil {
-		return nil, err
-	}
-	backup, err := c.velero.Find(cmd.Context(), name)
-	return c.velero.Source(backup), err
+	return c.velero.OpenBucket(cmd.Context(), b.Address)
 }

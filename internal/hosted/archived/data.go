@@ -15,10 +15,6 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
-// EncryptionKey is the key of a Secret under which HyperShift looks for an
-// AES-CBC key.
-const EncryptionKey = hypershift.AESKeyField
-
 // Credential is one certificate or kubeconfig.
 type Credential struct {
 	Key  string
@@ -52,9 +48,9 @@ func (l *loader) data(id ordering.ID, json string) *Facts {
 	}
 	data.ForEach(func(key, value gjson.Result) bool {
 		switch key.Str {
-		case EncryptionKey:
+		case hypershift.AESKeyField:
 			if id.GroupResource == hypershift.Secrets && len(value.Str) <= base64.StdEncoding.EncodedLen(32) {
-				facts.json = `{"data":{"` + EncryptionKey + `":` + strconv.Quote(value.Str) + `}}`
+				facts.json = `{"data":{"` + hypershift.AESKeyField + `":` + strconv.Quote(value.Str) + `}}`
 			}
 		case "ca.key", "service-account.key":
 			facts.Signer = value.Str != ""

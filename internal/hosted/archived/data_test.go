@@ -19,7 +19,7 @@ func TestNoValueIsKeptButAPossibleEncryptionKey(t *testing.T) {
 	object := func(kind string) *unstructured.Unstructured {
 		return &unstructured.Unstructured{Object: map[string]any{
 			"apiVersion": "v1", "kind": kind, "immutable": true, "metadata": map[string]any{"namespace": "shop", "name": "big"},
-			"data": map[string]any{EncryptionKey: "c2hvcnQ=", "blob": "BULK"}, "binaryData": map[string]any{"more": "BULK"},
+			"data": map[string]any{hypershift.AESKeyField: "c2hvcnQ=", "blob": "BULK"}, "binaryData": map[string]any{"more": "BULK"},
 		}}
 	}
 	secret, configMap := object("Secret"), object("ConfigMap")
@@ -31,7 +31,7 @@ func TestNoValueIsKeptButAPossibleEncryptionKey(t *testing.T) {
 			t.Fatal(err)
 		}
 		facts := inv.Facts(ordering.IDOf(configMap))
-		if kept := fmt.Sprint(inv.Facts(ordering.IDOf(secret)), facts); strings.Contains(kept, "BULK") || hypershift.String(inv.Object(ordering.IDOf(secret)), "data", EncryptionKey) != "c2hvcnQ=" {
+		if kept := fmt.Sprint(inv.Facts(ordering.IDOf(secret)), facts); strings.Contains(kept, "BULK") || hypershift.String(inv.Object(ordering.IDOf(secret)), "data", hypershift.AESKeyField) != "c2hvcnQ=" {
 			t.Errorf("%+v: kept %s", options, kept)
 		}
 		changed := object("ConfigMap")

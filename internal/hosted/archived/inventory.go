@@ -68,8 +68,6 @@ type Inventory struct {
 
 // Options say how much to keep.
 type Options struct {
-	// Only, unless nil, lists the namespaces of interest.
-	Only []string
 	// Contents makes ConfigMaps and immutable Secrets comparable, at the cost of parsing each.
 	Contents bool
 }

@@ -3,7 +3,6 @@ package archived
 import (
 	"bytes"
 	"hash/maphash"
-	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -34,7 +33,7 @@ type loader struct {
 }
 
 func (l *loader) visit(item archive.Item) {
-	if l.refusal != nil || l.Only != nil && !slices.Contains(l.Only, item.Namespace) {
+	if l.refusal != nil {
 		return
 	}
 	id := IDOf(item.Key)

@@ -21,30 +21,30 @@ import (
 // describedAtOnce is how many of the backups' small descriptions are read side by side.
 const describedAtOnce = 32
 
-// OpenBucket makes the Velero one that has only a bucket. It returns the name of the
-// backup if the URL is that of a backup's folder.
-func (v *Velero) OpenBucket(ctx context.Context, address objectstore.Address) (backup string, err error) {
-	address.URL = strings.TrimRight(address.URL, "/")
-	if root, name := path.Split(address.URL); strings.HasSuffix(root, "/backups/") && !strings.HasSuffix(root, "//backups/") {
-		// A prefix may have a folder of that name too.
-		whole := address
-		address.URL = strings.TrimSuffix(root, "/backups/")
-		if _, err = v.OpenBucket(ctx, address); err == nil {
-			_, err = v.findInBucket(ctx, name)
-		}
-		if !errors.Is(err, ErrNotFound) {
-			return name, err
-		}
-		missing := err
-		if err = v.openURL(ctx, whole); err != nil {
-			return "", err
-		}
-		if names, err := v.Bucket.Backups(ctx); err != nil || len(names) > 0 {
-			return "", err
-		}
-		return "", missing
+// OpenBucket makes the Velero one that has only a bucket. It returns the backup
+// if the URL is that of a backup's folder, and else nil.
+func (v *Velero) OpenBucket(ctx context.Context, whole objectstore.Address) (*Source, error) {
+	whole.URL = strings.TrimRight(whole.URL, "/")
+	folder, name := path.Split(whole.URL)
+	above, ofOne := whole, false
+	if above.URL, ofOne = strings.CutSuffix(folder, "/backups/"); !ofOne || strings.HasSuffix(above.URL, "/") {
+		return nil, v.openURL(ctx, whole)
 	}
-	return "", v.openURL(ctx, address)
+	if err := v.openURL(ctx, above); err != nil {
+		return nil, err
+	}
+	backup, missing := v.findInBucket(ctx, name)
+	if !errors.Is(missing, ErrNotFound) {
+		return v.Source(backup), missing
+	}
+	// A prefix may have a folder of that name too.
+	if err := v.openURL(ctx, whole); err != nil {
+		return nil, err
+	}
+	if names, err := v.Bucket.Backups(ctx); err != nil || len(names) > 0 {
+		return nil, err
+	}
+	return nil, missing
 }
 
 func (v *Velero) openURL(ctx context.Context, address objectstore.Address) error {

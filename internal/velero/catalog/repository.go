@@ -20,9 +20,6 @@ import (
 // PasswordSecret is in Velero's namespace, and has the password of every repository.
 const PasswordSecret = "velero-repo-credentials"
 
-// ErrNoRepository is wrapped by the error for a repository that the store lacks.
-var ErrNoRepository = errors.New("the object store does not have it")
-
 // repositoryMarkers names a file that each uploader's repositories have.
 var repositoryMarkers = map[string]string{"kopia": kopia.FormatFile, "restic": "config"}
 
@@ -53,7 +50,7 @@ func (v Volume) repositoryFolder(location *objectstore.Location) string {
 }
 
 // FindRepository sees that the store has the repository of a volume that is
-// InBucket. It downloads nothing.
+// InBucket. It downloads nothing. One that is lost gives ErrGone.
 func (s *Source) FindRepository(ctx context.Context, volume Volume) error {
 	return s.AskStore(ctx, func(ctx context.Context, location *objectstore.Location) error {
 		marker, known := repositoryMarkers[volume.uploader()]
@@ -63,7 +60,7 @@ func (s *Source) FindRepository(ctx context.Context, volume Volume) error {
 		folder := volume.repositoryFolder(location)
 		_, err := location.Size(ctx, folder+"/"+marker)
 		if errors.Is(err, objectstore.ErrNotFound) {
-			return fmt.Errorf("%s/%s: %w", location.Bucket, folder, ErrNoRepository)
+			return fmt.Errorf("%s/%s: %w", location.Bucket, folder, ErrGone)
 		}
 		return err
 	})
