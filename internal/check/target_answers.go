@@ -43,10 +43,11 @@ func isAgainstSchema(answer *apierrors.StatusError, obj *unstructured.Unstructur
 // isFinal reports whether a denial would stand once the other objects are restored. A webhook may
 // look up the cluster of a pool or a Machine, but a policy sees only the object and its namespace.
 func isFinal(answer *apierrors.StatusError, id ordering.ID, sent *unstructured.Unstructured) bool {
+	says := func(text string) bool { return strings.Contains(answer.Error(), text) }
 	if id.GroupResource == hypershift.HostedClusters {
-		return !strings.Contains(answer.Error(), "does not support dry run")
+		return says("ValidatingAdmissionPolicy") || says("webhook") && !says("does not support dry run")
 	}
-	return sent.GetNamespace() == id.Namespace && strings.Contains(answer.Error(), "ValidatingAdmissionPolicy")
+	return says("ValidatingAdmissionPolicy") && sent.GetNamespace() == id.Namespace
 }
 
 // values returns each value in an object that is not empty, by its path as the API server spells it.
