@@ -11,13 +11,14 @@ import (
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/catalog"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/phase"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/scope"
 )
 
 // Oldest returns how far back each cluster with a restorable backup can go. After a Run with the
-// Reach EveryBackup, that is its oldest restorable data. Otherwise it is its oldest Completed backup
-// against which nothing is known. That is read only if it is older than the HostedCluster, since it
-// may then be of an earlier cluster with the same name.
+// Reach EveryBackup, that is its oldest restorable data. Otherwise it is its oldest backup that is
+// still in the bucket, and against which nothing is known. That is read only if it had errors, which may be
+// another cluster's, or is older than the HostedCluster, and so may be of an earlier cluster with the same name.
 func (s *Survey) Oldest(ctx context.Context) map[types.NamespacedName]time.Time {
 	h := s.newHistory()
 	oldest := map[types.NamespacedName]time.Time{}
@@ -73,7 +74,7 @@ func (s *Survey) newHistory() *history {
 	for i := range slices.Backward(s.listed) {
 		b := &s.listed[i]
 		objectsOnly := b.Annotations[hypershift.MethodAnnotation] == string(hypershift.NoEtcd)
-		if b.Status.Phase != velerov1.BackupPhaseCompleted || objectsOnly {
+		if !phase.CanBeRestored(b.Status.Phase) || objectsOnly {
 			continue
 		}
 		spelled := scope.OfBackup(b).SpelledClusters()
@@ -102,8 +103,9 @@ func (h *history) holds(ctx context.Context, b *velerov1.Backup, name types.Name
 			return false
 		}
 	}
-	if ranked.live == nil || !catalog.Started(b).Before(ranked.live.GetCreationTimestamp().Time) {
-		return true
+	sameCluster := ranked.live == nil || !catalog.Started(b).Before(ranked.live.GetCreationTimestamp().Time)
+	if sameCluster && b.Status.Phase == velerov1.BackupPhaseCompleted {
+		return r.backup.source.FindFiles(ctx, nil) == nil
 	}
 	if !r.loaded {
 		r.loaded, r.err = true, h.load(ctx, r, h.wants)

@@ -292,6 +292,19 @@ func TestHowFarBack(t *testing.T) {
 	f.expectRows(f.read("with.dot"), "with.dot|10m old|10m|in 50m|protected")
 }
 
+func TestHowFarBackGoesByTheBucketAndByTheClusterItself(t *testing.T) {
+	a, b := called("a"), called("b")
+	f := newFleet(t, a, b)
+	f.protect(a)
+	f.protect(b)
+	f.backUp("a-2", 2*day, a)
+	f.backUp("a-5", 5*day, a)
+	f.bucket.Put("backups/a-5/a-5.tar.gz", nil) // as a lifecycle rule would
+	f.backUp("fleet-3", 3*day, b, of("*"), in(velerov1.BackupPhasePartiallyFailed))
+	f.backUp("fleet-4", 4*day, broken(called("b")), of("*"), in(velerov1.BackupPhasePartiallyFailed))
+	f.expectRows(f.read(""), "a|10m old|2d|in 50m|protected", "b|10m old|3d|in 50m|protected")
+}
+
 func TestOneClusterReadsOnlyItsOwnBackups(t *testing.T) {
 	prod, eu := called("prod"), called("prod-eu")
 	f := newFleet(t, prod, eu)
