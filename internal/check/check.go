@@ -40,6 +40,8 @@ type Options struct {
 	Target *kube.Client
 	// TargetVelero is Velero's namespace there, if not the Backup's.
 	TargetVelero string
+	// NewHosts is as in hosted.View.
+	NewHosts bool
 	// VeleroLooksToo says that a restore is to follow, which looks for etcd's data with Velero's own
 	// rights. OnlyHere says that no other management cluster needs the backup. Each spares an error.
 	VeleroLooksToo, OnlyHere bool

@@ -15,7 +15,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
 )
 
-const giveSnapshot = "give a copy of the snapshot with --snapshot FILE"
+const giveSnapshot = "give check or rehearse a copy of the snapshot with --snapshot FILE"
 
 // Data is a hosted cluster's etcd data, open and sound.
 type Data struct {
@@ -49,12 +49,13 @@ func (s *subject) checkSnapshot(ctx context.Context) (err error) {
 		data = s.openNewestMember(ctx, keys)
 	}
 	// What was asked for and could not be done is no good result, where there was data to read.
-	code := report.SnapshotNotChecked
-	if data == nil && s.Started() && s.Cluster.EtcdManaged() && s.result.Findings.Count(report.Error) == 0 {
-		code = report.SnapshotUnreadable
-	}
+	nothingRead := data == nil && s.Started() && s.Cluster.EtcdManaged() && !s.result.Findings.HasErrors()
+	saidAlready := slices.ContainsFunc(s.result.Findings, IsDoubt)
 	for _, f := range s.unread {
-		s.add(code, f.ID, f.Message, f.Remedy)
+		if f.Code = report.SnapshotNotChecked; nothingRead || f.Severity == report.Error && !saidAlready {
+			f.Code = report.SnapshotUnreadable
+		}
+		s.add(f.Code, f.ID, f.Message, f.Remedy)
 	}
 	if data == nil {
 		s.result.Looked(report.AreaSnapshot, "")
@@ -129,7 +130,7 @@ func (s *subject) openStored(ctx context.Context, keys [][]byte) *Data {
 	}
 	if err != nil {
 		if err := s.noteDamage(err); err != nil {
-			s.unread.On(report.SnapshotNotChecked, s.id, "its etcd snapshot could not be read: "+err.Error(), "remove the cause, or "+giveSnapshot)
+			s.unread.On(report.SnapshotUnreadable, s.id, "its etcd snapshot could not be read: "+err.Error(), "remove the cause, or "+giveSnapshot)
 		}
 		return nil
 	}

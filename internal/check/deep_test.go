@@ -130,7 +130,7 @@ func TestWhereEtcdsVolumesAre(t *testing.T) {
 	}{
 		"file-system backup; in the bucket": {func(v *catalog.Volume) { v.Method, v.PodVolume.Handle = "PodVolumeBackup", "a" }, nil},
 		"the data mover; in the bucket":     {func(v *catalog.Volume) { v.Moved.Handle, v.Moved.Mover = "a", "velero" }, nil},
-		"data mover acme":                   {func(v *catalog.Volume) { v.Moved.Handle, v.Moved.Mover = "a", "acme" }, nil},
+		"data mover acme":                   {func(v *catalog.Volume) { v.Moved.Handle, v.Moved.Mover = "a", "acme" }, []string{"EtcdNotChecked hosted"}},
 		"CSISnapshot; only in":              {func(v *catalog.Volume) { v.CSI.Handle = "a" }, []string{local}},
 		"NativeSnapshot; only in":           {func(v *catalog.Volume) { v.Method, v.Native.Handle = "NativeSnapshot", "a" }, []string{local}},
 	} {

@@ -22,7 +22,7 @@ const memberDatabase = "data/" + snapshot.MemberDatabase
 const repositoryOfVolumes = "the repository of etcd's volumes"
 
 const (
-	giveDatabase = "give a member's " + memberDatabase + ", or a snapshot, with --snapshot FILE"
+	giveDatabase = "give check or rehearse a member's " + memberDatabase + ", or a snapshot, with --snapshot FILE"
 	getKopia     = "install kopia on PATH (https://kopia.io/docs/installation/), or " + giveDatabase
 	lostVolume   = "use another backup: a restore of this one could not fill the volume"
 )
@@ -105,11 +105,11 @@ func (s *subject) noteUnread(id ordering.ID, what string, err error) {
 			"copy Secret "+catalog.PasswordSecret+" from the Velero that took the backup; the repositories that this Velero made itself will then not open, so keep a copy of its own. "+
 				"With a bucket's URL, set KOPIA_PASSWORD")
 	case errors.Is(err, kopia.ErrNotInstalled):
-		s.unread.On(report.SnapshotNotChecked, id, what+" exists, but was not read: "+err.Error(), getKopia)
+		s.unread.On(report.SnapshotUnreadable, id, what+" exists, but was not read: "+err.Error(), getKopia)
 	case errors.Is(err, catalog.ErrTarballOnly):
 		s.unread.On(report.SnapshotNotChecked, id, what+" is in the bucket, but not in the backup's folder", "name the backup, on a cluster whose Velero has it, or "+giveDatabase)
 	default:
-		s.unread.On(report.SnapshotNotChecked, id, what+" could not be read: "+err.Error(), "remove the cause, or "+giveDatabase)
+		s.unread.On(report.SnapshotUnreadable, id, what+" could not be read: "+err.Error(), "remove the cause, or "+giveDatabase)
 	}
 }
 

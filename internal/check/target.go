@@ -209,6 +209,7 @@ func (t *target) checkOccupant(ctx context.Context, s *subject) error {
 		s.result.Looked(report.AreaIdentity, "")
 	}
 	if len(refusals) == 0 && (!is.Exists() || is.Held) {
+		s.NewHosts = s.backup.NewHosts
 		inTheWay, err := InTheWay(ctx, t.client, s.View)
 		if s.result.Findings = append(s.result.Findings, inTheWay...); err != nil {
 			return err

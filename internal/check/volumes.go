@@ -126,6 +126,10 @@ func (s *subject) checkWhereabouts(captured []catalog.Volume) string {
 		switch mover := volume.ForeignMover(); {
 		case mover != "":
 			ways = append(ways, "data mover "+mover+"; wherever that keeps them")
+			if s.backup.Snapshot == nil {
+				s.add(report.EtcdNotChecked, s.id, "its etcd's volumes are with the data mover "+mover+", which was not asked",
+					"see with that mover's own tools that it still has them")
+			}
 		case !volume.InBucket():
 			ways, local = append(ways, volume.Method+"; only in the old cluster's storage"), append(local, volume.Claim)
 		case volume.PodVolume.Handle != "":

@@ -4,10 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -69,7 +66,6 @@ Exit codes: 0 for restorable, 1 for findings that are errors, 2 for could not ru
 		RunE:              c.run,
 	}
 	flags := cmd.Flags()
-	flags.SortFlags = false
 	flags.BoolVar(&c.all, "all", false, "show each hosted cluster's newest restorable backup")
 	flags.Var(&c.maxAge, "max-age", "with --all, fail if a live cluster's newest restorable backup is older, such as 26h or 7d")
 	flags.StringVar(&c.options.Only, "hosted-cluster", "", "judge only this hosted cluster: NAME or NAMESPACE/NAME")
@@ -111,7 +107,7 @@ func (c *checkCommand) run(cmd *cobra.Command, args []string) error {
 	c.namespaceIsVeleros()
 	c.options.Now = time.Now()
 	if c.options.Deep { // kopia's folder, which may hold a token for the bucket, must be removed
-		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+		ctx, stop := interruptible(cmd.Context())
 		defer stop()
 		cmd.SetContext(ctx)
 	}
@@ -204,11 +200,8 @@ func (c *checkCommand) survey(cmd *cobra.Command) error {
 
 func printMetrics(cmd *cobra.Command, m *monitor.Monitor) error {
 	result, err := m.Pass(cmd.Context(), time.Now())
-	if err == nil {
-		err = m.WriteText(cmd.OutOrStdout())
+	if err != nil {
+		return err
 	}
-	if err == nil && !result.OK {
-		return errFindings
-	}
-	return err
+	return exitBy(result.OK, m.WriteText(cmd.OutOrStdout()))
 }

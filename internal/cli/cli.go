@@ -8,8 +8,10 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
 	"runtime/debug"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -32,6 +34,26 @@ const softMemoryLimit = 400 << 20
 
 // errFindings ends a command whose report, already printed, holds an error.
 var errFindings = errors.New("the report holds errors")
+
+// exitBy returns err, or else the error that gives the exit code for a result that is not ok.
+func exitBy(ok bool, err error) error {
+	if err == nil && !ok {
+		return errFindings
+	}
+	return err
+}
+
+// interruptible lets the first signal end a context, so that a command can clean up, and say how
+// things stand. A second signal kills.
+func interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(ctx, signals...)
+	context.AfterFunc(ctx, stop)
+	return ctx, stop
+}
 
 // Run runs the command that args name, without the program's own name, and
 // returns the exit code.
@@ -85,6 +107,9 @@ Exit codes: 0 for good, 1 for findings that are errors, 2 for could not run.`,
 	root.AddCommand(newProtect(), newBackup(), newStatus(), newCheck(),
 		newRehearse(), newMonitor(), newRestore(), newRepair(), newUndelete(), newRollback(), newVerify(),
 		newMove(), newRetire(), newFence(), newUnfence(), newVersion(), newInstall())
+	for _, cmd := range root.Commands() {
+		cmd.Flags().SortFlags = false
+	}
 	return root
 }
 

@@ -37,7 +37,6 @@ copy that runs. The command retire removes it.
 			return carryOut(cmd, c, fencer, about("Stop the control plane of", ""))
 		},
 	}
-	cmd.Flags().SortFlags = false
 	cmd.Flags().BoolVar(&fencer.KeepEtcd, "keep-etcd", false, "leave etcd running")
 	c.bind(cmd, 15*time.Minute)
 	return cmd
@@ -63,7 +62,6 @@ No other copy of the cluster may run.
 			return carryOut(cmd, c, unfencer, about("Start the control plane of", ""))
 		},
 	}
-	cmd.Flags().SortFlags = false
 	cmd.Flags().BoolVar(&unfencer.TargetIsDown, "target-is-down", false, "after a move, vouch that the target's copy cannot run; --yes does not imply it")
 	cmd.Flags().BoolVar(&unfencer.FinishDeletions, "finish-deletions", false, finishDeletionsHelp)
 	c.bind(cmd, 15*time.Minute)

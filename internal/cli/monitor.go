@@ -7,9 +7,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -46,7 +43,6 @@ hold or fence. It remembers each backup that it has read, for a day.
 		RunE:              c.run,
 	}
 	flags := cmd.Flags()
-	flags.SortFlags = false
 	flags.StringVar(&c.listen, "listen", "127.0.0.1:8080", "the address to serve on")
 	flags.Var(&c.interval, "interval", "the pause between two passes")
 	flags.BoolVar(&c.deep, "deep", false, "also read each backup's etcd data, as check --deep does")
@@ -63,7 +59,7 @@ func (c *monitorCommand) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return fmt.Errorf("--listen: %w", err)
 	}
-	signalled, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+	signalled, stop := interruptible(cmd.Context())
 	defer stop()
 	ctx, fail := context.WithCancelCause(signalled)
 	defer fail(nil)

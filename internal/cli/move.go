@@ -36,7 +36,6 @@ nodes run on. At no point do both sides run. The fenced copy stays on the source
 		RunE:              c.run,
 	}
 	flags := cmd.Flags()
-	flags.SortFlags = false
 	c.to.bind(cmd)
 	bindMethod(cmd, &c.mover.Method, "how the final backup takes etcd")
 	flags.StringVar(&c.mover.Location, "storage-location", "", "the source's storage location for the final backup (default: one that the target sees)")

@@ -49,11 +49,7 @@ func (f *format) Set(value string) error {
 
 // print writes a report, and returns the error that gives its exit code.
 func (f *format) print(out io.Writer, result *report.Report) error {
-	err := f.show(out, result, func(page *report.Page) { page.Report(result) })
-	if err == nil && !result.OK {
-		return errFindings
-	}
-	return err
+	return exitBy(result.OK, f.show(out, result, func(page *report.Page) { page.Report(result) }))
 }
 
 // show writes value for a program, or draws it for a person.

@@ -113,7 +113,6 @@ edits a Schedule of someone else's. Its Schedules leave out a cluster while that
 		},
 	}
 	flags := cmd.Flags()
-	flags.SortFlags = false
 	flags.Var((*age)(&protector.Every), "every", "the time between two backups")
 	flags.BoolVar(&protector.NoWait, "no-wait", false, "take no first backup")
 	flags.BoolVar(&protector.Remove, "remove", false,
@@ -148,7 +147,6 @@ Exit codes: 0 for restorable, 1 for findings that are errors, 2 for could not ru
 			return carryOut(cmd, &c.planned, backer, goAhead)
 		},
 	}
-	cmd.Flags().SortFlags = false
 	cmd.Flags().BoolVar(&backer.Deep, "deep", false, "also read etcd's data, as check --deep does")
 	bindMethod(cmd, &backer.Method, "how to take etcd")
 	c.bind(cmd, &backer.Request)

@@ -2,10 +2,8 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"io"
-	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -57,9 +55,25 @@ func (p *planned) bind(cmd *cobra.Command, timeout time.Duration, formats ...str
 	p.connection.bind(cmd, "the HostedCluster's namespace, if only its NAME is given")
 }
 
+// bindChoice adds the flags that narrow the choice of backups.
+func (p *planned) bindChoice(cmd *cobra.Command, backup *string, before *time.Time, usage string) {
+	cmd.Flags().StringVar(backup, "backup", "", usage)
+	_ = cmd.RegisterFlagCompletionFunc("backup", p.completeBackups) // the flag exists
+	bindBefore(cmd, before)
+}
+
 func (p *planned) validate(cmd *cobra.Command) error {
-	if p.timeout <= 0 {
+	backup, _ := cmd.Flags().GetString("backup") // not every command has these
+	undo, _ := cmd.Flags().GetBool("undo")
+	switch named, before := cmd.Flags().Changed("backup"), cmd.Flags().Changed("before"); {
+	case p.timeout <= 0:
 		return usageError(cmd, "--timeout must be more than zero")
+	case named && backup == "": // as from a variable that is not set
+		return usageError(cmd, "--backup is empty")
+	case undo && (named || before):
+		return usageError(cmd, "--undo takes back the last "+cmd.Name()+", so it takes no --backup or --before")
+	case named && before:
+		return usageError(cmd, "give --backup or --before, not both")
 	}
 	return nil
 }
@@ -76,7 +90,7 @@ func (p *planned) oneCluster(cmd *cobra.Command, args []string) error {
 func carryOut[P plan](cmd *cobra.Command, p *planned, work job.Work[P], question func(P) string) error {
 	// That is for the second plan. Without locks a command may check a whole fleet's backups, each of them once.
 	p.velero.KeepOpened = !p.lockless
-	result, err := work.Plan(cmd.Context())
+	result, err := firstPlan(cmd.Context(), work)
 	if err != nil {
 		return err
 	}
@@ -94,10 +108,8 @@ func carryOut[P plan](cmd *cobra.Command, p *planned, work job.Work[P], question
 		}
 	}
 	if run {
-		// The first interrupt still gets a word on how things stand; a second kills.
-		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+		ctx, stop := interruptible(cmd.Context())
 		defer stop()
-		context.AfterFunc(ctx, stop)
 		if result, err = job.Run(ctx, locker, work, result, p.timeout); err != nil {
 			return err
 		}
@@ -107,10 +119,21 @@ func carryOut[P plan](cmd *cobra.Command, p *planned, work job.Work[P], question
 	} else if run || p.output.name == "json" {
 		err = p.output.show(cmd.OutOrStdout(), result, result.DrawOutcome)
 	}
-	if err == nil && !result.Succeeded() {
-		return errFindings
+	return exitBy(result.Succeeded(), err)
+}
+
+// firstPlan may read etcd's data, so an interrupt must let it remove what it has on disk.
+// Otherwise its context lives on, as does any connection to the guest that it has opened.
+func firstPlan[P plan](ctx context.Context, work job.Work[P]) (P, error) {
+	signalled, stop := interruptible(ctx)
+	defer stop()
+	ctx, cancel := context.WithCancel(ctx)
+	defer context.AfterFunc(signalled, cancel)()
+	result, err := work.Plan(ctx)
+	if ctx.Err() != nil {
+		err = errors.New("interrupted; nothing was changed")
 	}
-	return err
+	return result, err
 }
 
 // about asks a question about the one cluster of a plan.

@@ -56,6 +56,7 @@ func TestRecoveryCommandsRefuseBadFlagsBeforeConnecting(t *testing.T) {
 		"backup -l size>3":                       "cannot select",
 		"backup --all --etcd-backup-method none": "directSnapshot",
 		"rollback a/b --undo --before 1h":        "no --backup or --before",
+		"rollback a/b --backup=":                 "--backup is empty",
 		"rollback a/b --backup x --before 1h":    "not both",
 	} {
 		var out, errs strings.Builder

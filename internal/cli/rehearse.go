@@ -8,9 +8,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"os/signal"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -68,7 +66,6 @@ Exit codes: 0 if it came up and COMMAND succeeded, 1 for findings that are error
 		RunE:              c.run,
 	}
 	flags := cmd.Flags()
-	flags.SortFlags = false
 	flags.StringVar(&c.options.Check.Only, "hosted-cluster", "", "the NAME or NAMESPACE/NAME to boot, if the backup has several")
 	flags.StringVar(&c.snapshot, "snapshot", "", "take etcd's data from this file, not from the store")
 	flags.StringVar(&c.options.Programs.Etcd, "etcd", "", "the etcd program")
@@ -168,7 +165,7 @@ func (c *rehearseCommand) run(cmd *cobra.Command, args []string) (err error) {
 	if err != nil {
 		return err
 	}
-	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	ctx, stop := interruptible(cmd.Context())
 	defer stop()
 	r, err := rehearse.Start(ctx, source, c.options)
 	if errors.Is(err, context.Canceled) {

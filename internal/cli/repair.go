@@ -40,25 +40,17 @@ It keeps what it replaces, for --undo, and ends with verify.
 		RunE:              c.run,
 	}
 	flags := cmd.Flags()
-	flags.SortFlags = false
-	flags.StringVar(&c.repairer.Backup, "backup", "", "take everything from this backup")
-	bindBefore(cmd, &c.repairer.Before)
+	c.bindChoice(cmd, &c.repairer.Backup, &c.repairer.Before, "take everything from this backup")
 	flags.BoolVar(&c.repairer.AllowNewNodes, "allow-new-nodes", false, "go on although that removes or replaces live nodes")
 	flags.BoolVar(&c.repairer.Undo, "undo", false, "take back the last repair, but for the NodePools that it brought back")
 	c.planned.bind(cmd, time.Hour)
-	_ = cmd.RegisterFlagCompletionFunc("backup", c.completeBackups) // the flag exists
 	return cmd
 }
 
 func (c *repairCommand) validate(cmd *cobra.Command, args []string) error {
 	r := &c.repairer
-	switch {
-	case r.Undo && (len(args) > 1 || r.Backup != "" || !r.Before.IsZero()):
-		return usageError(cmd, "--undo takes back all of the last repair, so it takes no object, --backup or --before")
-	case cmd.Flags().Changed("backup") && r.Backup == "":
-		return usageError(cmd, "--backup is empty")
-	case r.Backup != "" && !r.Before.IsZero():
-		return usageError(cmd, "give --backup or --before, not both")
+	if r.Undo && len(args) > 1 {
+		return usageError(cmd, "--undo takes back all of the last repair, so it takes no object")
 	}
 	first := args[:min(len(args), 1)]
 	for _, arg := range args[len(first):] {

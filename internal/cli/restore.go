@@ -47,17 +47,14 @@ says that its instance is gone. One cluster's failure stops no other.
 		RunE:              c.run,
 	}
 	flags := cmd.Flags()
-	flags.SortFlags = false
 	flags.BoolVar(&c.all, "all", false, "restore every hosted cluster that has a backup and is not here")
-	flags.StringVar(&c.restorer.Backup, "backup", "", "restore from this backup")
-	bindBefore(cmd, &c.restorer.Before)
+	c.bindChoice(cmd, &c.restorer.Backup, &c.restorer.Before, "restore from this backup")
 	flags.StringVar(&c.restorer.Pool, "pool", "", "bring back only this deleted NodePool of a live cluster")
 	flags.BoolVar(&c.restorer.AllowNewNodes, "allow-new-nodes", false,
 		"vouch that nodes which stay silent are gone, and replace them; with --pool, go on although that removes or replaces live nodes")
 	flags.BoolVar(&c.restorer.SourceIsDown, "source-is-down", false, "vouch that the copy on another management cluster cannot run; --yes does not imply it")
 	flags.BoolVar(&c.restorer.NoWait, "no-wait", false, "return once the objects are in and released, without waiting for nodes")
 	c.planned.bind(cmd, 2*time.Hour, "yaml")
-	_ = cmd.RegisterFlagCompletionFunc("backup", c.completeBackups) // the flag exists
 	return cmd
 }
 
@@ -66,10 +63,6 @@ func (c *restoreCommand) validate(cmd *cobra.Command, args []string) error {
 	switch {
 	case c.all == (len(args) > 0):
 		return usageError(cmd, "give hosted clusters, as NAMESPACE/NAME, or --all")
-	case cmd.Flags().Changed("backup") && c.restorer.Backup == "":
-		return usageError(cmd, "--backup is empty")
-	case c.restorer.Backup != "" && !c.restorer.Before.IsZero():
-		return usageError(cmd, "give --backup or --before, not both")
 	case cmd.Flags().Changed("pool") && len(validation.IsDNS1123Subdomain(pool)) > 0:
 		return usageError(cmd, fmt.Sprintf("--pool: %q is not the name of a NodePool", pool))
 	case pool != "" && len(args) != 1:

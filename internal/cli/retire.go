@@ -40,7 +40,6 @@ a restorable backup there. For a half-restored copy, or one that hangs in deleti
 		ValidArgsFunction: firstArgument(c.completeClusters),
 		RunE:              c.run,
 	}
-	cmd.Flags().SortFlags = false
 	c.to.bind(cmd)
 	cmd.Flags().BoolVar(&c.retirer.Abandon, "abandon", false, "remove it although no other copy is proved to run; --yes does not imply it")
 	c.planned.bind(cmd, 30*time.Minute)

@@ -38,30 +38,16 @@ not run or could not finish.`,
 
   # Go back to the data from before the last rollback
   ` + program + ` rollback clusters/prod --undo`,
-		Args:              c.validate,
+		Args:              c.oneCluster,
 		ValidArgsFunction: firstArgument(c.completeClusters),
 		RunE:              c.run,
 	}
 	flags := cmd.Flags()
-	flags.SortFlags = false
-	flags.StringVar(&c.request.Backup, "backup", "", "the name of the backup to go back to (default: the newest that is restorable)")
-	bindBefore(cmd, &c.request.Before)
+	c.bindChoice(cmd, &c.request.Backup, &c.request.Before, "the backup to go back to (default: the newest that is restorable)")
 	flags.BoolVar(&c.request.Undo, "undo", false, "take back the last rollback, finished or not")
 	flags.BoolVar(&c.request.FinishDeletions, "finish-deletions", false, finishDeletionsHelp)
 	c.bind(cmd, time.Hour)
-	_ = cmd.RegisterFlagCompletionFunc("backup", c.completeBackups) // the flag exists
 	return cmd
-}
-
-func (c *rollbackCommand) validate(cmd *cobra.Command, args []string) error {
-	if c.request.Undo && (c.request.Backup != "" || !c.request.Before.IsZero()) {
-		return usageError(cmd,
-			"--undo goes back to the data from before the last rollback, so it takes no --backup or --before")
-	}
-	if c.request.Backup != "" && !c.request.Before.IsZero() {
-		return usageError(cmd, "give --backup or --before, not both")
-	}
-	return c.oneCluster(cmd, args)
 }
 
 func (c *rollbackCommand) run(cmd *cobra.Command, args []string) error {

@@ -54,7 +54,6 @@ an error, 2 for could not run.`,
 		ValidArgsFunction: firstArgument(c.completeClusters),
 		RunE:              c.run,
 	}
-	cmd.Flags().SortFlags = false
 	c.output.bind(cmd, wideFormat)
 	c.bind(cmd, "the HostedCluster's namespace, if only its NAME is given")
 	return cmd
@@ -78,11 +77,7 @@ func (c *statusCommand) run(cmd *cobra.Command, args []string) error {
 	if stop(); err != nil {
 		return err
 	}
-	err = c.output.show(cmd.OutOrStdout(), result, func(page *report.Page) { result.Draw(page, view) })
-	if err == nil && !result.OK {
-		return errFindings
-	}
-	return err
+	return exitBy(result.OK, c.output.show(cmd.OutOrStdout(), result, func(page *report.Page) { result.Draw(page, view) }))
 }
 
 // showSlowProgress says where a survey is, each time that it has taken another quietFor.

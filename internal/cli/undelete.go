@@ -48,19 +48,16 @@ its volume only if that was retained.
 		RunE:              c.run,
 	}
 	flags, u := cmd.Flags(), &c.undeleter
-	flags.SortFlags = false
 	flags.BoolVar(&u.List, "list", false, "only show what has gone, been made again or changed")
 	flags.StringVar(&u.Namespace, "guest-namespace", "", "the namespace inside the hosted cluster")
 	flags.StringVarP(&c.selector, "selector", "l", "", "only the objects that had these labels")
 	flags.BoolVar(&u.FromLive, "from-live", false, "use the history in the running etcd, and no backup")
-	flags.StringVar(&u.Backup, "backup", "", "use this backup")
-	bindBefore(cmd, &u.Before)
+	c.bindChoice(cmd, &u.Backup, &u.Before, "use this backup")
 	flags.BoolVar(&u.Overwrite, "overwrite", false, "replace each object that exists, if it is named as KIND/NAME")
 	flags.BoolVar(&u.AllowEmptyVolumes, "allow-empty-volumes", false, "bring back a claim whose disk is gone, and its workload, with an empty one")
 	flags.BoolVar(&u.ShowSecrets, "show-secrets", false, "with -o yaml, print Secrets too")
 	flags.StringVar(&c.guestKubeconfig, "guest-kubeconfig", "", "reach the guest by this file (default: by port-forward, as its administrator)")
 	c.planned.bind(cmd, 15*time.Minute, "yaml")
-	_ = cmd.RegisterFlagCompletionFunc("backup", c.completeBackups) // the flag exists
 	return cmd
 }
 
@@ -83,16 +80,13 @@ func (c *undeleteCommand) validate(cmd *cobra.Command, args []string) (err error
 		}
 	}
 	u.Manifests = c.output.name == "yaml"
-	sources := slices.DeleteFunc([]bool{u.FromLive, cmd.Flags().Changed("backup"), !u.Before.IsZero()}, func(given bool) bool { return !given })
 	switch {
 	case cmd.Flags().Changed("guest-namespace") && len(validation.IsDNS1123Label(u.Namespace)) > 0:
 		return usageError(cmd, fmt.Sprintf("--guest-namespace: %q is not the name of a namespace", u.Namespace))
 	case !u.List && u.Namespace == "" && len(u.Picks) == 0:
 		return usageError(cmd, "give --guest-namespace, or name cluster-scoped objects; --list shows what has gone")
-	case len(sources) > 1:
+	case u.FromLive && (u.Backup != "" || !u.Before.IsZero()):
 		return usageError(cmd, "give only one of --from-live, --backup and --before")
-	case cmd.Flags().Changed("backup") && u.Backup == "":
-		return usageError(cmd, "--backup is empty")
 	case u.Overwrite && (u.List || !slices.ContainsFunc(u.Picks, func(p undelete.Pick) bool { return p.Name != "" })):
 		return usageError(cmd, "--overwrite replaces only objects that you name as KIND/NAME, and takes no --list")
 	case u.Manifests && (u.List || !c.consent.dryRun):

@@ -57,7 +57,6 @@ Exit codes: 0 for healthy, 1 for findings that are errors, 2 for could not run.`
 		RunE:              c.run,
 	}
 	flags := cmd.Flags()
-	flags.SortFlags = false
 	flags.BoolVar(&c.all, "all", false, "judge every hosted cluster")
 	flags.StringVar(&c.backup, "backup", "", "the backup to compare with, by name or path (default: the one that the cluster was restored from)")
 	flags.BoolVar(&c.wait, "wait", false, "show progress until the cluster is healthy or --timeout has passed")

@@ -50,6 +50,8 @@ type View struct {
 	Held, Fenced bool
 	// Paused says that a live HostedCluster's pausedUntil is in effect.
 	Paused bool
+	// NewHosts says that a person has given up the hosts that are no longer bound to the cluster.
+	NewHosts bool
 	// IfMissing replaces the remedy for a missing object, which by default is that for a backup.
 	IfMissing string
 

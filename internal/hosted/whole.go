@@ -89,23 +89,34 @@ func (v *View) missingReference(f *report.Findings, edge ordering.Edge) {
 	}
 }
 
-// UnboundAgents finds a node's Agent that is on the target already, as a spare host
-// or another cluster's. The provider also unbinds that of a Machine that is being deleted.
+// UnboundAgents judges the LostHosts.
 func (v *View) UnboundAgents(onTarget func(ordering.ID) *unstructured.Unstructured) (f report.Findings) {
-	if v.Cluster.AgentNamespace() == "" {
-		return nil
-	}
-	for _, machine := range v.AllMachines() {
-		if machine.Deleting || machine.ProviderID == "" {
+	for _, edge := range v.LostHosts(onTarget) {
+		if v.NewHosts {
+			f.On(report.HostReplaced, edge.To, "is not bound to this cluster, so its Machine is replaced by one that takes a spare host",
+				"see that there are enough spare hosts")
 			continue
 		}
+		f.On(report.AgentMissing, edge.To, "is not bound to this cluster, so "+edge.From.String()+" would take any spare host",
+			"if the cluster's deletion has wiped that host, give the command restore --allow-new-nodes; else "+overwrite)
+	}
+	return f
+}
+
+// LostHosts leads from each node's AgentMachine to an Agent that is on the target already, as a spare
+// host or another cluster's. The provider also unbinds that of a Machine that is being deleted.
+func (v *View) LostHosts(onTarget func(ordering.ID) *unstructured.Unstructured) (lost []ordering.Edge) {
+	for _, machine := range v.AllMachines() {
 		for _, edge := range v.Graph.From(v.InPlane(hypershift.AgentMachines, machine.Infrastructure)) {
-			if agent := onTarget(edge.To); edge.To.GroupResource == hypershift.Agents && agent != nil && hypershift.BoundTo(agent) != v.ControlPlane {
-				f.On(report.AgentMissing, edge.To, "is not bound to this cluster, so "+edge.From.String()+" would take any spare host", overwrite)
+			if machine.Deleting || machine.ProviderID == "" || edge.To.GroupResource != hypershift.Agents {
+				continue
+			}
+			if agent := onTarget(edge.To); agent != nil && hypershift.BoundTo(agent) != v.ControlPlane {
+				lost = append(lost, edge)
 			}
 		}
 	}
-	return f
+	return lost
 }
 
 func (v *View) missingControlPlane(f *report.Findings) {

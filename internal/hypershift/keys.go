@@ -77,6 +77,8 @@ const (
 	// AllowNewNodesAnnotation, on a Restore, releases clusters whose nodes
 	// would be replaced.
 	AllowNewNodesAnnotation = Prefix + "allow-new-nodes"
+	// AllowNewHostsAnnotation, on a Restore, gives up the Machines whose Agents are no longer bound to their cluster.
+	AllowNewHostsAnnotation = Prefix + "allow-new-hosts"
 	// ClustersAnnotation, on a Restore, lists the only HostedClusters that it is
 	// for, as "<namespace>/<name>" with commas between.
 	ClustersAnnotation = Prefix + "hosted-clusters"

@@ -35,7 +35,7 @@ type pending struct {
 	clusters []hypershift.Cluster
 }
 
-func (p *Plan) refused() bool { return p.Findings.Count(report.Error) > 0 }
+func (p *Plan) refused() bool { return p.Findings.HasErrors() }
 
 // Terms implements job.Plan. The plan stands or falls as a whole.
 func (p *Plan) Terms() map[types.NamespacedName][]string {
@@ -77,7 +77,7 @@ func (p *Plan) DrawPlan(page *report.Page) {
 	if !p.refused() {
 		page.Steps(p.Steps...)
 	}
-	page.Findings(append(p.clustersFindings(), p.Findings...))
+	page.Findings(p.AllFindings())
 }
 
 // DrawOutcome shows what Run did, and ends with the verdicts.

@@ -118,6 +118,13 @@ func (r *Restorer) Plan(ctx context.Context) (*Result, error) {
 	return newResult(general, clusters...), nil
 }
 
+// survey returns one of every backup, which previews this restore.
+func (r *Restorer) survey() *check.Survey {
+	survey := r.Site.survey()
+	survey.NewHosts = r.AllowNewNodes
+	return survey
+}
+
 // survey returns one of every backup, which previews a restore onto this management cluster.
 func (s Site) survey() *check.Survey {
 	return &check.Survey{
@@ -166,6 +173,9 @@ func (p *planner) planCluster(ctx context.Context, c *Cluster, choice check.Choi
 	elsewhere := sourceOf(check.Taken{Backup: choice.Backup, Cluster: cluster.Unstructured}) != p.here
 	c.restore = p.newRestore(c, choice.Backup, choice.View.Namespaces())
 	c.restore.Annotations[hypershift.WaitForNodesAnnotation] = "true"
+	if c.Findings.Has(report.HostReplaced) {
+		c.restore.Annotations[hypershift.AllowNewHostsAnnotation] = "true"
+	}
 	if elsewhere && cluster.UsesPrivateLink() {
 		// These name the old load balancer. HyperShift would adopt the old
 		// management cluster's endpoint service, and lose it at that one's teardown.

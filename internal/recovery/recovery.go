@@ -101,7 +101,7 @@ func (c *Cluster) add(code report.Code, message, remedy string) {
 	c.Findings.On(code, c.id(), message, remedy)
 }
 
-func (c *Cluster) hasErrors() bool { return c.Findings.Count(report.Error) > 0 }
+func (c *Cluster) hasErrors() bool { return c.Findings.HasErrors() }
 
 // command spells a command on this cluster, for a remedy.
 func (c *Cluster) command(verb, flags string) string {

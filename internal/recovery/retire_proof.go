@@ -69,7 +69,7 @@ func (r *Retirer) judgeOther(ctx context.Context, c *Cluster, is *hosted.View, h
 	switch own := choices[0]; {
 	case own.Backup == nil || own.View.Cluster.GetUID() != other.Cluster.GetUID():
 		return refuse("has no restorable backup that was taken on "+r.OtherName, "run "+c.command("backup", "")+" there")
-	case own.Result.Findings.Count(report.Error) > 0:
+	case own.Result.Findings.HasErrors():
 		return refuse("has backup "+own.Backup.Name+" on "+r.OtherName+", which is not proved restorable: "+own.Result.Findings.Errors()[0].String(),
 			"run `"+report.Program()+" check "+own.Backup.Name+"` there")
 	default:

@@ -151,11 +151,7 @@ func (u *Undeleter) tryBackup(ctx context.Context, c *Cluster, choice check.Choi
 	if err != nil {
 		return nil, err
 	}
-	faults := result.Findings.Errors()
-	for _, cluster := range result.Clusters {
-		faults = append(faults, cluster.Findings.Errors()...)
-	}
-	for _, fault := range faults {
+	for _, fault := range result.AllFindings().Errors() {
 		// What could not be read is no reason to use older data.
 		if fault.Code == report.GuestIsAnotherCluster || u.data.Database == nil && (check.IsDoubt(fault) || u.Backup != "") {
 			c.Findings = append(c.Findings, fault)

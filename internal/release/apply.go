@@ -23,6 +23,10 @@ func (p Plan) Apply(ctx context.Context, c *kube.Client) ([]Pause, error) {
 	if err := p.begin(ctx, c); err != nil {
 		return nil, err
 	}
+	// Unpaused, each would bind a spare host to a Machine that still names the old one.
+	if err := kube.Do(p.hostless, func(obj *unstructured.Unstructured) error { return c.Discard(ctx, obj) }); err != nil {
+		return nil, err
+	}
 	for _, step := range steps(p.Release) {
 		if err := kube.Do(step, func(o hold.Object) error { return lift(ctx, c, o) }); err != nil {
 			return nil, err

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/live"
@@ -27,7 +29,9 @@ type Plan struct {
 	// Lost says which holds ended before the cluster was whole.
 	Lost []string
 
-	cluster *live.Cluster
+	// hostless are the AgentMachines whose hosts were given up.
+	hostless []*unstructured.Unstructured
+	cluster  *live.Cluster
 }
 
 // Blocked reports whether the cluster stays held.
@@ -53,6 +57,11 @@ func Decide(c *live.Cluster, now time.Time, allowNewNodes bool) Plan {
 	}
 	if allowNewNodes {
 		plan.Missing, plan.Waived = nil, plan.Missing
+	}
+	if c.NewHosts && !plan.Blocked() {
+		for _, edge := range restored.LostHosts(restored.Object) {
+			plan.hostless = append(plan.hostless, c.Object(edge.From).DeepCopy())
+		}
 	}
 	for _, o := range held {
 		switch orphan := orphaned(restored, o); {

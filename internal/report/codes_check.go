@@ -71,6 +71,7 @@ var (
 	TargetRefuses        = define("TargetRefuses", Error, AreaTarget)
 	TargetDropsField     = define("TargetDropsField", Error, AreaTarget)
 	PluginConflict       = define("PluginConflict", Error, AreaTarget)
+	HostReplaced         = define("HostReplaced", Warning, AreaTarget)
 	ObjectLeftOut        = define("ObjectLeftOut", Warning, AreaTarget)
 	TargetNotChecked     = define("TargetNotChecked", NotChecked, AreaTarget)
 

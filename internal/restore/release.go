@@ -10,6 +10,7 @@ import (
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"github.com/vmware-tanzu/velero/pkg/label"
 
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/config"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hold"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hosted/live"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
@@ -51,6 +52,7 @@ func (op ReleaseOp) Poll(ctx context.Context, r *Run) (operation.Progress, error
 			cluster.Holds[i].Hold.Lapsed = true
 		}
 	}
+	cluster.NewHosts, _ = config.ParseSwitch(r.restore.Annotations[hypershift.AllowNewHostsAnnotation])
 	plan := release.Decide(cluster, time.Now(), r.allowsNewNodes())
 	switch {
 	case filling.Failure != "":

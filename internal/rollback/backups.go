@@ -116,7 +116,7 @@ func (v *VeleroBackups) Examine(ctx context.Context, name string, cluster hypers
 		s.Findings.On(other.Code, id, other.Message, "use a backup of this cluster")
 	}
 	c := comparison{id: id, was: was.Cluster, is: cluster, findings: &s.Findings}
-	if c.judgeReleases(); s.Findings.Count(report.Error) > 0 {
+	if c.judgeReleases(); s.Findings.HasErrors() {
 		return s, nil
 	}
 	if c.keys, err = live.AESKeys(ctx, v.Client, cluster); err != nil {
@@ -131,7 +131,7 @@ func (v *VeleroBackups) Examine(ctx context.Context, name string, cluster hypers
 		if err != nil {
 			return s, fmt.Errorf("reading which volumes %s has: %w", source, err)
 		}
-		if c.judgeVolumes(volumes, was.AESKeys()); s.Findings.Count(report.Error) > 0 {
+		if c.judgeVolumes(volumes, was.AESKeys()); s.Findings.HasErrors() {
 			return s, nil
 		}
 	}

@@ -180,7 +180,7 @@ func (r *Rollback) planNew(ctx context.Context, p *Plan, backup string) error {
 	if err != nil {
 		return err
 	}
-	if p.Backup, p.Findings = source.Backup, source.Findings; p.Findings.Count(report.Error) > 0 {
+	if p.Backup, p.Findings = source.Backup, source.Findings; p.Findings.HasErrors() {
 		return nil
 	}
 	p.record = &record{

@@ -78,7 +78,7 @@ func (s *state) addAll(findings report.Findings) {
 	s.result.Findings = append(s.result.Findings, findings...)
 }
 
-func (s *state) hasErrors() bool { return s.result.Findings.Count(report.Error) > 0 }
+func (s *state) hasErrors() bool { return s.result.Findings.HasErrors() }
 
 // command returns how to run verify on this cluster with other flags.
 func (s *state) command(flags string) string {

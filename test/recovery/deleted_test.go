@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cloud"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/test/cluster"
@@ -83,6 +85,41 @@ func TestDeletedClusterComesBackHealthy(t *testing.T) {
 	sh.run(0, "verify "+key(hosted))
 	if launched := nodes.Launched(); len(launched) != 10 || len(nodes.Terminated()) != 10 {
 		t.Errorf("launched %v, and terminated %v", launched, nodes.Terminated())
+	}
+	for _, machine := range hosted.All("Machine") {
+		if nodes.HasNode(t, machine.GetName()) {
+			t.Errorf("the guest still has the Node of %s", machine.GetName())
+		}
+	}
+}
+
+// The deletion unbinds each host, which is modelled, as is the Agent provider.
+func TestADeletedAgentClusterComesBackOnNewHosts(t *testing.T) {
+	t.Parallel()
+	hosted := fixture.New(fixture.Options{
+		Namespace: cluster.Name("clusters"), Platform: fixture.Agent, AgentRBAC: true, Finalizers: true,
+		Pools: []fixture.Pool{{Name: "four", Replicas: 4}},
+	})
+	sh, nodes := alone(t, hosted)
+	model.StartTeardown(t, sh.APIServer, hosted, &model.Documents{})
+	manager := nodes.Manage(t, sh.APIServer, model.Options{})
+	manager.AwaitNodes(t)
+	backUp(t, sh.Velero, sh.Velero, hosted)
+	sh.Delete(t, hosted.HostedCluster())
+	sh.awaitGone(hosted.HostedCluster())
+	const unbind = `{"metadata":{"labels":{"agentMachineRef":null}},"spec":{"clusterDeploymentName":null}}`
+	for _, agent := range hosted.All("Agent") {
+		cluster.Must(t, sh.Client.Patch(t.Context(), agent.DeepCopy(), client.RawPatch(types.MergePatchType, []byte(unbind))))
+	}
+
+	nodes.Haunt(t)
+	restore := "restore " + key(hosted) + " --yes"
+	sh.outcomes(1, restore, "give the command restore --allow-new-nodes")["hosted"].expect(t, "refused", "AgentMissing")
+	sh.outcomes(0, restore+" --allow-new-nodes", "HostReplaced")["hosted"].expect(t, "healthy", "LostMachinesReplaced")
+	manager.AwaitNodes(t)
+	sh.run(0, "verify "+key(hosted))
+	if launched := nodes.Launched(); len(launched) != 4 || len(nodes.Terminated()) != 4 {
+		t.Errorf("took the hosts %v, and unbound %v", launched, nodes.Terminated())
 	}
 	for _, machine := range hosted.All("Machine") {
 		if nodes.HasNode(t, machine.GetName()) {

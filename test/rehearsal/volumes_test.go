@@ -7,6 +7,7 @@ import (
 	"compress/gzip"
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path"
@@ -76,6 +77,12 @@ func TestVolumesInARealRepository(t *testing.T) {
 
 	replaceHandles(t, v, moved, "data-of-data-etcd-0", ids[0], "data-of-data-etcd-1", ids[1], "data-of-data-etcd-2", ids[2])
 	replaceHandles(t, v, files, "data-files-of-etcd-0", ids[0], "data-files-of-etcd-1", ids[3], "data-files-of-etcd-2", ids[2])
+	t.Run("one volume that cannot be read is no good result", func(t *testing.T) {
+		dir := t.TempDir()
+		script := fmt.Sprintf("#!/bin/sh\ncase \"$*\" in *%s*) echo timeout >&2; exit 1; esac\nexec %s/kopia \"$@\"\n", ids[0], cluster.KopiaDir(t))
+		writeFile(t, filepath.Join(dir, "kopia"), []byte(script), 0o700)
+		newShell(t, "KUBECONFIG="+v.Kubeconfig, "PATH="+dir).says(1, deep(moved), "SnapshotUnreadable", "2 of 3 volumes read")
+	})
 	folder := v.RepositoryFolder(hosted.ControlPlaneNamespace)
 	before := v.Store.List(t, folder)
 	if got := sh.finds(0, deep(moved)).Guest; got.Source == "data-etcd-0" || got.Workloads != 1 || got.Nodes != 2 || got.Version != "4.21.3" || got.EtcdVersion != "3.6.0" {

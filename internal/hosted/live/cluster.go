@@ -185,7 +185,7 @@ func (c *Cluster) Restored() *hosted.View {
 	v := c.Set.Map(func(_ ordering.ID, obj *unstructured.Unstructured) *unstructured.Unstructured {
 		return hold.Before(obj)
 	}).View(c.ID)
-	v.Held, v.Fenced, v.Paused = c.Held, c.Fenced, c.Paused
+	v.Held, v.Fenced, v.Paused, v.NewHosts = c.Held, c.Fenced, c.Paused, c.NewHosts
 	for _, o := range c.Holds {
 		if o.ID() == c.ID {
 			v.Record, v.Expected, v.Empty = o.Hold.Backup(), o.Hold.Digests.ByID(), o.Hold.Empty
