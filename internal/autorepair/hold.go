@@ -85,7 +85,9 @@ func addPlaceholders(ctx context.Context, c *kube.Client, controlPlane string, o
 	}
 	for _, obj := range pools {
 		pool := hypershift.Pool{Unstructured: obj}
-		exists := slices.ContainsFunc(checks, func(check *unstructured.Unstructured) bool { return check.GetName() == pool.GetName() })
+		exists := slices.ContainsFunc(checks, func(check *unstructured.Unstructured) bool {
+			return check.GetName() == pool.GetName()
+		})
 		if exists || pool.ControlPlane() != controlPlane || !pool.AutoRepairs() || pool.GetDeletionTimestamp() != nil {
 			continue
 		}
@@ -93,7 +95,8 @@ func addPlaceholders(ctx context.Context, c *kube.Client, controlPlane string, o
 		check.SetGroupVersionKind(kind)
 		Place(check, owner, now)
 		if err := c.Create(ctx, check); err != nil && !apierrors.IsAlreadyExists(err) {
-			return fmt.Errorf("creating a paused MachineHealthCheck for NodePool %s/%s: %w", pool.GetNamespace(), pool.GetName(), err)
+			return fmt.Errorf("creating a paused MachineHealthCheck for NodePool %s/%s: %w", pool.GetNamespace(),
+				pool.GetName(), err)
 		}
 	}
 	return nil

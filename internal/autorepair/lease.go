@@ -18,7 +18,8 @@ const leaseLife = 50 * time.Second
 
 // guestNodeOf finds a Machine's Node. A restored Machine has no status to name it.
 func guestNodeOf(machine *unstructured.Unstructured, nodes []guest.Node) *guest.Node {
-	providerID, name := hypershift.String(machine, "spec", "providerID"), hypershift.String(machine, "status", "nodeRef", "name")
+	providerID, name := hypershift.String(machine, "spec", "providerID"), hypershift.String(machine, "status",
+		"nodeRef", "name")
 	if i := slices.IndexFunc(nodes, func(node guest.Node) bool {
 		return providerID != "" && node.Spec.ProviderID == providerID || node.Name == name
 	}); i >= 0 {
@@ -42,11 +43,14 @@ func byLease(node *guest.Node, since, asked time.Time) Node {
 	}
 	switch {
 	case ready.Status != corev1.ConditionTrue:
-		return Node{State: NodeNotReady, Why: fmt.Sprintf("%.200s", cmp.Or(ready.Message, ready.Reason, "its Node is not Ready"))}
+		return Node{State: NodeNotReady,
+			Why: fmt.Sprintf("%.200s", cmp.Or(ready.Message, ready.Reason, "its Node is not Ready"))}
 	case node.Renewed.Before(since.Truncate(time.Second)) || node.Renewed.IsZero():
 		return Node{State: NodeUnconfirmed, Why: "its kubelet has not renewed its Lease since the control plane started"}
 	case asked.Sub(node.Renewed) > leaseLife:
-		return Node{State: NodeNotReady, Why: "its kubelet last renewed its Lease at " + node.Renewed.UTC().Format(time.RFC3339)}
+		return Node{
+			State: NodeNotReady, Why: "its kubelet last renewed its Lease at " + node.Renewed.UTC().Format(time.RFC3339),
+		}
 	}
 	return Node{State: NodeReady, Why: string(pressure.Type), ReadySince: later(since, ready.LastTransitionTime.Time)}
 }

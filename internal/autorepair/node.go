@@ -98,7 +98,9 @@ func confirm(machine *unstructured.Unstructured, ready, healthy hypershift.Condi
 		if !slices.ContainsFunc(hypershift.Objects(machine, "status", "conditions"), func(c *unstructured.Unstructured) bool {
 			return !parseTime(hypershift.String(c, "lastTransitionTime")).Before(created)
 		}) {
-			return Node{State: NodeUnconfirmed, Why: "its status came from the backup, and Cluster API has not written it since"}
+			return Node{
+				State: NodeUnconfirmed, Why: "its status came from the backup, and Cluster API has not written it since",
+			}
 		}
 		since = later(since, created)
 	}
@@ -112,8 +114,9 @@ func confirm(machine *unstructured.Unstructured, ready, healthy hypershift.Condi
 	case now.Sub(seen) >= NodeSettleTime:
 		return Node{State: NodeReady, ReadySince: seen}
 	}
-	return Node{State: NodeUnconfirmed, Why: "its Node is Ready as the restored etcd has it, and counts as back if it stays Ready until " +
-		seen.Add(NodeSettleTime).UTC().Format(time.TimeOnly) + " UTC"}
+	return Node{State: NodeUnconfirmed,
+		Why: "its Node is Ready as the restored etcd has it, and counts as back if it stays Ready until " +
+			seen.Add(NodeSettleTime).UTC().Format(time.TimeOnly) + " UTC"}
 }
 
 // failure returns why the provider has given up on an instance, which may yet exist, or "".
@@ -142,13 +145,15 @@ func vanished(infra *unstructured.Unstructured) string {
 // machineCondition prefers the newer conditions, which v1beta1 keeps aside.
 func machineCondition(machine *unstructured.Unstructured, conditionType string) hypershift.Condition {
 	newer, _, _ := unstructured.NestedFieldNoCopy(machine.Object, "status", "v1beta2")
-	return cmp.Or(hypershift.ConditionOf(&unstructured.Unstructured{Object: map[string]any{"status": newer}}, conditionType),
+	return cmp.Or(hypershift.ConditionOf(&unstructured.Unstructured{Object: map[string]any{"status": newer}},
+		conditionType),
 		hypershift.ConditionOf(machine, conditionType))
 }
 
 func explain(c hypershift.Condition) string {
 	return fmt.Sprintf("%.200s",
-		cmp.Or(strings.Join(strings.Fields(strings.ReplaceAll(c.Message, "* ", "")), " "), c.Reason, "its Node is not Ready"))
+		cmp.Or(strings.Join(strings.Fields(strings.ReplaceAll(c.Message, "* ", "")), " "), c.Reason,
+			"its Node is not Ready"))
 }
 
 // parseTime returns the zero time for text that is none.

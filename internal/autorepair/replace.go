@@ -71,11 +71,12 @@ func (m Machine) noteLost(ctx context.Context, c *kube.Client) error {
 	if !named {
 		return nil
 	}
-	return c.FindAndEdit(ctx, ordering.NewID(hypershift.NodePools, name.Namespace, name.Name), func(obj *unstructured.Unstructured) {
-		if lost := (hypershift.Pool{Unstructured: obj}).LostMachines(); !slices.Contains(lost, m.GetName()) {
-			kube.Annotate(obj, hypershift.LostAnnotation, strings.Join(append(lost, m.GetName()), ","))
-		}
-	})
+	return c.FindAndEdit(ctx, ordering.NewID(hypershift.NodePools, name.Namespace, name.Name),
+		func(obj *unstructured.Unstructured) {
+			if lost := (hypershift.Pool{Unstructured: obj}).LostMachines(); !slices.Contains(lost, m.GetName()) {
+				kube.Annotate(obj, hypershift.LostAnnotation, strings.Join(append(lost, m.GetName()), ","))
+			}
+		})
 }
 
 // noteVanished goes before the end of a hold, after which a health check may replace such Machines at once.

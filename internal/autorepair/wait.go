@@ -78,25 +78,28 @@ func (p Progress) String() string {
 // LiftReady is one poll of a wait. It lifts each of owner's holds whose nodes are
 // back, and holds a MachineHealthCheck that has appeared while its nodes are
 // away. since is as for readMachines.
-func LiftReady(ctx context.Context, c *kube.Client, controlPlane string, owner Owner, since, now time.Time) (Progress, error) {
-	p, err := survey(ctx, c, controlPlane, since, now, func(check *unstructured.Unstructured, covered []Machine) (bool, error) {
-		awaits := len(Awaited(covered, now)) > 0
-		switch state := Of(check); {
-		case state == nil && awaits && !Paused(check):
-			return true, c.Edit(ctx, check, func(obj *unstructured.Unstructured) { Place(obj, owner, now) })
-		case state == nil || state.Owner != owner:
-			return false, nil
-		case awaits:
-			// Who removes the pause by hand wants auto-repair. The mark stays while
-			// the wait lasts, or the next poll would pause it again.
-			return Held{check, *state}.Off(), nil
-		default:
-			if err := noteVanished(ctx, c, covered); err != nil {
-				return false, err
+func LiftReady(
+	ctx context.Context, c *kube.Client, controlPlane string, owner Owner, since, now time.Time,
+) (Progress, error) {
+	p, err := survey(ctx, c, controlPlane, since, now,
+		func(check *unstructured.Unstructured, covered []Machine) (bool, error) {
+			awaits := len(Awaited(covered, now)) > 0
+			switch state := Of(check); {
+			case state == nil && awaits && !Paused(check):
+				return true, c.Edit(ctx, check, func(obj *unstructured.Unstructured) { Place(obj, owner, now) })
+			case state == nil || state.Owner != owner:
+				return false, nil
+			case awaits:
+				// Who removes the pause by hand wants auto-repair. The mark stays while
+				// the wait lasts, or the next poll would pause it again.
+				return Held{check, *state}.Off(), nil
+			default:
+				if err := noteVanished(ctx, c, covered); err != nil {
+					return false, err
+				}
+				return false, Held{check, *state}.Lift(ctx, c)
 			}
-			return false, Held{check, *state}.Lift(ctx, c)
-		}
-	})
+		})
 	if err != nil || !p.Done() {
 		return p, err
 	}
@@ -111,10 +114,11 @@ func LiftReady(ctx context.Context, c *kube.Client, controlPlane string, owner O
 
 // Look returns the progress of whoever holds auto-repair, and writes nothing.
 func Look(ctx context.Context, c *kube.Client, controlPlane string, now time.Time) (Progress, error) {
-	return survey(ctx, c, controlPlane, time.Time{}, now, func(check *unstructured.Unstructured, _ []Machine) (bool, error) {
-		state := Of(check)
-		return state != nil && Held{check, *state}.Off(), nil
-	})
+	return survey(ctx, c, controlPlane, time.Time{}, now,
+		func(check *unstructured.Unstructured, _ []Machine) (bool, error) {
+			state := Of(check)
+			return state != nil && Held{check, *state}.Off(), nil
+		})
 }
 
 // survey asks staysHeld about each MachineHealthCheck, and sums up the answers.

@@ -42,9 +42,11 @@ func (r *Run) captureEtcd(
 	}
 	if cluster.EtcdSharded() {
 		it.Log.Warnf("HostedCluster %s has a sharded etcd. Only the main etcd is checked, "+
-			"and an etcd snapshot does not include the shards; make sure that the shards' volumes are backed up.", cluster.Key())
+			"and an etcd snapshot does not include the shards; make sure that the shards' volumes are backed up.",
+			cluster.Key())
 	}
-	pods, err := r.client.All(ctx, hypershift.Pods, cluster.ControlPlane(), client.MatchingLabels{"app": hypershift.EtcdName})
+	pods, err := r.client.All(ctx, hypershift.Pods, cluster.ControlPlane(),
+		client.MatchingLabels{"app": hypershift.EtcdName})
 	if err != nil {
 		return err
 	}

@@ -16,7 +16,8 @@ import (
 
 // takeSnapshot does the method directSnapshot, and notes the result in record.
 func (r *Run) takeSnapshot(
-	ctx context.Context, log logrus.FieldLogger, cluster hypershift.Cluster, settings config.Config, record *hypershift.Record,
+	ctx context.Context, log logrus.FieldLogger, cluster hypershift.Cluster, settings config.Config,
+	record *hypershift.Record,
 ) error {
 	if cluster.EtcdSharded() {
 		return fmt.Errorf("%w; use the method %s", errSharded, hypershift.VolumeSnapshot)
@@ -72,6 +73,8 @@ func (r *Run) findSnapshot(ctx context.Context, cluster hypershift.Cluster, reco
 }
 
 func (r *Run) directSnapshot(ctx context.Context, cluster hypershift.Cluster) (etcd.Direct, error) {
-	location, err := r.location.Get(func() (*objectstore.Location, error) { return etcd.OpenLocation(ctx, r.client, r.backup) })
+	location, err := r.location.Get(func() (*objectstore.Location, error) {
+		return etcd.OpenLocation(ctx, r.client, r.backup)
+	})
 	return etcd.Direct{Client: r.client, Location: location, Backup: r.backup, ControlPlane: cluster.ControlPlane()}, err
 }

@@ -26,14 +26,17 @@ func (op SnapshotOp) Poll(ctx context.Context, r *Run) (operation.Progress, erro
 	state, err := op.request(r).Poll(ctx)
 	progress := operation.Progress{Done: err == nil && state.Done, Note: state.Note}
 	if state.Failure != "" {
-		progress.Failures = []string{fmt.Sprintf("no etcd snapshot of the control plane in %s, so this backup cannot restore it: %s; "+
+		progress.Failures = []string{fmt.Sprintf("no etcd snapshot of the control plane in %s, "+
+			"so this backup cannot restore it: %s; "+
 			"fix the cause and take another backup", op.ControlPlane, state.Failure)}
 	}
 	return progress, err
 }
 
 func (op SnapshotOp) request(r *Run) etcd.Request {
-	return etcd.Request{Client: r.client, Backup: r.backup, ControlPlane: op.ControlPlane, OperatorNamespace: op.OperatorNamespace}
+	return etcd.Request{
+		Client: r.client, Backup: r.backup, ControlPlane: op.ControlPlane, OperatorNamespace: op.OperatorNamespace,
+	}
 }
 
 // Cancel implements Operation.

@@ -55,11 +55,13 @@ func (op VolumesOp) Poll(ctx context.Context, r *Run) (operation.Progress, error
 		case c.underWay:
 			return operation.Pending("Waiting for the copy of " + cluster.ControlPlane() + "/" + claim), nil
 		default:
-			problems = append(problems, claim+": "+cmp.Or(c.reason, "Velero took neither a snapshot nor a file-system backup of it"))
+			problems = append(problems,
+				claim+": "+cmp.Or(c.reason, "Velero took neither a snapshot nor a file-system backup of it"))
 		}
 	}
 	captured := cluster.EtcdMembers() - len(problems)
-	progress := operation.Finished(fmt.Sprintf("Captured %d of etcd's %s", captured, report.Plural(cluster.EtcdMembers(), "volume")))
+	progress := operation.Finished(fmt.Sprintf("Captured %d of etcd's %s", captured,
+		report.Plural(cluster.EtcdMembers(), "volume")))
 	for _, finding := range hosted.JudgeVolumes(cluster, captured, problems).Errors() {
 		progress.Failures = append(progress.Failures, notRestorable(cluster, withMethodHint(finding)))
 	}
@@ -97,7 +99,8 @@ func (r *Run) readSnapshots(ctx context.Context, namespace string, captures map[
 	for _, snapshot := range snapshots {
 		ready, _, _ := unstructured.NestedBool(snapshot.Object, "status", "readyToUse")
 		if snapshot.GetDeletionTimestamp() == nil {
-			captures[hypershift.String(snapshot, "spec", "source", "persistentVolumeClaimName")] = capture{done: ready, underWay: !ready}
+			captures[hypershift.String(snapshot, "spec", "source", "persistentVolumeClaimName")] = capture{done: ready,
+				underWay: !ready}
 		}
 	}
 	return err

@@ -25,7 +25,8 @@ func (r *Run) reportKubeVirtNodes(ctx context.Context, it *Item, cluster hypersh
 		return
 	}
 	if settings, _ := r.settings(ctx); settings.KeepKubeVirtNodes { // kept could not be known without them
-		it.Log.Warnf("HostedCluster %s %s. keepKubeVirtNodes needs volume snapshots; remove snapshotVolumes: false from the Backup.",
+		it.Log.Warnf("HostedCluster %s %s. keepKubeVirtNodes needs volume snapshots; remove snapshotVolumes: "+
+			"false from the Backup.",
 			cluster.Key(), hosted.ReplacedNodesNote)
 		return
 	}
@@ -97,7 +98,8 @@ func (r *Run) warnOfDiskSnapshot(it *Item, cluster hypershift.Cluster) {
 		r.first("kept disks "+it.ID.Namespace):
 		it.Log.Warnf("HostedCluster %s: keepKubeVirtNodes is set, but Velero took no CSI snapshot of PVC %s. "+
 			"Unless a volume snapshotter plugin captures the nodes' disks, "+
-			"a restore will refuse them; enable CSI snapshots for their StorageClass, and remove any volume policy that skips them.",
+			"a restore will refuse them; enable CSI snapshots for their StorageClass, "+
+			"and remove any volume policy that skips them.",
 			cluster.Key(), it.ID.Name)
 	}
 }

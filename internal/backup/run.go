@@ -101,7 +101,8 @@ func (r *Run) selects(ctx context.Context, cluster hypershift.Cluster, log logru
 	}
 	if f.Excludes(controlPlane) {
 		if r.first("excluded " + controlPlane) {
-			log.Warnf("The backup excludes namespace %s, so HostedCluster %s cannot be restored from it.", controlPlane, cluster.Key())
+			log.Warnf("The backup excludes namespace %s, so HostedCluster %s cannot be restored from it.", controlPlane,
+				cluster.Key())
 		}
 		return false, nil
 	}

@@ -41,7 +41,8 @@ func (r *Run) leaveOutVolume(ctx context.Context, it *Item, why string) {
 		return
 	}
 	kube.Annotate(it, hypershift.SkippedAnnotation, why)
-	if upload, moved := hypershift.ParseName(it.GetAnnotations()[velerov1.DataUploadNameAnnotation]); moved && r.movesData() {
+	if upload, moved := hypershift.ParseName(it.GetAnnotations()[velerov1.DataUploadNameAnnotation]); moved &&
+		r.movesData() {
 		if err := r.stopUpload(ctx, upload, why); err != nil {
 			it.Log.Warnf("Could not stop DataUpload %s of %s, which is not needed (%s): %v.", upload, it.ID, why, err)
 		}
@@ -71,6 +72,7 @@ func (r *Run) stopUpload(ctx context.Context, key client.ObjectKey, why string) 
 
 func uploadHasEnded(upload *velerov2alpha1.DataUpload) bool {
 	return slices.Contains([]velerov2alpha1.DataUploadPhase{
-		velerov2alpha1.DataUploadPhaseCompleted, velerov2alpha1.DataUploadPhaseFailed, velerov2alpha1.DataUploadPhaseCanceled,
+		velerov2alpha1.DataUploadPhaseCompleted, velerov2alpha1.DataUploadPhaseFailed,
+		velerov2alpha1.DataUploadPhaseCanceled,
 	}, upload.Status.Phase)
 }

@@ -38,7 +38,8 @@ func (r *Run) skipRecreatedVolume(ctx context.Context, it *Item) error {
 		}
 		r.leaveOutVolume(ctx, it, hypershift.SnapshotReason)
 		if r.isSnapshotted(it) && r.first("etcd volumes "+subject.Namespace) {
-			it.Log.Infof("HostedCluster %s: Velero has snapshotted etcd's volumes, which are not needed beside etcd's own snapshot. %s",
+			it.Log.Infof("HostedCluster %s: Velero has snapshotted etcd's volumes, "+
+				"which are not needed beside etcd's own snapshot. %s",
 				cluster.Key(), spareVolumes)
 		}
 		return nil

@@ -173,13 +173,16 @@ func (s *Survey) conclude(choice Choice, live *unstructured.Unstructured) report
 	// Backups of a cluster that was deleted on purpose must not alert for ever.
 	switch {
 	case result.Backup == nil && wanted && choice.Backup == nil:
-		result.Findings.On(report.NoRestorableBackup, choice.ID, "has no restorable backup", "take one, and see that a Schedule covers this cluster")
+		result.Findings.On(report.NoRestorableBackup, choice.ID, "has no restorable backup",
+			"take one, and see that a Schedule covers this cluster")
 		fallthrough
 	case result.Backup == nil:
 		verdict = report.NotRestorable
 	case wanted && s.MaxAge > 0 && newestData.Sub(result.Backup.AsOf()) > s.MaxAge:
-		result.Findings.On(report.BackupTooOld, choice.ID, fmt.Sprintf("its newest restorable backup, %s, is %s old, and the limit is %s",
-			result.Backup.Name, duration.HumanDuration(s.Now.Sub(result.Backup.AsOf())), duration.HumanDuration(s.MaxAge)), "take a backup, and find out why its Schedule did not")
+		result.Findings.On(report.BackupTooOld, choice.ID,
+			fmt.Sprintf("its newest restorable backup, %s, is %s old, and the limit is %s",
+				result.Backup.Name, duration.HumanDuration(s.Now.Sub(result.Backup.AsOf())),
+				duration.HumanDuration(s.MaxAge)), "take a backup, and find out why its Schedule did not")
 	}
 	if !wanted {
 		result.Findings = slices.DeleteFunc(result.Findings, IsDoubt)

@@ -60,7 +60,8 @@ func (c *Cache) keepOnly(backups []velerov1.Backup, now time.Time) {
 // mayRecover reports whether something was wrong that mending the bucket would put right.
 func (c *contents) mayRecover() bool {
 	lost := func(f report.Finding) bool {
-		return f.Code == report.BackupNotInBucket || f.Code == report.EtcdSnapshotDeleted || f.Code == report.VolumeDataMissing
+		return f.Code == report.BackupNotInBucket || f.Code == report.EtcdSnapshotDeleted ||
+			f.Code == report.VolumeDataMissing
 	}
 	for _, v := range c.verdicts {
 		if slices.ContainsFunc(v.errors, lost) {

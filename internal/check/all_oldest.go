@@ -39,7 +39,8 @@ func (s *Survey) Oldest(ctx context.Context) map[types.NamespacedName]time.Time 
 		cluster := hypershift.Cluster{Unstructured: r.best.Cluster}
 		for _, backups := range [][]*velerov1.Backup{h.named[cluster.ControlPlane()], h.shared} {
 			earlier := slices.DeleteFunc(slices.Clone(backups), func(b *velerov1.Backup) bool {
-				return judged[b] || !catalog.Started(b).Before(oldest[name]) || !scope.Covers(b.Spec, cluster, scope.Existing{})
+				return judged[b] || !catalog.Started(b).Before(oldest[name]) ||
+					!scope.Covers(b.Spec, cluster, scope.Existing{})
 			})
 			if first := firstWith(earlier, func(b *velerov1.Backup) bool { return h.holds(ctx, b, name) }); first != nil {
 				oldest[name] = catalog.Started(first)

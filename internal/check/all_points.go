@@ -102,7 +102,9 @@ func (s *Survey) Points(name types.NamespacedName) (points []Point) {
 			})
 		}
 	}
-	slices.SortStableFunc(points, func(a, b Point) int { return catalog.Started(b.Backup).Compare(catalog.Started(a.Backup)) })
+	slices.SortStableFunc(points, func(a, b Point) int {
+		return catalog.Started(b.Backup).Compare(catalog.Started(a.Backup))
+	})
 	return points
 }
 

@@ -40,7 +40,9 @@ func (c *candidate) stopped() bool { return c.DataTime().Before(catalog.Started(
 
 // sound reports whether etcd had a quorum. One that a fence stopped lost nothing.
 func (c *candidate) sound() bool {
-	return c.stopped() || !slices.ContainsFunc(c.result.Findings, func(f report.Finding) bool { return f.Code == report.TakenWithoutQuorum })
+	return c.stopped() || !slices.ContainsFunc(c.result.Findings, func(f report.Finding) bool {
+		return f.Code == report.TakenWithoutQuorum
+	})
 }
 
 // beats reports whether c is a better choice than a backup that started later.
@@ -68,7 +70,8 @@ func (t Taken) OfAnotherCopy(live *unstructured.Unstructured) (f report.Findings
 	if live != nil && t.Cluster != nil && !fence.IsFenced(fence.AsItStands(live)) && t.Cluster.GetUID() != live.GetUID() &&
 		t.Cluster.GetUID() != "" && t.DataTime().After(live.GetCreationTimestamp().Time) {
 		f.Add(report.AnotherCopyRuns, "backup "+t.Backup.Name,
-			"is of another copy of this cluster, which ran after the one here was made. Two control planes fight over the same nodes",
+			"is of another copy of this cluster, which ran after the one here was made. "+
+				"Two control planes fight over the same nodes",
 			"fence the copy that must not run, and take it out of its Schedules; then take a new backup of the one that stays")
 	}
 	return f
@@ -119,16 +122,20 @@ func (r *ranking) whyNot(c *candidate) (code report.Code, message, remedy string
 	case r.ofAnother(c):
 		return report.BackupNotRestorable, "is of an earlier cluster with this name", "take a backup of the present one"
 	case r.ofAnotherCopy(c) && r.seen[slices.IndexFunc(r.seen, r.ofAnotherCopy)].stopped():
-		return report.BackupPassedOver, "is of another copy of this cluster, which is fenced by now", "pause the Schedule that still backs up the fenced copy"
+		return report.BackupPassedOver, "is of another copy of this cluster, which is fenced by now",
+			"pause the Schedule that still backs up the fenced copy"
 	case r.ofAnotherCopy(c):
 		found := c.OfAnotherCopy(r.live)[0]
 		return found.Code, found.Message, found.Remedy
 	case len(errs) > 0:
-		return report.BackupNotRestorable, fmt.Sprintf("has %s; the first is %s, on %s", report.Plural(len(errs), "error"), errs[0].Code, errs[0].Object),
+		return report.BackupNotRestorable, fmt.Sprintf("has %s; the first is %s, on %s",
+				report.Plural(len(errs), "error"), errs[0].Code, errs[0].Object),
 			"run `" + report.Program() + " check " + c.Backup.Name + "` for the findings and their remedies"
 	case !c.sound():
-		return report.BackupPassedOver, "was taken while etcd had no quorum, so its data may be behind or damaged", "take a backup now that etcd is well, or name this one to use it all the same"
+		return report.BackupPassedOver, "was taken while etcd had no quorum, so its data may be behind or damaged",
+			"take a backup now that etcd is well, or name this one to use it all the same"
 	}
-	return report.BackupPassedOver, "is of a fenced copy, and has nothing newer than " + c.DataTime().UTC().Format(time.RFC3339),
+	return report.BackupPassedOver,
+		"is of a fenced copy, and has nothing newer than " + c.DataTime().UTC().Format(time.RFC3339),
 		"pause the Schedule that still backs up the fenced copy"
 }

@@ -68,7 +68,9 @@ func (s *Survey) fetch(ctx context.Context, r *reading) error {
 	}
 	if !r.loaded || r.outdated(ctx, open) {
 		// A later survey may ask about any of its clusters.
-		r.err = s.load(ctx, r, func(name types.NamespacedName) bool { return open(name) || s.Cache != nil && s.wants(name) })
+		r.err = s.load(ctx, r, func(name types.NamespacedName) bool {
+			return open(name) || s.Cache != nil && s.wants(name)
+		})
 		// A fault on the way to the backup says nothing of it, and costs no download to try again.
 		r.since, r.loaded = s.Now, !errors.Is(r.err, catalog.ErrNoAccess) && ctx.Err() == nil
 	}

@@ -115,7 +115,9 @@ func (w *walk) hasRoomFor(backup *velerov1.Backup) bool {
 		return len(w.batch) < w.Parallel
 	}
 	return len(w.batch) < w.Parallel && slices.ContainsFunc(backup.Spec.IncludedNamespaces, func(namespace string) bool {
-		return !slices.ContainsFunc(w.batch, func(r *reading) bool { return scope.OfBackup(r.backup.source.Backup).Selects(namespace) })
+		return !slices.ContainsFunc(w.batch, func(r *reading) bool {
+			return scope.OfBackup(r.backup.source.Backup).Selects(namespace)
+		})
 	})
 }
 
@@ -137,7 +139,8 @@ func (w *walk) readBatch(ctx context.Context) {
 			continue
 		}
 		w.missed(r, err)
-		w.unreadable.Add(report.BackupUnreadable, r.backup.source.String(), "does not count, as it could not be read: "+err.Error(),
+		w.unreadable.Add(report.BackupUnreadable, r.backup.source.String(),
+			"does not count, as it could not be read: "+err.Error(),
 			"run `"+report.Program()+" check "+object.Name+"` once that is fixed")
 		if errors.Is(err, catalog.ErrNoAnswer) {
 			w.silent[locationOf(object)] = true
@@ -197,7 +200,8 @@ func (s *Survey) rankingOf(name types.NamespacedName) *ranking {
 
 func (s *Survey) wants(name types.NamespacedName) bool {
 	return s.selects(hosted.Key(name.Namespace, name.Name)) &&
-		(len(s.Names) == 0 || slices.ContainsFunc(s.Names, func(typed string) bool { return hypershift.IsCalled(name, typed) }))
+		(len(s.Names) == 0 ||
+			slices.ContainsFunc(s.Names, func(typed string) bool { return hypershift.IsCalled(name, typed) }))
 }
 
 // open reports whether a backup could change a cluster's answer, or is to be read all the same.
@@ -212,7 +216,8 @@ func (s *Survey) isElsewhere(backup *velerov1.Backup) bool {
 	}
 	only, full := hypershift.ParseName(s.Only)
 	filter := scope.OfBackup(backup)
-	return full && !filter.Selects(only.Namespace) && !filter.Selects(hypershift.ControlPlaneNamespace(only.Namespace, only.Name))
+	return full && !filter.Selects(only.Namespace) &&
+		!filter.Selects(hypershift.ControlPlaneNamespace(only.Namespace, only.Name))
 }
 
 // filtersRuleOut reports, with no request, whether a Backup names nothing but
@@ -241,7 +246,8 @@ func (s *Survey) filtersRuleOut(backup *velerov1.Backup) bool {
 // unusableFor returns the backups, newer than the chosen one, that were meant
 // for a cluster and have failed or not ended.
 func (s *Survey) unusableFor(choice Choice, live *unstructured.Unstructured) (findings report.Findings) {
-	cluster := standIn(types.NamespacedName{Namespace: choice.ID.Namespace, Name: choice.ID.Name}, cmp.Or(live, choice.Newest.Cluster))
+	cluster := standIn(types.NamespacedName{Namespace: choice.ID.Namespace, Name: choice.ID.Name},
+		cmp.Or(live, choice.Newest.Cluster))
 	for _, b := range s.unusable {
 		if choice.Backup != nil && catalog.Started(b.source.Backup).Before(catalog.Started(choice.Backup)) {
 			break
@@ -264,7 +270,8 @@ func (s *Survey) noteUnread(choice *Choice, name types.NamespacedName, ranked *r
 		}
 		choice.Unsure = cmp.Or(choice.Unsure, r.why)
 		if ranked.best != nil && errors.Is(r.why, catalog.ErrNoAccess) {
-			choice.PassedOver.Add(report.NewerBackupUnreadable, source.String(), "may be the newest of "+name.String()+", and could not be read",
+			choice.PassedOver.Add(report.NewerBackupUnreadable, source.String(),
+				"may be the newest of "+name.String()+", and could not be read",
 				"try again; or give --backup "+ranked.best.Backup.Name+" to accept that older one")
 		}
 	}
@@ -276,6 +283,8 @@ func (s *Survey) mayBeFor(r *reading, name types.NamespacedName) bool {
 		return slices.Contains(r.intended, name)
 	}
 	filter, controlPlane := scope.OfBackup(r.backup.source.Backup), hypershift.ControlPlaneNamespace(name.Namespace, name.Name)
-	forOthers := slices.ContainsFunc(filter.SpelledClusters(), func(other types.NamespacedName) bool { return s.known[other] })
+	forOthers := slices.ContainsFunc(filter.SpelledClusters(), func(other types.NamespacedName) bool {
+		return s.known[other]
+	})
 	return filter.Names(controlPlane) || filter.Selects(name.Namespace) && !forOthers
 }

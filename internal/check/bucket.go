@@ -36,7 +36,8 @@ const runWithCredential = "run this where the storage location's credential can 
 func (s *subject) checkFiles(ctx context.Context) {
 	b := s.backup
 	if b.unlisted != "" {
-		s.add(report.BackupNotInBucket, s.id, "no other management cluster will list its backup, which is unfinished in the bucket: "+b.unlisted,
+		s.add(report.BackupNotInBucket, s.id,
+			"no other management cluster will list its backup, which is unfinished in the bucket: "+b.unlisted,
 			"look for a failed upload in Velero's log. The bucket must let Velero overwrite its files. Then take a new backup")
 		return
 	}

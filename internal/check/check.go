@@ -210,11 +210,13 @@ func (b *backup) judgeSelected(ctx context.Context) ([]report.Cluster, error) {
 
 func (b *backup) noteNoCluster(isNeighbour bool) {
 	message := strings.TrimSpace("holds no hosted cluster " + b.Only)
-	remedy := "use a backup that includes the HostedCluster's namespace and, if it names any control-plane namespace, this cluster's"
+	remedy := "use a backup that includes the HostedCluster's namespace and, " +
+		"if it names any control-plane namespace, this cluster's"
 	var names []string
 	var known []types.NamespacedName
 	for _, m := range b.members {
-		names, known = append(names, nameOf(m.id).String()), append(known, types.NamespacedName{Namespace: m.id.Namespace, Name: m.id.Name})
+		names, known = append(names, nameOf(m.id).String()), append(known,
+			types.NamespacedName{Namespace: m.id.Namespace, Name: m.id.Name})
 	}
 	switch {
 	case isNeighbour:
@@ -231,7 +233,8 @@ func (b *backup) noteNoCluster(isNeighbour bool) {
 func (b *backup) judge(ctx context.Context, m *member) (*subject, error) {
 	s := &subject{member: m, backup: b, result: report.Cluster{Namespace: m.id.Namespace, Name: m.id.Name}}
 	if m.neighbour {
-		s.add(report.Neighbour, m.id, "is here only because it shares a namespace with the clusters that the backup is for; a restore leaves it alone",
+		s.add(report.Neighbour, m.id,
+			"is here only because it shares a namespace with the clusters that the backup is for; a restore leaves it alone",
 			"to restore it, use a backup that includes namespace "+m.controlPlane)
 		return s, nil
 	}

@@ -33,7 +33,8 @@ func (s *subject) checkContent() {
 		!slices.ContainsFunc(facts.Credentials, func(c archived.Credential) bool { return c.Kind == pki.Kubeconfig }) {
 		s.add(report.KubeconfigInvalid, admin, "holds no kubeconfig", replaceIt)
 	}
-	s.result.Looked(report.AreaContent, report.Plural(certificates, "certificate")+", "+report.Plural(kubeconfigs, "kubeconfig"))
+	s.result.Looked(report.AreaContent,
+		report.Plural(certificates, "certificate")+", "+report.Plural(kubeconfigs, "kubeconfig"))
 }
 
 const replaceIt = "use another backup, or mend it in the live cluster and take a new one"
@@ -53,7 +54,8 @@ func (s *subject) checkCredential(id ordering.ID, facts archived.Facts, value ar
 	// The control plane issues its own leaves and kubeconfigs again, and some
 	// last only days. It cannot do that for a CA, or for what a user gave it.
 	if id.Namespace == s.controlPlane && !facts.Signer && id != s.InPlane(hypershift.Secrets, hosted.RootCA) {
-		s.add(report.CredentialRenewable, id, message, "the control plane should issue it again after the restore; if a component stays down, delete this object")
+		s.add(report.CredentialRenewable, id, message,
+			"the control plane should issue it again after the restore; if a component stays down, delete this object")
 		return
 	}
 	s.add(code, id, message, replaceIt)

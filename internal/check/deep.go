@@ -61,8 +61,9 @@ func (s *subject) checkSnapshot(ctx context.Context) (err error) {
 		s.result.Looked(report.AreaSnapshot, "")
 		return err
 	}
-	s.result.Looked(report.AreaSnapshot, fmt.Sprintf("%s, %s, %d of %s decrypted", data.proof, report.Plural(data.Keys, "key"),
-		data.Decrypted, report.Plural(data.Secrets()-data.Plain, "encrypted Secret")))
+	s.result.Looked(report.AreaSnapshot,
+		fmt.Sprintf("%s, %s, %d of %s decrypted", data.proof, report.Plural(data.Keys, "key"),
+			data.Decrypted, report.Plural(data.Secrets()-data.Plain, "encrypted Secret")))
 	s.judgeSecrets(data.Contents)
 	s.checkGuest(data)
 	s.checkServes(data.Contents)
@@ -82,7 +83,8 @@ const etcdQuota = 8 << 30
 func (s *subject) checkServes(contents snapshot.Contents) {
 	for _, alarm := range contents.Alarms {
 		if alarm == pb.AlarmType_CORRUPT.String() {
-			s.add(report.SnapshotDamaged, s.id, "its etcd had raised the alarm CORRUPT: the members' data differed, and nothing tells whose is right",
+			s.add(report.SnapshotDamaged, s.id,
+				"its etcd had raised the alarm CORRUPT: the members' data differed, and nothing tells whose is right",
 				"use a backup from before the alarm")
 			continue
 		}
@@ -90,7 +92,8 @@ func (s *subject) checkServes(contents snapshot.Contents) {
 			"a restore or rollback drops the alarm; find what filled etcd, or the alarm comes back")
 	}
 	if contents.KeyBytes >= etcdQuota {
-		s.add(report.SnapshotDamaged, s.id, "its etcd's keys alone fill the quota of 8 GiB, so the restored etcd would refuse every write",
+		s.add(report.SnapshotDamaged, s.id,
+			"its etcd's keys alone fill the quota of 8 GiB, so the restored etcd would refuse every write",
 			"use a backup from before etcd was filled")
 	}
 }
@@ -110,10 +113,13 @@ func (s *subject) openGiven(keys [][]byte) (*Data, error) {
 		data.proof = "a member's database"
 	}
 	if !s.isRecorded(database) {
-		s.unread.On(report.SnapshotNotChecked, s.id, "its etcd snapshot was not read: the file given is another, by its SHA-256", "leave out --snapshot, or give a copy of the backup's own")
+		s.unread.On(report.SnapshotNotChecked, s.id,
+			"its etcd snapshot was not read: the file given is another, by its SHA-256",
+			"leave out --snapshot, or give a copy of the backup's own")
 	}
 	if len(s.volumesInBucket()) > 0 {
-		s.unread.On(report.SnapshotNotChecked, s.id, "its volumes in the bucket were not read: the file given stood for them", "leave out --snapshot")
+		s.unread.On(report.SnapshotNotChecked, s.id,
+			"its volumes in the bucket were not read: the file given stood for them", "leave out --snapshot")
 	}
 	return data, nil
 }
@@ -130,12 +136,15 @@ func (s *subject) openStored(ctx context.Context, keys [][]byte) *Data {
 	}
 	if err != nil {
 		if err := s.noteDamage(err); err != nil {
-			s.unread.On(report.SnapshotUnreadable, s.id, "its etcd snapshot could not be read: "+err.Error(), "remove the cause, or "+giveSnapshot)
+			s.unread.On(report.SnapshotUnreadable, s.id, "its etcd snapshot could not be read: "+err.Error(),
+				"remove the cause, or "+giveSnapshot)
 		}
 		return nil
 	}
 	if !s.isRecorded(database) {
-		s.add(report.SnapshotDamaged, s.id, "its etcd snapshot has been replaced: its SHA-256 is not the one that the backup recorded", "use another backup, and find out who writes to the bucket")
+		s.add(report.SnapshotDamaged, s.id,
+			"its etcd snapshot has been replaced: its SHA-256 is not the one that the backup recorded",
+			"use another backup, and find out who writes to the bucket")
 		database.Close()
 		return nil
 	}
@@ -152,7 +161,8 @@ func (s *subject) noteDamage(err error) error {
 	if !errors.Is(err, snapshot.ErrDamaged) && !errors.Is(err, errEmptyEtcd) {
 		return err
 	}
-	s.add(report.SnapshotDamaged, s.id, "its etcd snapshot is damaged: "+err.Error(), "if this is a copy, fetch it again; else use another backup")
+	s.add(report.SnapshotDamaged, s.id, "its etcd snapshot is damaged: "+err.Error(),
+		"if this is a copy, fetch it again; else use another backup")
 	return nil
 }
 

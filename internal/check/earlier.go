@@ -72,7 +72,8 @@ func (h History) Before(ctx context.Context, id ordering.ID, now hosted.Content)
 func (h History) anyBackup(after, before time.Time) bool {
 	return slices.ContainsFunc(h.Backups, func(b velerov1.Backup) bool {
 		started := catalog.Started(&b)
-		return started.After(after) && (before.IsZero() || !started.After(before)) && scope.Covers(b.Spec, h.Of.Cluster, scope.Existing{})
+		return started.After(after) && (before.IsZero() || !started.After(before)) &&
+			scope.Covers(b.Spec, h.Of.Cluster, scope.Existing{})
 	})
 }
 
@@ -133,7 +134,8 @@ func (s *Survey) changedSigners(ctx context.Context, r *ranking) (findings repor
 		return History{Velero: s.Velero, Backups: s.listed, Of: signers.of}.ChangedSigners(ctx)
 	})
 	if err != nil {
-		findings.On(report.SignersNotChecked, signers.of.ID, "may have other signers than it had: "+err.Error(), "run this again")
+		findings.On(report.SignersNotChecked, signers.of.ID, "may have other signers than it had: "+err.Error(),
+			"run this again")
 	}
 	for _, c := range changed {
 		if slices.ContainsFunc(s.listed, func(b velerov1.Backup) bool { return keyOf(&b) == keyOf(c.Backup) }) {

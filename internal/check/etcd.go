@@ -25,7 +25,8 @@ func (s *subject) checkEtcd(ctx context.Context) {
 	switch {
 	case !s.Cluster.EtcdManaged():
 		detail = "unmanaged"
-		s.add(report.EtcdNotChecked, s.id, "has an unmanaged etcd, which is in no Velero backup", "check that etcd's own backups")
+		s.add(report.EtcdNotChecked, s.id, "has an unmanaged etcd, which is in no Velero backup",
+			"check that etcd's own backups")
 	case !s.Started():
 		detail = "never started"
 	case s.bySnapshot():
@@ -34,7 +35,8 @@ func (s *subject) checkEtcd(ctx context.Context) {
 		detail = s.checkEtcdVolumes(ctx)
 	}
 	if s.Cluster.EtcdSharded() {
-		s.add(report.EtcdNotChecked, s.id, "has etcd shards, and only the main etcd was checked", "see that the backup has the shards' volumes, with `velero backup describe --details`")
+		s.add(report.EtcdNotChecked, s.id, "has etcd shards, and only the main etcd was checked",
+			"see that the backup has the shards' volumes, with `velero backup describe --details`")
 	}
 	s.result.Looked(report.AreaEtcd, detail)
 }
@@ -68,7 +70,8 @@ func (s *subject) checkEtcdSnapshot(ctx context.Context) (detail string) {
 	case errors.Is(unasked, catalog.ErrTarballOnly) && s.backup.source.Backup != nil && s.backup.Snapshot == nil:
 		return s.checkCopiedSnapshot()
 	case errors.Is(unasked, catalog.ErrTarballOnly):
-		s.add(report.EtcdNotChecked, s.id, "a file does not say whether its etcd snapshot "+s.snapshotURL+" still exists", byName)
+		s.add(report.EtcdNotChecked, s.id,
+			"a file does not say whether its etcd snapshot "+s.snapshotURL+" still exists", byName)
 	case unasked != nil:
 		s.outOfReach("its etcd snapshot", unasked)
 	default:
@@ -85,7 +88,8 @@ func (s *subject) checkCopiedSnapshot() (detail string) {
 		s.add(report.EtcdOutOfReach, s.id, "its etcd snapshot was not found: "+err.Error(),
 			"copy the folder with its subfolders, or "+byName)
 	case size == 0 || s.Record.Snapshot != nil && s.Record.Snapshot.Size != size:
-		s.add(report.SnapshotDamaged, s.id, "its etcd snapshot in this folder does not have the size that it was taken with",
+		s.add(report.SnapshotDamaged, s.id,
+			"its etcd snapshot in this folder does not have the size that it was taken with",
 			"copy it again; if that changes nothing, use another backup")
 	default:
 		return "snapshot of " + report.Bytes(size) + " in the folder"
@@ -94,7 +98,9 @@ func (s *subject) checkCopiedSnapshot() (detail string) {
 	return "snapshot recorded"
 }
 
-func lookUpSnapshot(ctx context.Context, source *catalog.Source, record *hypershift.Record) (stored *fill.Stored, err error) {
+func lookUpSnapshot(
+	ctx context.Context, source *catalog.Source, record *hypershift.Record,
+) (stored *fill.Stored, err error) {
 	err = source.AskStore(ctx, func(ctx context.Context, location *objectstore.Location) (err error) {
 		// How long a URL lasts changes its length by a digit or two at most.
 		stored, err = fill.Look(ctx, location, record, time.Hour)

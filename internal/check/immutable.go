@@ -43,7 +43,8 @@ func immutableFields(resource schema.GroupResource) []string {
 // the archived one.
 func (s *subject) immutableConflicts(id ordering.ID, live *unstructured.Unstructured) []string {
 	var fields []string
-	if id.GroupResource == hypershift.Secrets && cmp.Or(s.Facts(id).SecretType, "Opaque") != hypershift.String(live, "type") {
+	if id.GroupResource == hypershift.Secrets &&
+		cmp.Or(s.Facts(id).SecretType, "Opaque") != hypershift.String(live, "type") {
 		fields = append(fields, "type")
 	}
 	if id.Group == "" && fieldAt(live, "immutable") == true {
@@ -66,7 +67,8 @@ func fieldAt(obj *unstructured.Unstructured, path string) any {
 func immutableDifferences(resource schema.GroupResource, saved, live *unstructured.Unstructured) (fields []string) {
 	for _, path := range immutableFields(resource) {
 		// Such a rule applies only where both sides have the field.
-		if was, is := fieldAt(saved, "spec."+path), fieldAt(live, "spec."+path); was != nil && is != nil && !reflect.DeepEqual(was, is) {
+		if was, is := fieldAt(saved, "spec."+path), fieldAt(live, "spec."+path); was != nil && is != nil &&
+			!reflect.DeepEqual(was, is) {
 			fields = append(fields, "spec."+path)
 		}
 	}

@@ -22,17 +22,20 @@ func (s *subject) checkNodeDisks(ctx context.Context) {
 		s.outOfReach("Velero's record of its nodes' disks", err)
 		return
 	} else if err != nil {
-		s.add(report.NodeDisksNotChecked, s.id, "keeps its KubeVirt nodes, but whether their disks were captured is not known: "+err.Error(), byName)
+		s.add(report.NodeDisksNotChecked, s.id,
+			"keeps its KubeVirt nodes, but whether their disks were captured is not known: "+err.Error(), byName)
 		return
 	}
 	for _, machine := range s.AllMachines() {
 		disk := hosted.RootDisk(s.ControlPlane, machine.Infrastructure)
 		// A file-system backup comes back only through its Pod, which KubeVirt makes anew.
 		captured := slices.ContainsFunc(volumes, func(volume catalog.Volume) bool {
-			return volume.Namespace == disk.Namespace && volume.Claim == disk.Name && volume.Problem() == "" && volume.Method != "PodVolumeBackup"
+			return volume.Namespace == disk.Namespace && volume.Claim == disk.Name && volume.Problem() == "" &&
+				volume.Method != "PodVolumeBackup"
 		})
 		if machine.ProviderID != "" && !machine.Deleting && s.Has(disk) && !captured {
-			s.add(report.NodeDiskMissing, disk, "has no snapshot in the backup, so the node that boots from it cannot come back",
+			s.add(report.NodeDiskMissing, disk,
+				"has no snapshot in the backup, so the node that boots from it cannot come back",
 				"use another backup, or restore with "+hypershift.AllowNewNodesAnnotation+"=true, which replaces that node")
 		}
 	}

@@ -33,7 +33,8 @@ const (
 func (s *subject) openNewestMember(ctx context.Context, keys [][]byte) (newest *Data) {
 	volumes := s.volumesInBucket()
 	if len(volumes) == 0 {
-		s.unread.On(report.SnapshotNotChecked, s.id, "has no etcd snapshot, and no volume in the bucket, that could be read", giveDatabase)
+		s.unread.On(report.SnapshotNotChecked, s.id,
+			"has no etcd snapshot, and no volume in the bucket, that could be read", giveDatabase)
 		return nil
 	}
 	repository, err := s.backup.source.Repository(ctx, volumes[0])
@@ -64,7 +65,8 @@ func (s *subject) openNewestMember(ctx context.Context, keys [][]byte) (newest *
 	}
 	s.noteDamagedMembers(damaged)
 	if newest != nil {
-		newest.proof = fmt.Sprintf("%d of %s read, the newest is %s", sound, report.Plural(len(volumes), "volume"), newest.source)
+		newest.proof = fmt.Sprintf("%d of %s read, the newest is %s", sound, report.Plural(len(volumes), "volume"),
+			newest.source)
 	}
 	return newest
 }
@@ -78,8 +80,12 @@ func (b *backup) capturedVolumes(controlPlane string) []catalog.Volume {
 	if b.volumes == nil {
 		return nil
 	}
-	volumes := slices.SortedFunc(maps.Values(b.volumes.byClaim), func(a, b catalog.Volume) int { return strings.Compare(a.Claim, b.Claim) })
-	return slices.DeleteFunc(volumes, func(v catalog.Volume) bool { return v.Namespace != controlPlane || v.Problem() != "" })
+	volumes := slices.SortedFunc(maps.Values(b.volumes.byClaim), func(a, b catalog.Volume) int {
+		return strings.Compare(a.Claim, b.Claim)
+	})
+	return slices.DeleteFunc(volumes, func(v catalog.Volume) bool {
+		return v.Namespace != controlPlane || v.Problem() != ""
+	})
 }
 
 func openMember(ctx context.Context, repository *catalog.Repository, volume catalog.Volume, keys [][]byte) (*Data, error) {
@@ -101,15 +107,20 @@ func (s *subject) noteUnread(id ordering.ID, what string, err error) {
 	case errors.Is(err, catalog.ErrGone), errors.Is(err, kopia.ErrNoSnapshot), errors.Is(err, kopia.ErrBroken):
 		s.add(report.VolumeDataMissing, id, what+" is lost: "+err.Error(), lostVolume)
 	case errors.Is(err, kopia.ErrPassword):
-		s.add(report.VolumeRepositoryLocked, id, what+" does not open with this Velero's password, so a restore here would fail",
-			"copy Secret "+catalog.PasswordSecret+" from the Velero that took the backup; the repositories that this Velero made itself will then not open, so keep a copy of its own. "+
+		s.add(report.VolumeRepositoryLocked, id,
+			what+" does not open with this Velero's password, so a restore here would fail",
+			"copy Secret "+catalog.PasswordSecret+
+				" from the Velero that took the backup; "+
+				"the repositories that this Velero made itself will then not open, so keep a copy of its own. "+
 				"With a bucket's URL, set KOPIA_PASSWORD")
 	case errors.Is(err, kopia.ErrNotInstalled):
 		s.unread.On(report.SnapshotUnreadable, id, what+" exists, but was not read: "+err.Error(), getKopia)
 	case errors.Is(err, catalog.ErrTarballOnly):
-		s.unread.On(report.SnapshotNotChecked, id, what+" is in the bucket, but not in the backup's folder", "name the backup, on a cluster whose Velero has it, or "+giveDatabase)
+		s.unread.On(report.SnapshotNotChecked, id, what+" is in the bucket, but not in the backup's folder",
+			"name the backup, on a cluster whose Velero has it, or "+giveDatabase)
 	default:
-		s.unread.On(report.SnapshotUnreadable, id, what+" could not be read: "+err.Error(), "remove the cause, or "+giveDatabase)
+		s.unread.On(report.SnapshotUnreadable, id, what+" could not be read: "+err.Error(),
+			"remove the cause, or "+giveDatabase)
 	}
 }
 
@@ -119,7 +130,8 @@ func (s *subject) noteDamagedMembers(damaged map[ordering.ID]error) {
 	for claim, err := range damaged {
 		message := "its " + memberDatabase + " is of no use: " + err.Error()
 		if captured > len(damaged) {
-			s.add(report.EtcdMemberDamaged, claim, message, "a restore gives this member a copy of another's data; find out why this one is of no use")
+			s.add(report.EtcdMemberDamaged, claim, message,
+				"a restore gives this member a copy of another's data; find out why this one is of no use")
 		} else {
 			s.add(report.SnapshotDamaged, claim, message+"; no member has a sound one", "use another backup")
 		}

@@ -20,7 +20,8 @@ func (s *subject) unreadable(id ordering.ID) {
 
 func (s *subject) checkObjects() {
 	s.result.Looked(report.AreaObjects, fmt.Sprintf("%s, %s, %s",
-		report.Plural(len(s.Members), "object"), report.Plural(len(s.Pools), "pool"), report.Plural(len(s.List(hypershift.Machines)), "Machine")))
+		report.Plural(len(s.Members), "object"), report.Plural(len(s.Pools), "pool"),
+		report.Plural(len(s.List(hypershift.Machines)), "Machine")))
 	for _, id := range s.backup.inv.Unreadable {
 		if _, found := slices.BinarySearchFunc(s.Members, id, ordering.ID.Compare); found {
 			s.unreadable(id)
@@ -35,8 +36,10 @@ func (s *subject) checkObjects() {
 func (s *subject) checkRisks() {
 	s.result.Looked(report.AreaRisks, "")
 	s.result.Findings = append(s.result.Findings, s.Risks()...)
-	if s.Facts(s.id).Held || slices.ContainsFunc(s.List(hypershift.NodePools), func(id ordering.ID) bool { return s.Facts(id).Held }) {
-		s.add(report.TakenDuringRestore, s.id, "was being restored when this backup was taken; the hold is not restored, but objects may not have arrived yet",
+	if s.Facts(s.id).Held ||
+		slices.ContainsFunc(s.List(hypershift.NodePools), func(id ordering.ID) bool { return s.Facts(id).Held }) {
+		s.add(report.TakenDuringRestore, s.id,
+			"was being restored when this backup was taken; the hold is not restored, but objects may not have arrived yet",
 			"prefer the backup that that restore was from, or take a new one")
 	}
 }

@@ -30,13 +30,16 @@ func (b *backup) checkStatus() bool {
 	logs := "`velero backup describe " + object.Name + " -n " + object.Namespace + "`"
 	switch is := object.Status.Phase; {
 	case !phase.HasEnded(is):
-		b.note(report.BackupUnusable, "has not finished: it is "+b.source.Describe(0).Phase, "wait for it, or use an earlier backup")
+		b.note(report.BackupUnusable, "has not finished: it is "+b.source.Describe(0).Phase,
+			"wait for it, or use an earlier backup")
 		return false
 	case !phase.CanBeRestored(is):
-		b.note(report.BackupUnusable, "is "+string(is)+", and Velero will not restore it", "use another backup; "+logs+" tells why")
+		b.note(report.BackupUnusable, "is "+string(is)+", and Velero will not restore it",
+			"use another backup; "+logs+" tells why")
 		return false
 	case is == velerov1.BackupPhasePartiallyFailed:
-		b.note(report.BackupPartiallyFailed, "ended with "+report.Plural(object.Status.Errors, "error")+", so it may lack objects that nothing refers to",
+		b.note(report.BackupPartiallyFailed,
+			"ended with "+report.Plural(object.Status.Errors, "error")+", so it may lack objects that nothing refers to",
 			"read them with "+logs)
 	}
 	if expires := object.Status.Expiration; expires != nil && expires.Sub(b.Now) < expiryMargin {
@@ -44,7 +47,8 @@ func (b *backup) checkStatus() bool {
 		if expires.Time.Before(b.Now) {
 			verb = "expired"
 		}
-		b.note(report.BackupExpiring, verb+" at "+expires.UTC().Format(time.RFC3339)+", after which Velero deletes it with its snapshots",
+		b.note(report.BackupExpiring,
+			verb+" at "+expires.UTC().Format(time.RFC3339)+", after which Velero deletes it with its snapshots",
 			"give backups a longer ttl; to keep this one, set its storage location's accessMode to ReadOnly")
 	}
 	return true
@@ -53,7 +57,8 @@ func (b *backup) checkStatus() bool {
 // checkArchive reports what is wrong with files that may belong to no cluster.
 func (b *backup) checkArchive() {
 	for _, key := range b.inv.VersionedOnly {
-		b.findings.On(report.VersionedOnly, archived.IDOf(key), "is only in a per-version folder, which Velero reads only with the feature EnableAPIGroupVersions",
+		b.findings.On(report.VersionedOnly, archived.IDOf(key),
+			"is only in a per-version folder, which Velero reads only with the feature EnableAPIGroupVersions",
 			"restore from the archive as Velero wrote it, or turn that feature on")
 	}
 	for _, id := range b.inv.Unreadable {

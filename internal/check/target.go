@@ -103,11 +103,13 @@ func (t *target) check(ctx context.Context, s *subject) error {
 	}
 	for _, neighbour := range t.neighbours {
 		if neighbour.Namespace == s.id.Namespace {
-			s.add(report.NeighbourLeftAlone, neighbour, "is a neighbour, which a restore of "+s.Cluster.Key()+" leaves alone",
+			s.add(report.NeighbourLeftAlone, neighbour,
+				"is a neighbour, which a restore of "+s.Cluster.Key()+" leaves alone",
 				fmt.Sprintf("restore with `--include-namespaces %s`", strings.Join(s.Namespaces(), ",")))
 		}
 	}
-	s.result.Looked(report.AreaTarget, fmt.Sprintf("%d of %s exist already", existing, report.Plural(len(s.Members), "object")))
+	s.result.Looked(report.AreaTarget,
+		fmt.Sprintf("%d of %s exist already", existing, report.Plural(len(s.Members), "object")))
 	return nil
 }
 
@@ -128,10 +130,12 @@ func tolerate(findings *report.Findings, err error, resource schema.GroupResourc
 		return err
 	}
 	// Reading a cluster takes many resources, and the refusal names the right one.
-	if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok && refusal.ErrStatus.Details != nil && refusal.ErrStatus.Details.Kind != "" {
+	if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok && refusal.ErrStatus.Details != nil &&
+		refusal.ErrStatus.Details.Kind != "" {
 		resource = schema.GroupResource{Group: refusal.ErrStatus.Details.Group, Resource: refusal.ErrStatus.Details.Kind}
 	}
-	findings.Add(report.TargetNotChecked, resource.String(), "you may not read these in the target", "run this as a user who may")
+	findings.Add(report.TargetNotChecked, resource.String(), "you may not read these in the target",
+		"run this as a user who may")
 	return nil
 }
 
@@ -158,7 +162,9 @@ func (t *target) checkAlike(ctx context.Context, s *subject, ids []ordering.ID) 
 
 func (t *target) checkExisting(s *subject, id ordering.ID, live *unstructured.Unstructured) {
 	if neighbour, used := t.users.AnyBut(id, func(cluster ordering.ID) bool { return t.restored[cluster] }); used {
-		s.add(report.NeighbourLeftAlone, id, "exists, and "+neighbour.String()+" refers to it, so a restore does not overwrite it", "see that its live content suits "+s.Cluster.Key())
+		s.add(report.NeighbourLeftAlone, id,
+			"exists, and "+neighbour.String()+" refers to it, so a restore does not overwrite it",
+			"see that its live content suits "+s.Cluster.Key())
 		return
 	}
 	if fields := s.immutableConflicts(id, live); len(fields) > 0 {
@@ -166,15 +172,18 @@ func (t *target) checkExisting(s *subject, id ordering.ID, live *unstructured.Un
 		return
 	}
 	if live.GetDeletionTimestamp() != nil && id != s.id {
-		s.add(report.ImmutableConflict, id, "is being deleted, and would take the restored object's place until it is gone", "wait until it is gone")
+		s.add(report.ImmutableConflict, id,
+			"is being deleted, and would take the restored object's place until it is gone", "wait until it is gone")
 		return
 	}
-	s.add(report.ObjectExists, id, "exists", "a restore keeps the live object, unless it has `--existing-resource-policy update`")
+	s.add(report.ObjectExists, id, "exists",
+		"a restore keeps the live object, unless it has `--existing-resource-policy update`")
 }
 
 func cannotChange(id ordering.ID, fields []string) (findings report.Findings) {
 	if len(fields) > 0 {
-		findings.On(report.ImmutableConflict, id, "exists, and differs from the backup in what cannot be changed: "+report.Some(fields), deletionRemedy(id))
+		findings.On(report.ImmutableConflict, id,
+			"exists, and differs from the backup in what cannot be changed: "+report.Some(fields), deletionRemedy(id))
 	}
 	return findings
 }
@@ -200,9 +209,11 @@ func (t *target) checkOccupant(ctx context.Context, s *subject) error {
 		return err
 	}
 	refusals := hosted.Refusals(s.View, is.View)
-	s.result.Findings = slices.Concat(s.result.Findings, refusals, hosted.VolumesInTheWay(s.View, is.View, s.backup.source.Name()))
+	s.result.Findings = slices.Concat(s.result.Findings, refusals,
+		hosted.VolumesInTheWay(s.View, is.View, s.backup.source.Name()))
 	if len(refusals) == 0 {
-		refusals = hosted.SeedRefusals(s.id, s.Record, s.backup.source.Name(), is.Cluster.Unstructured, is.Held, is.Has(is.InPlane(hypershift.HostedControlPlanes, s.id.Name)))
+		refusals = hosted.SeedRefusals(s.id, s.Record, s.backup.source.Name(), is.Cluster.Unstructured, is.Held,
+			is.Has(is.InPlane(hypershift.HostedControlPlanes, s.id.Name)))
 		s.result.Findings = append(s.result.Findings, refusals...)
 	}
 	if is.Exists() || len(refusals) > 0 {
@@ -218,7 +229,8 @@ func (t *target) checkOccupant(ctx context.Context, s *subject) error {
 	switch {
 	case len(refusals) > 0 || !is.Exists():
 	case is.Held:
-		s.add(report.HalfRestored, s.id, "is held by an unfinished restore, which another restore finishes", "do not delete it: that destroys its machines")
+		s.add(report.HalfRestored, s.id, "is held by an unfinished restore, which another restore finishes",
+			"do not delete it: that destroys its machines")
 	default:
 		s.result.Findings = append(s.result.Findings, hosted.UpdateReplacesNodes(s.View, is.View)...)
 		s.add(report.EtcdNotTakenBack, s.id, "is live, so a restore does not take its etcd back to the backup",
@@ -239,7 +251,8 @@ func InTheWay(ctx context.Context, c *kube.Client, v *hosted.View) (findings rep
 			return findings, err
 		}
 		if other != nil {
-			findings = append(findings, cannotChange(id, immutableDifferences(id.GroupResource, pool.Unstructured, other))...)
+			findings = append(findings,
+				cannotChange(id, immutableDifferences(id.GroupResource, pool.Unstructured, other))...)
 		}
 	}
 	for id, digest := range v.Expectations() {
@@ -258,7 +271,8 @@ func InTheWay(ctx context.Context, c *kube.Client, v *hosted.View) (findings rep
 	if namespace := v.Cluster.AgentNamespace(); namespace != "" {
 		var agents map[ordering.ID]*unstructured.Unstructured
 		agents, err = live.NewLive(c).Objects(ctx, hypershift.Agents, namespace)
-		findings = append(findings, v.UnboundAgents(func(id ordering.ID) *unstructured.Unstructured { return agents[id] })...)
+		findings = append(findings,
+			v.UnboundAgents(func(id ordering.ID) *unstructured.Unstructured { return agents[id] })...)
 	}
 	err = tolerate(&findings, err, hypershift.Agents)
 	return findings, err

@@ -37,7 +37,8 @@ func isLackOfRights(answer *apierrors.StatusError) bool {
 
 // isAgainstSchema is false for a webhook's or a policy's "invalid", which does not begin with the kind.
 func isAgainstSchema(answer *apierrors.StatusError, obj *unstructured.Unstructured) bool {
-	return (apierrors.IsInvalid(answer) || apierrors.IsBadRequest(answer)) && strings.HasPrefix(answer.Error(), obj.GetKind())
+	return (apierrors.IsInvalid(answer) || apierrors.IsBadRequest(answer)) &&
+		strings.HasPrefix(answer.Error(), obj.GetKind())
 }
 
 // isFinal reports whether a denial would stand once the other objects are restored. A webhook may

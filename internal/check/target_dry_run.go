@@ -86,7 +86,9 @@ func asCreated(saved *unstructured.Unstructured, namespace string) *unstructured
 }
 
 // try sends one object. An unknown field ends a strict request before the rest is validated.
-func (t *target) try(ctx context.Context, id ordering.ID, obj *unstructured.Unstructured) (findings report.Findings, _ error) {
+func (t *target) try(
+	ctx context.Context, id ordering.ID, obj *unstructured.Unstructured,
+) (findings report.Findings, _ error) {
 	send := func(validation client.FieldValidation) error {
 		return t.client.Create(ctx, obj.DeepCopy(), client.DryRunAll, validation)
 	}
@@ -95,7 +97,8 @@ func (t *target) try(ctx context.Context, id ordering.ID, obj *unstructured.Unst
 		// HyperShift writes Kubernetes' own kinds again, as the target knows them.
 		if lost := withValues(obj, unknown); len(lost) > 0 && strings.Contains(id.Group, ".") {
 			findings.On(report.TargetDropsField, id,
-				"would lose "+report.Some(lost)+", which the target's CRD lacks; a changed spec can replace nodes", installOperators)
+				"would lose "+report.Some(lost)+", which the target's CRD lacks; a changed spec can replace nodes",
+				installOperators)
 		}
 		err = send(metav1.FieldValidationIgnore)
 	}
@@ -120,7 +123,8 @@ func (t *target) try(ctx context.Context, id ordering.ID, obj *unstructured.Unst
 			"change that webhook or policy. If it depends on the namespace, create "+id.Namespace+" there first; "+
 				"if on the user, run this as one whom it lets in")
 	default:
-		findings.On(report.TargetNotChecked, id, "may be refused: its dry run in namespace "+obj.GetNamespace()+" failed: "+why,
+		findings.On(report.TargetNotChecked, id,
+			"may be refused: its dry run in namespace "+obj.GetNamespace()+" failed: "+why,
 			"a webhook or policy may let it in from Velero, or once the restore has brought what it refers to; "+
 				"if not, change that rule before the restore")
 	}

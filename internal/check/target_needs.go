@@ -32,7 +32,8 @@ func (t *target) needs(
 	ctx context.Context, v *hosted.View, version func(schema.GroupResource) string,
 ) (findings report.Findings, err error) {
 	for resource, look := range map[schema.GroupResource]func(context.Context, *hosted.View, *report.Findings) error{
-		hypershift.Deployments: t.needsOperator, hypershift.StorageClasses: t.needsStorageClass, hypershift.Services: t.needsNodePorts,
+		hypershift.Deployments: t.needsOperator, hypershift.StorageClasses: t.needsStorageClass,
+		hypershift.Services: t.needsNodePorts,
 	} {
 		if err := tolerate(&findings, look(ctx, v, &findings), resource); err != nil {
 			return nil, err
@@ -74,7 +75,8 @@ func (t *target) needsOperator(ctx context.Context, _ *hosted.View, f *report.Fi
 	switch {
 	case err != nil:
 	case operator == nil:
-		f.On(report.OperatorMissing, id, "is not in the target, so nothing would run the hosted cluster", "install HyperShift's operator; if it is in another namespace, set hoNamespace")
+		f.On(report.OperatorMissing, id, "is not in the target, so nothing would run the hosted cluster",
+			"install HyperShift's operator; if it is in another namespace, set hoNamespace")
 	case hypershift.Int(operator, "spec", "replicas") == 0:
 		f.On(report.OperatorMissing, id, "is scaled to 0, so nothing would run the hosted cluster", "scale it up")
 	}
@@ -104,7 +106,9 @@ func (t *target) needsStorageClass(ctx context.Context, v *hosted.View, f *repor
 	}
 	var mapping map[string]string
 	if t.veleroNamespace != "" {
-		if mapping, err = t.mapping.Get(func() (map[string]string, error) { return config.StorageClassMapping(ctx, t.client, t.veleroNamespace) }); err != nil {
+		if mapping, err = t.mapping.Get(func() (map[string]string, error) {
+			return config.StorageClassMapping(ctx, t.client, t.veleroNamespace)
+		}); err != nil {
 			return err
 		}
 	}
@@ -114,8 +118,11 @@ func (t *target) needsStorageClass(ctx context.Context, v *hosted.View, f *repor
 		id := ordering.NewID(hypershift.StorageClasses, "", name)
 		switch {
 		case name == "" && !slices.ContainsFunc(classes, isDefaultClass):
-			f.Add(report.StorageClassMissing, hypershift.StorageClasses.String(), "the target has no default one, which etcd's volumes would use", "make a StorageClass the default")
-		case name != "" && !v.Has(id) && !slices.ContainsFunc(classes, func(class *unstructured.Unstructured) bool { return class.GetName() == name }):
+			f.Add(report.StorageClassMissing, hypershift.StorageClasses.String(),
+				"the target has no default one, which etcd's volumes would use", "make a StorageClass the default")
+		case name != "" && !v.Has(id) && !slices.ContainsFunc(classes, func(class *unstructured.Unstructured) bool {
+			return class.GetName() == name
+		}):
 			f.On(report.StorageClassMissing, id, "is not in the target, so etcd's volumes would stay Pending", remedy)
 		}
 	}
@@ -142,7 +149,9 @@ func (t *target) needsNodePorts(ctx context.Context, v *hosted.View, f *report.F
 	for _, service := range services {
 		for _, port := range HeldNodePorts(service) {
 			if id, ok := wanted[port]; ok && id != ordering.IDOf(service) {
-				f.On(report.NodePortTaken, id, fmt.Sprintf("needs node port %d, which nodes dial, and %s has it in the target", port, ordering.IDOf(service)),
+				f.On(report.NodePortTaken, id,
+					fmt.Sprintf("needs node port %d, which nodes dial, and %s has it in the target", port,
+						ordering.IDOf(service)),
 					"give that Service another node port, which breaks whatever dials the present one, or restore elsewhere")
 			}
 		}

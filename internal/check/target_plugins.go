@@ -36,16 +36,19 @@ func Plugins(ctx context.Context, velero *catalog.Velero, namespace, which strin
 	}
 	switch {
 	case errors.Is(err, catalog.ErrNoAnswer):
-		findings.Add(report.PluginMissing, server, "did not answer within "+velero.StallTimeout.String(), "see that it runs")
+		findings.Add(report.PluginMissing, server, "did not answer within "+velero.StallTimeout.String(),
+			"see that it runs")
 	case err != nil:
 		findings.Add(report.TargetNotChecked, server, "could not be asked for its plugins: "+err.Error(),
 			"see that `velero plugin get` lists "+hypershift.Prefix+", and not "+upstreamPrefix)
 	case !has(hypershift.Prefix):
-		findings.Add(report.PluginMissing, server, "does not have this plugin, and without it a restore loses the nodes' tokens",
+		findings.Add(report.PluginMissing, server,
+			"does not have this plugin, and without it a restore loses the nodes' tokens",
 			"add its image with `velero plugin add`, or to customPlugins in OADP's DataProtectionApplication")
 	}
 	if has(upstreamPrefix) {
-		findings.Add(report.PluginConflict, server, "has hypershift-oadp-plugin, which edits the same objects as this plugin",
+		findings.Add(report.PluginConflict, server,
+			"has hypershift-oadp-plugin, which edits the same objects as this plugin",
 			"take it out of defaultPlugins (where it is `hypershift`) or customPlugins in OADP's DataProtectionApplication, "+
 				"or use `velero plugin remove`")
 	}

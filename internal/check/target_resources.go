@@ -51,7 +51,8 @@ func (t *target) unserved(v *hosted.View, version func(schema.GroupResource) str
 		switch {
 		case lacks == "":
 		case IsNeeded(resource):
-			findings.Add(report.CRDMissing, resource.String(), lacks+", and the cluster has "+objects+" of it", installOperators)
+			findings.Add(report.CRDMissing, resource.String(), lacks+", and the cluster has "+objects+" of it",
+				installOperators)
 		default:
 			findings.Add(report.ObjectLeftOut, resource.String(), lacks+", so a restore leaves out "+objects,
 				"the cluster runs without; to keep such objects, install their CRD before the restore")

@@ -55,12 +55,15 @@ func (t treeBuilder) contents(namespace string, depth int) []report.Node {
 	// Cluster API's Cluster leads to every Machine, so it goes first.
 	for _, clusters := range []bool{true, false} {
 		for _, id := range t.Members {
-			if id.Namespace == namespace && (id.GroupResource == hypershift.Clusters) == clusters && !t.shown[id] && len(t.Graph.From(id)) > 0 {
+			if id.Namespace == namespace && (id.GroupResource == hypershift.Clusters) == clusters && !t.shown[id] &&
+				len(t.Graph.From(id)) > 0 {
 				nodes = append(nodes, t.node(id, "", depth))
 			}
 		}
 	}
-	rest := slices.DeleteFunc(slices.Clone(t.Members), func(id ordering.ID) bool { return id.Namespace != namespace || t.shown[id] })
+	rest := slices.DeleteFunc(slices.Clone(t.Members), func(id ordering.ID) bool {
+		return id.Namespace != namespace || t.shown[id]
+	})
 	for _, ids := range alike(rest) {
 		node := report.Node{Object: ids[0].String()}
 		if len(ids) > 1 {

@@ -69,8 +69,11 @@ func (s *subject) checkEtcdVolumes(ctx context.Context) (detail string) {
 			problems = append(problems, claim.Name+": "+volume.Problem())
 		case recorded:
 			captured = append(captured, volume)
-			if slices.ContainsFunc(volumes.users[volume.Handle()], func(namespace string) bool { return namespace != s.controlPlane }) {
-				s.add(report.EtcdSnapshotShared, claim, "has the same snapshot, "+volume.Handle()+", as another cluster's etcd", anotherBackup)
+			if slices.ContainsFunc(volumes.users[volume.Handle()], func(namespace string) bool {
+				return namespace != s.controlPlane
+			}) {
+				s.add(report.EtcdSnapshotShared, claim,
+					"has the same snapshot, "+volume.Handle()+", as another cluster's etcd", anotherBackup)
 			}
 		case snapshotted:
 			captured = append(captured, catalog.Volume{Claim: claim.Name, Method: "CSISnapshot"})
@@ -81,23 +84,27 @@ func (s *subject) checkEtcdVolumes(ctx context.Context) (detail string) {
 
 	members, possible := s.Cluster.EtcdMembers(), len(captured)+unknown
 	if len(claims) < members {
-		problems = append(problems, fmt.Sprintf("the backup has %d of its %s", len(claims), report.Plural(members, "PersistentVolumeClaim")))
+		problems = append(problems,
+			fmt.Sprintf("the backup has %d of its %s", len(claims), report.Plural(members, "PersistentVolumeClaim")))
 	}
 	if possible == 0 && objectsOnly {
 		problems = []string{"the backup was of objects only, with the etcd method none"}
 	}
 	s.result.Findings = append(s.result.Findings, hosted.JudgeVolumes(s.Cluster, possible, problems)...)
-	if problem := fill.NoTemplate; possible > 0 && !objectsOnly && s.backup.Into == nil && fill.TemplateIn(s.backup.inv, s.Cluster) == nil {
+	if problem := fill.NoTemplate; possible > 0 && !objectsOnly && s.backup.Into == nil &&
+		fill.TemplateIn(s.backup.inv, s.Cluster) == nil {
 		s.add(problem.Code, s.id, problem.Message, problem.Remedy)
 	}
 	switch {
 	case unknown > 0 && errors.Is(volumes.err, catalog.ErrTarballOnly):
-		s.add(report.EtcdNotChecked, s.id, "a tarball has etcd's claims, but does not say whether their data was captured", byName)
+		s.add(report.EtcdNotChecked, s.id,
+			"a tarball has etcd's claims, but does not say whether their data was captured", byName)
 	case unknown > 0:
 		s.outOfReach("Velero's record of etcd's volumes", volumes.err)
 	case len(captured) > 0:
 		s.checkRepository(ctx)
-		return fmt.Sprintf("by Velero's record, %d of %s captured by %s", len(captured), report.Plural(members, "volume"), s.checkWhereabouts(captured))
+		return fmt.Sprintf("by Velero's record, %d of %s captured by %s", len(captured),
+			report.Plural(members, "volume"), s.checkWhereabouts(captured))
 	}
 	return report.Plural(len(claims), "claim")
 }
@@ -127,7 +134,8 @@ func (s *subject) checkWhereabouts(captured []catalog.Volume) string {
 		case mover != "":
 			ways = append(ways, "data mover "+mover+"; wherever that keeps them")
 			if s.backup.Snapshot == nil {
-				s.add(report.EtcdNotChecked, s.id, "its etcd's volumes are with the data mover "+mover+", which was not asked",
+				s.add(report.EtcdNotChecked, s.id,
+					"its etcd's volumes are with the data mover "+mover+", which was not asked",
 					"see with that mover's own tools that it still has them")
 			}
 		case !volume.InBucket():
@@ -139,8 +147,10 @@ func (s *subject) checkWhereabouts(captured []catalog.Volume) string {
 		}
 	}
 	if len(local) > 0 {
-		s.add(report.EtcdDataNotInBucket, s.id, "its etcd's data is not in the bucket. The data of "+report.Some(local)+" is only in snapshots, which are lost if the old cluster's storage is lost",
-			"unless those snapshots outlive that cluster and the target can read them, back up with the method directSnapshot, or with --snapshot-move-data")
+		s.add(report.EtcdDataNotInBucket, s.id, "its etcd's data is not in the bucket. The data of "+report.Some(local)+
+			" is only in snapshots, which are lost if the old cluster's storage is lost",
+			"unless those snapshots outlive that cluster and the target can read them, "+
+				"back up with the method directSnapshot, or with --snapshot-move-data")
 	}
 	slices.Sort(ways)
 	return strings.Join(slices.Compact(ways), ", and by ")

@@ -16,8 +16,10 @@ az login or AZURE_STORAGE_KEY.`
 type bucket struct{ objectstore.Address }
 
 func (b *bucket) bind(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&b.Endpoint, "endpoint-url", "", "with a bucket's URL, the address of a store that is not the provider's own")
-	cmd.Flags().StringVar(&b.CustomerKeyFile, "customer-key-file", "", "with a bucket's URL, the file with the key of S3's SSE-C")
+	cmd.Flags().StringVar(&b.Endpoint, "endpoint-url", "",
+		"with a bucket's URL, the address of a store that is not the provider's own")
+	cmd.Flags().StringVar(&b.CustomerKeyFile, "customer-key-file", "",
+		"with a bucket's URL, the file with the key of S3's SSE-C")
 }
 
 // open makes the connection one to a bucket, if arg is a URL. It returns the

@@ -67,10 +67,13 @@ Exit codes: 0 for restorable, 1 for findings that are errors, 2 for could not ru
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&c.all, "all", false, "show each hosted cluster's newest restorable backup")
-	flags.Var(&c.maxAge, "max-age", "with --all, fail if a live cluster's newest restorable backup is older, such as 26h or 7d")
+	flags.Var(&c.maxAge, "max-age",
+		"with --all, fail if a live cluster's newest restorable backup is older, such as 26h or 7d")
 	flags.StringVar(&c.options.Only, "hosted-cluster", "", "judge only this hosted cluster: NAME or NAMESPACE/NAME")
-	flags.BoolVar(&c.options.Deep, "deep", false, "read etcd's data, from its snapshot or its volumes, and decrypt its Secrets with the backup's key")
-	flags.StringVar(&c.snapshot, "snapshot", "", "take the etcd snapshot from this file, not from the store; implies --deep")
+	flags.BoolVar(&c.options.Deep, "deep", false,
+		"read etcd's data, from its snapshot or its volumes, and decrypt its Secrets with the backup's key")
+	flags.StringVar(&c.snapshot, "snapshot", "",
+		"take the etcd snapshot from this file, not from the store; implies --deep")
 	flags.BoolVar(&c.target, "target", false, "preview a restore against the current cluster, changing nothing")
 	flags.BoolVar(&c.options.Graph, "graph", false, "show what depends on what, as a tree")
 	c.bucket.bind(cmd)
@@ -144,7 +147,8 @@ func (c *checkCommand) run(cmd *cobra.Command, args []string) error {
 // A bare NAME only gets a hint: a script that checks a backup which has gone
 // must not pass because a cluster has the same name.
 func (c *checkCommand) asCluster(cmd *cobra.Command, arg string, cause error) error {
-	if !errors.Is(cause, catalog.ErrNotFound) || checkClusterName(cmd, arg) != nil || strings.Contains(arg, ".") || c.open() != nil {
+	if !errors.Is(cause, catalog.ErrNotFound) || checkClusterName(cmd, arg) != nil || strings.Contains(arg, ".") ||
+		c.open() != nil {
 		return cause
 	}
 	id, err := c.findCluster(cmd.Context(), arg, "default")
@@ -155,7 +159,8 @@ func (c *checkCommand) asCluster(cmd *cobra.Command, arg string, cause error) er
 	case err != nil:
 		return cause
 	case !full || c.target || c.options.Graph || c.snapshot != "" || c.options.Only != "":
-		return fmt.Errorf("%w; `%s check %s` names the newest restorable backup of that hosted cluster", cause, program, key)
+		return fmt.Errorf("%w; `%s check %s` names the newest restorable backup of that hosted cluster", cause,
+			program, key)
 	}
 	c.options.Only = arg
 	return c.survey(cmd)

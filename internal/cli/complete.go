@@ -42,7 +42,9 @@ func (c *connection) completeFromCluster(cmd *cobra.Command, typed string, names
 }
 
 func startingWith(typed string, names []string) []string {
-	return slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, typed) || report.Clean(name) != name })
+	return slices.DeleteFunc(names, func(name string) bool {
+		return !strings.HasPrefix(name, typed) || report.Clean(name) != name
+	})
 }
 
 // completeBackups leaves the shell to offer files where no backup matches.

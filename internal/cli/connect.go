@@ -30,10 +30,12 @@ type connection struct {
 
 func (c *connection) bind(cmd *cobra.Command, namespaceUsage string) {
 	flags := cmd.Flags()
-	flags.StringVar(&c.velero.Namespace, "velero-namespace", "", "Velero's namespace (default: as set for the velero CLI, else wherever the Backup is)")
+	flags.StringVar(&c.velero.Namespace, "velero-namespace", "",
+		"Velero's namespace (default: as set for the velero CLI, else wherever the Backup is)")
 	flags.StringVar(&c.velero.CAFile, "cacert", "", "CA bundle for the object store, besides the storage location's own")
 	flags.BoolVar(&c.velero.InsecureTLS, "insecure-object-store", false, "do not verify the object store's certificate")
-	flags.DurationVar(&c.velero.StallTimeout, "download-timeout", time.Minute, "how long to wait for Velero's answer, or on a stalled download")
+	flags.DurationVar(&c.velero.StallTimeout, "download-timeout", time.Minute,
+		"how long to wait for Velero's answer, or on a stalled download")
 
 	kubectl := pflag.NewFlagSet("kubectl", pflag.ContinueOnError)
 	names := clientcmd.RecommendedConfigOverrideFlags("")
@@ -87,7 +89,8 @@ func (c *connection) open() error {
 		return err
 	}
 	// Only a Pod's own configuration names its token's file.
-	c.velero.Client, c.velero.Outside = c.client, !strings.HasPrefix(config.BearerTokenFile, "/var/run/secrets/kubernetes.io/")
+	c.velero.Client, c.velero.Outside = c.client, !strings.HasPrefix(config.BearerTokenFile,
+		"/var/run/secrets/kubernetes.io/")
 	return c.velero.UseCLIConfig()
 }
 

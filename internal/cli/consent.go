@@ -14,8 +14,9 @@ import (
 )
 
 var (
-	errNobodyToAsk = errors.New("nothing was changed: standard input is not a terminal, so nobody can confirm; give --yes to go ahead, or --dry-run")
-	errDeclined    = errors.New("nothing was changed: the answer was not yes")
+	errNobodyToAsk = errors.New("nothing was changed: standard input is not a terminal, so nobody can confirm; " +
+		"give --yes to go ahead, or --dry-run")
+	errDeclined = errors.New("nothing was changed: the answer was not yes")
 )
 
 // consent holds the flags of a command that changes a cluster.

@@ -14,11 +14,13 @@ func (d *destination) bind(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&d.context, "to-context", "", "the kubeconfig context of the target management cluster")
 	flags.StringVar(&d.kubeconfig, "to-kubeconfig", "", "the target's kubeconfig file (default: the source's)")
-	flags.StringVar(&d.veleroNamespace, "to-velero-namespace", "", "Velero's namespace on the target (default: wherever it is)")
-	_ = cmd.RegisterFlagCompletionFunc("to-context", func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) { // the flag exists
-		source, _ := cmd.Flags().GetString("kubeconfig")
-		return (&connection{kubeconfig: cmp.Or(d.kubeconfig, source)}).completeContexts(cmd, args, typed)
-	})
+	flags.StringVar(&d.veleroNamespace, "to-velero-namespace", "",
+		"Velero's namespace on the target (default: wherever it is)")
+	_ = cmd.RegisterFlagCompletionFunc("to-context",
+		func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) { // the flag exists
+			source, _ := cmd.Flags().GetString("kubeconfig")
+			return (&connection{kubeconfig: cmp.Or(d.kubeconfig, source)}).completeContexts(cmd, args, typed)
+		})
 }
 
 // open connects to the target. Flags such as --server, --token and --as are the
@@ -29,7 +31,8 @@ func (d *destination) open(cmd *cobra.Command, source *connection) (*connection,
 	}
 	target := &connection{kubeconfig: cmp.Or(d.kubeconfig, source.kubeconfig)}
 	target.overrides.CurrentContext, target.overrides.Timeout = d.context, source.overrides.Timeout
-	target.velero.CAFile, target.velero.InsecureTLS, target.velero.StallTimeout = source.velero.CAFile, source.velero.InsecureTLS, source.velero.StallTimeout
+	target.velero.CAFile, target.velero.InsecureTLS = source.velero.CAFile, source.velero.InsecureTLS
+	target.velero.StallTimeout = source.velero.StallTimeout
 	if err := target.open(); err != nil {
 		return nil, fmt.Errorf("the target: %w", err)
 	}

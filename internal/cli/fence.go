@@ -62,7 +62,8 @@ No other copy of the cluster may run.
 			return carryOut(cmd, c, unfencer, about("Start the control plane of", ""))
 		},
 	}
-	cmd.Flags().BoolVar(&unfencer.TargetIsDown, "target-is-down", false, "after a move, vouch that the target's copy cannot run; --yes does not imply it")
+	cmd.Flags().BoolVar(&unfencer.TargetIsDown, "target-is-down", false,
+		"after a move, vouch that the target's copy cannot run; --yes does not imply it")
 	cmd.Flags().BoolVar(&unfencer.FinishDeletions, "finish-deletions", false, finishDeletionsHelp)
 	c.bind(cmd, 15*time.Minute)
 	return cmd

@@ -64,7 +64,8 @@ func (c *monitorCommand) run(cmd *cobra.Command, _ []string) error {
 	ctx, fail := context.WithCancelCause(signalled)
 	defer fail(nil)
 
-	m := monitor.New(check.Survey{Options: check.Options{Deep: c.deep}, Client: c.client, Velero: &c.velero, Cache: &check.Cache{}})
+	m := monitor.New(check.Survey{Options: check.Options{Deep: c.deep}, Client: c.client, Velero: &c.velero,
+		Cache: &check.Cache{}})
 	server := &http.Server{Handler: m.Handler(), ReadHeaderTimeout: 10 * time.Second}
 	defer server.Close()
 	go func() { fail(server.Serve(listener)) }()
@@ -99,7 +100,8 @@ func logPass(ctx context.Context, out io.Writer, m *monitor.Monitor) {
 	for _, finding := range findings {
 		logLine(out, fmt.Sprintf("%s %s: %s", finding.Severity, finding.Code, finding))
 	}
-	logLine(out, fmt.Sprintf("checked %s in %s", report.Plural(len(result.Clusters), "hosted cluster"), time.Since(start).Round(time.Millisecond)))
+	logLine(out, fmt.Sprintf("checked %s in %s", report.Plural(len(result.Clusters), "hosted cluster"),
+		time.Since(start).Round(time.Millisecond)))
 }
 
 func logLine(out io.Writer, text string) {

@@ -38,7 +38,8 @@ nodes run on. At no point do both sides run. The fenced copy stays on the source
 	flags := cmd.Flags()
 	c.to.bind(cmd)
 	bindMethod(cmd, &c.mover.Method, "how the final backup takes etcd")
-	flags.StringVar(&c.mover.Location, "storage-location", "", "the source's storage location for the final backup (default: one that the target sees)")
+	flags.StringVar(&c.mover.Location, "storage-location", "",
+		"the source's storage location for the final backup (default: one that the target sees)")
 	c.planned.bind(cmd, 2*time.Hour)
 	return cmd
 }

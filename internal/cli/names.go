@@ -78,7 +78,8 @@ func (c *connection) findCluster(ctx context.Context, typed, contextNamespace st
 	}
 	live, err := c.client.AllMetadata(ctx, hypershift.HostedClusters, "")
 	if apierrors.IsForbidden(err) {
-		return id, cmp.Or(findErr, fmt.Errorf("%w %q, and you may not look in other namespaces", hypershift.ErrUnknownCluster, name))
+		return id, cmp.Or(findErr,
+			fmt.Errorf("%w %q, and you may not look in other namespaces", hypershift.ErrUnknownCluster, name))
 	}
 	if err != nil {
 		return id, err

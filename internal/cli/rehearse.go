@@ -66,12 +66,15 @@ Exit codes: 0 if it came up and COMMAND succeeded, 1 for findings that are error
 		RunE:              c.run,
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&c.options.Check.Only, "hosted-cluster", "", "the NAME or NAMESPACE/NAME to boot, if the backup has several")
+	flags.StringVar(&c.options.Check.Only, "hosted-cluster", "",
+		"the NAME or NAMESPACE/NAME to boot, if the backup has several")
 	flags.StringVar(&c.snapshot, "snapshot", "", "take etcd's data from this file, not from the store")
 	flags.StringVar(&c.options.Programs.Etcd, "etcd", "", "the etcd program")
 	flags.StringVar(&c.options.Programs.APIServer, "kube-apiserver", "", "the kube-apiserver program")
-	flags.BoolVar(&c.options.Programs.AnyVersion, "any-version", false, "try the programs even if they are not of the backup's versions")
-	flags.DurationVar(&c.options.Timeout, "timeout", 10*time.Minute, "how long to wait for each server, and for the list of objects")
+	flags.BoolVar(&c.options.Programs.AnyVersion, "any-version", false,
+		"try the programs even if they are not of the backup's versions")
+	flags.DurationVar(&c.options.Timeout, "timeout", 10*time.Minute,
+		"how long to wait for each server, and for the list of objects")
 	bindBefore(cmd, &c.before)
 	c.bucket.bind(cmd)
 	c.output.bind(cmd)
@@ -122,7 +125,8 @@ func (c *rehearseCommand) findBackup(cmd *cobra.Command, arg string) (*catalog.S
 	if c.velero.Bucket == nil {
 		source, notFound = c.source(cmd, arg)
 		_, full := hypershift.ParseName(arg)
-		if !errors.Is(notFound, catalog.ErrNotFound) || !full || strings.Contains(arg, ".") || cluster != "" || c.open() != nil {
+		if !errors.Is(notFound, catalog.ErrNotFound) || !full || strings.Contains(arg, ".") || cluster != "" ||
+			c.open() != nil {
 			return named(source, notFound)
 		}
 		cluster = arg
@@ -148,7 +152,8 @@ func (c *rehearseCommand) findBackup(cmd *cobra.Command, arg string) (*catalog.S
 			cluster, c.before.UTC().Format(time.RFC3339))
 	}
 	if choices[0].Backup == nil {
-		return nil, nil, fmt.Errorf("hosted cluster %s has no restorable backup; `%s check %s` says why, and one that is not restorable "+
+		return nil, nil, fmt.Errorf("hosted cluster %s has no restorable backup; "+
+			"`%s check %s` says why, and one that is not restorable "+
 			"can be rehearsed by its name", cluster, program, arg)
 	}
 	c.options.Check.Only = cluster
@@ -187,12 +192,14 @@ func (c *rehearseCommand) run(cmd *cobra.Command, args []string) (err error) {
 	if r.Kubeconfig == "" || verdict != nil && !errors.Is(verdict, errFindings) {
 		return verdict
 	}
-	fmt.Fprintf(c.output.planWriter(cmd), "\nThe rehearsal is up until Ctrl-C. In another terminal:\n\n  export KUBECONFIG=%s\n\n", r.Kubeconfig)
+	fmt.Fprintf(c.output.planWriter(cmd),
+		"\nThe rehearsal is up until Ctrl-C. In another terminal:\n\n  export KUBECONFIG=%s\n\n", r.Kubeconfig)
 	return cmp.Or(r.Wait(ctx), verdict)
 }
 
 func (c *rehearseCommand) runCommand(ctx context.Context, cmd *cobra.Command, r *rehearse.Rehearsal, args []string) error {
-	command := rehearse.Command{Args: args, Stdin: cmd.InOrStdin(), Stdout: cmd.OutOrStdout(), Stderr: cmd.ErrOrStderr(), Interactive: terminal(cmd.InOrStdin()) != nil}
+	command := rehearse.Command{Args: args, Stdin: cmd.InOrStdin(), Stdout: cmd.OutOrStdout(),
+		Stderr: cmd.ErrOrStderr(), Interactive: terminal(cmd.InOrStdin()) != nil}
 	if c.output.name != "table" {
 		command.Stdout = command.Stderr
 		if r.Kubeconfig != "" {

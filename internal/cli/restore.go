@@ -51,9 +51,12 @@ says that its instance is gone. One cluster's failure stops no other.
 	c.bindChoice(cmd, &c.restorer.Backup, &c.restorer.Before, "restore from this backup")
 	flags.StringVar(&c.restorer.Pool, "pool", "", "bring back only this deleted NodePool of a live cluster")
 	flags.BoolVar(&c.restorer.AllowNewNodes, "allow-new-nodes", false,
-		"vouch that nodes which stay silent are gone, and replace them; with --pool, go on although that removes or replaces live nodes")
-	flags.BoolVar(&c.restorer.SourceIsDown, "source-is-down", false, "vouch that the copy on another management cluster cannot run; --yes does not imply it")
-	flags.BoolVar(&c.restorer.NoWait, "no-wait", false, "return once the objects are in and released, without waiting for nodes")
+		"vouch that nodes which stay silent are gone, and replace them; "+
+			"with --pool, go on although that removes or replaces live nodes")
+	flags.BoolVar(&c.restorer.SourceIsDown, "source-is-down", false,
+		"vouch that the copy on another management cluster cannot run; --yes does not imply it")
+	flags.BoolVar(&c.restorer.NoWait, "no-wait", false,
+		"return once the objects are in and released, without waiting for nodes")
 	c.planned.bind(cmd, 2*time.Hour, "yaml")
 	return cmd
 }
@@ -101,7 +104,8 @@ func (c *restoreCommand) run(cmd *cobra.Command, args []string) (err error) {
 func (c *connection) site() recovery.Site { return recovery.Site{Client: c.client, Velero: &c.velero} }
 
 func bindBefore(cmd *cobra.Command, before *time.Time) {
-	cmd.Flags().Var((*moment)(before), "before", "use only backups from before this time, such as 2026-01-01T09:00:00Z, or this long ago, such as 6h")
+	cmd.Flags().Var((*moment)(before), "before",
+		"use only backups from before this time, such as 2026-01-01T09:00:00Z, or this long ago, such as 6h")
 }
 
 // moment is a time, which may also be written as how long ago it was.
@@ -118,7 +122,10 @@ func (m *moment) String() string {
 
 // Set takes a time without a zone for UTC, which is what Velero's backup names use.
 func (m *moment) Set(value string) error {
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateTime, "2006-01-02 15:04", time.DateOnly} {
+	for _, layout := range []string{
+		time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04",
+		time.DateTime, "2006-01-02 15:04", time.DateOnly,
+	} {
 		if parsed, err := time.Parse(layout, value); err == nil {
 			*m = moment(parsed)
 			return nil

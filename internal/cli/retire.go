@@ -41,14 +41,16 @@ a restorable backup there. For a half-restored copy, or one that hangs in deleti
 		RunE:              c.run,
 	}
 	c.to.bind(cmd)
-	cmd.Flags().BoolVar(&c.retirer.Abandon, "abandon", false, "remove it although no other copy is proved to run; --yes does not imply it")
+	cmd.Flags().BoolVar(&c.retirer.Abandon, "abandon", false,
+		"remove it although no other copy is proved to run; --yes does not imply it")
 	c.planned.bind(cmd, 30*time.Minute)
 	return cmd
 }
 
 func (c *retireCommand) validate(cmd *cobra.Command, args []string) error {
 	if c.retirer.Abandon == (c.to != destination{}) {
-		return usageError(cmd, "name the management cluster where it runs now, with --to-context or --to-kubeconfig; or give --abandon")
+		return usageError(cmd,
+			"name the management cluster where it runs now, with --to-context or --to-kubeconfig; or give --abandon")
 	}
 	return c.oneCluster(cmd, args)
 }

@@ -43,7 +43,8 @@ not run or could not finish.`,
 		RunE:              c.run,
 	}
 	flags := cmd.Flags()
-	c.bindChoice(cmd, &c.request.Backup, &c.request.Before, "the backup to go back to (default: the newest that is restorable)")
+	c.bindChoice(cmd, &c.request.Backup, &c.request.Before,
+		"the backup to go back to (default: the newest that is restorable)")
 	flags.BoolVar(&c.request.Undo, "undo", false, "take back the last rollback, finished or not")
 	flags.BoolVar(&c.request.FinishDeletions, "finish-deletions", false, finishDeletionsHelp)
 	c.bind(cmd, time.Hour)
@@ -56,7 +57,8 @@ func (c *rollbackCommand) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	r := &rollback.Rollback{
-		Client: c.client, Cluster: types.NamespacedName{Namespace: id.Namespace, Name: id.Name}, Request: c.request, Pace: c.pace(cmd),
+		Client: c.client, Cluster: types.NamespacedName{Namespace: id.Namespace, Name: id.Name}, Request: c.request,
+		Pace:    c.pace(cmd),
 		Etcd:    rollback.PortForward{Client: c.client},
 		Backups: &rollback.VeleroBackups{Client: c.client, Velero: &c.velero, Before: c.request.Before, Pace: c.pace(cmd)},
 	}

@@ -54,9 +54,11 @@ its volume only if that was retained.
 	flags.BoolVar(&u.FromLive, "from-live", false, "use the history in the running etcd, and no backup")
 	c.bindChoice(cmd, &u.Backup, &u.Before, "use this backup")
 	flags.BoolVar(&u.Overwrite, "overwrite", false, "replace each object that exists, if it is named as KIND/NAME")
-	flags.BoolVar(&u.AllowEmptyVolumes, "allow-empty-volumes", false, "bring back a claim whose disk is gone, and its workload, with an empty one")
+	flags.BoolVar(&u.AllowEmptyVolumes, "allow-empty-volumes", false,
+		"bring back a claim whose disk is gone, and its workload, with an empty one")
 	flags.BoolVar(&u.ShowSecrets, "show-secrets", false, "with -o yaml, print Secrets too")
-	flags.StringVar(&c.guestKubeconfig, "guest-kubeconfig", "", "reach the guest by this file (default: by port-forward, as its administrator)")
+	flags.StringVar(&c.guestKubeconfig, "guest-kubeconfig", "",
+		"reach the guest by this file (default: by port-forward, as its administrator)")
 	c.planned.bind(cmd, 15*time.Minute, "yaml")
 	return cmd
 }
@@ -70,7 +72,8 @@ func (c *undeleteCommand) validate(cmd *cobra.Command, args []string) (err error
 		}
 		// That would bring back an empty namespace, and say that all is well.
 		if pick.IsOfNamespaces() && !u.List && !u.Overwrite {
-			return usageError(cmd, "for a namespace with all that was in it, give --guest-namespace "+cmp.Or(pick.Name, "NAME")+" in place of "+arg)
+			return usageError(cmd, "for a namespace with all that was in it, give --guest-namespace "+
+				cmp.Or(pick.Name, "NAME")+" in place of "+arg)
 		}
 		u.Picks = append(u.Picks, pick)
 	}

@@ -58,12 +58,15 @@ Exit codes: 0 for healthy, 1 for findings that are errors, 2 for could not run.`
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&c.all, "all", false, "judge every hosted cluster")
-	flags.StringVar(&c.backup, "backup", "", "the backup to compare with, by name or path (default: the one that the cluster was restored from)")
+	flags.StringVar(&c.backup, "backup", "",
+		"the backup to compare with, by name or path (default: the one that the cluster was restored from)")
 	flags.BoolVar(&c.wait, "wait", false, "show progress until the cluster is healthy or --timeout has passed")
 	flags.DurationVar(&c.timeout, "timeout", 30*time.Minute, "how long to --wait")
-	flags.BoolVar(&c.verifier.Fix, "fix", false, "release what a dead restore left; where nodes are healthy, resume auto-repair and set ignition-reached")
+	flags.BoolVar(&c.verifier.Fix, "fix", false,
+		"release what a dead restore left; where nodes are healthy, resume auto-repair and set ignition-reached")
 	flags.BoolVar(&c.verifier.DryRun, "dry-run", false, "with --fix, only show the changes")
-	flags.BoolVar(&c.verifier.AllowNewNodes, "allow-new-nodes", false, "with --fix, release the cluster and resume auto-repair even if that terminates nodes")
+	flags.BoolVar(&c.verifier.AllowNewNodes, "allow-new-nodes", false,
+		"with --fix, release the cluster and resume auto-repair even if that terminates nodes")
 	c.output.bind(cmd)
 	c.bind(cmd, "the HostedCluster's namespace, if only its NAME is given")
 	_ = cmd.RegisterFlagCompletionFunc("backup", c.completeBackups) // the flag exists
@@ -75,7 +78,8 @@ func (c *verifyCommand) validate(cmd *cobra.Command, args []string) error {
 	case c.all && len(args) > 0, !c.all && len(args) != 1:
 		return usageError(cmd, "give one hosted cluster, as NAME or NAMESPACE/NAME, or --all")
 	case c.all && c.backup != "":
-		return usageError(cmd, "--all compares each cluster with the backup that it was restored from, so it takes no --backup")
+		return usageError(cmd,
+			"--all compares each cluster with the backup that it was restored from, so it takes no --backup")
 	case c.all && c.verifier.AllowNewNodes:
 		return usageError(cmd, "--allow-new-nodes can terminate nodes, so it takes one cluster, not --all")
 	case !c.verifier.Fix && (c.verifier.DryRun || c.verifier.AllowNewNodes):

@@ -78,7 +78,9 @@ var settings = map[string]setting{
 	"snapshotTimeout": {set: func(c *Config, value string) error {
 		return setDuration(&c.SnapshotTimeout, value, 24*time.Hour)
 	}},
-	"waitForNodes":      {atRestore: true, set: func(c *Config, value string) error { return setSwitch(&c.WaitForNodes, value) }},
+	"waitForNodes": {atRestore: true, set: func(c *Config, value string) error {
+		return setSwitch(&c.WaitForNodes, value)
+	}},
 	"keepKubeVirtNodes": {set: func(c *Config, value string) error { return setSwitch(&c.KeepKubeVirtNodes, value) }},
 	// Upstream's switch for moving between clusters. Every restore here is fit for that.
 	"migration": {set: func(*Config, string) error { return nil }},

@@ -38,7 +38,8 @@ func Load(ctx context.Context, c client.Reader, namespace string) (Config, error
 	switch labelled := slices.DeleteFunc(list.Items, func(m corev1.ConfigMap) bool { return m.Name == UpstreamName }); {
 	case len(labelled) > 1:
 		config.Errors = append(config.Errors, Error{AtRestore: true, Message: fmt.Sprintf(
-			"%s and %s both have the label %s, so neither is used; keep one", nameOf(&labelled[0]), nameOf(&labelled[1]), PluginName)})
+			"%s and %s both have the label %s, so neither is used; keep one", nameOf(&labelled[0]),
+			nameOf(&labelled[1]), PluginName)})
 	case len(labelled) == 1:
 		config.read(&labelled[0])
 	}
@@ -49,8 +50,9 @@ func (c *Config) read(m *corev1.ConfigMap) {
 	c.Apply(nameOf(m), m.Data)
 	// kubectl puts a file there that is not UTF-8, as PowerShell's ">" writes them.
 	for _, key := range slices.Sorted(maps.Keys(m.BinaryData)) {
-		c.Warnings = append(c.Warnings, fmt.Sprintf("%s: key %q is ignored, as it is under binaryData; write it as UTF-8 under data",
-			nameOf(m), key))
+		c.Warnings = append(c.Warnings,
+			fmt.Sprintf("%s: key %q is ignored, as it is under binaryData; write it as UTF-8 under data",
+				nameOf(m), key))
 	}
 	for _, write := range m.ManagedFields {
 		if write.Time != nil && write.Time.After(c.Changed) {

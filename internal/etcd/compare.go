@@ -128,7 +128,8 @@ func compareOnce(ctx context.Context, members []*Member) Comparison {
 		}
 		if i > 0 && revisions[i] < revisions[i-1] {
 			return Comparison{
-				Differ: fmt.Sprintf("%s is at revision %d, and %s only at %d", round[i-1].Pod, revisions[i-1], member.Pod, revisions[i]),
+				Differ: fmt.Sprintf("%s is at revision %d, and %s only at %d", round[i-1].Pod, revisions[i-1],
+					member.Pod, revisions[i]),
 			}
 		}
 	}

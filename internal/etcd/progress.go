@@ -49,7 +49,8 @@ func (r Request) State(ctx context.Context) (State, error) {
 	}
 	condition := hypershift.ConditionOf(request, "BackupCompleted")
 	state := State{
-		Requested: true, Note: strings.TrimSuffix(cmp.Or(condition.Reason, "Waiting for HyperShift")+": "+condition.Message, ": "),
+		Requested: true,
+		Note:      strings.TrimSuffix(cmp.Or(condition.Reason, "Waiting for HyperShift")+": "+condition.Message, ": "),
 	}
 	state.since, _ = time.Parse(time.RFC3339, condition.LastTransitionTime)
 	// BackupInProgress and EtcdUnhealthy are False too, and not the end.
@@ -89,7 +90,8 @@ func (r Request) Poll(ctx context.Context) (State, error) {
 		return state, err
 	}
 	err = r.checkUpload(ctx, state.URL)
-	if errors.Is(err, errUnusable) || errors.Is(err, objectstore.ErrNotFound) || err != nil && time.Since(state.since) > storeGrace {
+	if errors.Is(err, errUnusable) || errors.Is(err, objectstore.ErrNotFound) ||
+		err != nil && time.Since(state.since) > storeGrace {
 		state.Failure, err = err.Error(), nil
 	}
 	return state, err

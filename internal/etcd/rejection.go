@@ -47,11 +47,14 @@ func (r Request) askAgain(ctx context.Context, state State) (bool, error) {
 	}
 	// Whoever may edit that Secret must not make us create anything else.
 	request := &unstructured.Unstructured{}
-	if request.UnmarshalJSON([]byte(credential.GetAnnotations()[repeatAnnotation])) != nil || ordering.IDOf(request) != r.id() {
+	if request.UnmarshalJSON([]byte(credential.GetAnnotations()[repeatAnnotation])) != nil ||
+		ordering.IDOf(request) != r.id() {
 		return false, nil
 	}
 	if err := r.Client.Create(ctx, request); err != nil {
 		return false, fmt.Errorf("creating %s again: %w", r.id(), err)
 	}
-	return true, r.Client.Edit(ctx, credential, func(obj *unstructured.Unstructured) { kube.Unannotate(obj, repeatAnnotation) })
+	return true, r.Client.Edit(ctx, credential, func(obj *unstructured.Unstructured) {
+		kube.Unannotate(obj, repeatAnnotation)
+	})
 }

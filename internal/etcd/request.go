@@ -87,7 +87,8 @@ func (r Request) Start(ctx context.Context, cluster hypershift.Cluster, location
 		Namespace: r.OperatorNamespace, Name: r.Name(),
 		Annotations: map[string]string{backupAnnotation: r.Backup.Namespace + "/" + r.Backup.Name},
 		Labels: map[string]string{
-			credentialLabel: r.ControlPlane, velerov1.BackupUIDLabel: string(r.Backup.UID), velerov1.ExcludeFromBackupLabel: "true",
+			credentialLabel: r.ControlPlane, velerov1.BackupUIDLabel: string(r.Backup.UID),
+			velerov1.ExcludeFromBackupLabel: "true",
 		},
 	}}
 	request := r.object(kind)
@@ -151,7 +152,8 @@ type destination struct {
 // spec copies the cluster's KMS key: HyperShift uses only the request's own.
 func (r Request) spec(cluster hypershift.Cluster, location *objectstore.Location) *requestSpec {
 	to := &destination{
-		KeyPrefix: Folder(location, r.Backup.Name, r.ControlPlane), Credentials: corev1.LocalObjectReference{Name: r.Name()},
+		KeyPrefix:   Folder(location, r.Backup.Name, r.ControlPlane),
+		Credentials: corev1.LocalObjectReference{Name: r.Name()},
 	}
 	spec := &requestSpec{}
 	spec.Storage.Type = location.Provider
@@ -161,7 +163,8 @@ func (r Request) spec(cluster hypershift.Cluster, location *objectstore.Location
 		spec.Storage.S3 = to
 	} else {
 		to.Container, to.StorageAccount = location.Bucket, location.Account
-		to.EncryptionKeyURL = hypershift.String(cluster.Unstructured, "spec", "etcd", "managed", "backup", "azure", "encryptionKeyURL")
+		to.EncryptionKeyURL = hypershift.String(cluster.Unstructured, "spec", "etcd", "managed", "backup", "azure",
+			"encryptionKeyURL")
 		spec.Storage.Azure = to
 	}
 	return spec

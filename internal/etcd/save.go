@@ -57,7 +57,8 @@ func (c candidates) first(ctx context.Context, try func(pod string) error) error
 		case apierrors.IsForbidden(err):
 			return fmt.Errorf("%w; allow create on pods/portforward", err)
 		case errors.Is(err, errWrite):
-			return fmt.Errorf("%w; the folder for temporary files, %s, needs room for etcd's whole database", err, os.TempDir())
+			return fmt.Errorf("%w; the folder for temporary files, %s, needs room for etcd's whole database", err,
+				os.TempDir())
 		}
 		faults = append(faults, err.Error())
 		if ctx.Err() != nil {
@@ -82,7 +83,9 @@ func CanSave(ctx context.Context, c *kube.Client, controlPlane string) error {
 
 // Save writes a snapshot of a cluster's etcd to file, from the first member that
 // passes a linearizable read, lacks no write that another has, and sends all of it.
-func Save(ctx context.Context, c *kube.Client, controlPlane string, file *os.File) (snapshot hypershift.Snapshot, err error) {
+func Save(
+	ctx context.Context, c *kube.Client, controlPlane string, file *os.File,
+) (snapshot hypershift.Snapshot, err error) {
 	members, err := findCandidates(ctx, c, controlPlane)
 	if err != nil {
 		return snapshot, err
@@ -173,7 +176,8 @@ func (d *Dialer) save(ctx context.Context, pod string, newest int64, file *os.Fi
 		return none, fmt.Errorf("%s: its database cannot be read: %w", pod, err)
 	}
 	if snapshot.Revision < current {
-		return none, fmt.Errorf("%s: its database ends at revision %d, though it serves %d", pod, snapshot.Revision, current)
+		return none, fmt.Errorf("%s: its database ends at revision %d, though it serves %d", pod,
+			snapshot.Revision, current)
 	}
 	return snapshot, nil
 }

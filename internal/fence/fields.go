@@ -37,5 +37,6 @@ var (
 	skipSpokeCleanup = field{pause.Annotation("agent.agent-install.openshift.io/skip-spoke-cleanup"), new("true")}
 
 	// The finalizers go back in the reverse order of their removal.
-	fields = []field{pausedUntil, paused, suspend, replicas, pausedAnnotation, cloudCleanup, gcpDocuments, awsDocuments, preserveOnDelete, skipSpokeCleanup}
+	fields = []field{pausedUntil, paused, suspend, replicas, pausedAnnotation, cloudCleanup, gcpDocuments, awsDocuments,
+		preserveOnDelete, skipSpokeCleanup}
 )

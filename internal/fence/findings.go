@@ -24,7 +24,8 @@ func Finding(cluster *unstructured.Unstructured) (report.Finding, bool) {
 
 // HowToOutliveDeletion is the remedy for a HostedCluster that was deleted under a fence.
 func HowToOutliveDeletion(cluster string) string {
-	return fmt.Sprintf("to keep its nodes, remove this copy with `%[1]s retire %[2]s --abandon`, and then run `%[1]s restore %[2]s`",
+	return fmt.Sprintf("to keep its nodes, remove this copy with `%[1]s retire %[2]s --abandon`, "+
+		"and then run `%[1]s restore %[2]s`",
 		report.Program(), cluster)
 }
 
@@ -44,12 +45,15 @@ func describe(cluster *unstructured.Unstructured) (message, remedy string) {
 	case m.For == Retire:
 		return "is partly removed", "finish that by running " + command("retire") + " again, with the same flags"
 	case cluster.GetDeletionTimestamp() != nil:
-		return message + "; it is being deleted, which hangs", HowToOutliveDeletion(hypershift.Cluster{Unstructured: cluster}.Key())
+		return message + "; it is being deleted, which hangs", HowToOutliveDeletion(hypershift.Cluster{
+			Unstructured: cluster,
+		}.Key())
 	case m.For == Rollback:
 		return message, "finish the rollback by running " + command("rollback") + " again, or add --undo"
 	case m.Move.HandedOver:
 		return message + "; it was handed over to " + m.Move.TargetName,
-			"once it is healthy there, remove this copy " + report.HowToRemove() + "; a plain delete can destroy its machines"
+			"once it is healthy there, remove this copy " + report.HowToRemove() +
+				"; a plain delete can destroy its machines"
 	case m.For == Move:
 		return message, "run the move again to finish it, or start this copy again with " + command("unfence")
 	}
@@ -70,12 +74,14 @@ func Judge(cluster *unstructured.Unstructured, pods []*unstructured.Unstructured
 	if m == nil || m.Stopped.IsZero() {
 		return findings
 	}
-	again := "if another copy runs, stop this one at once with `" + report.Program() + " fence " + id.Namespace + "/" + id.Name + "`, and keep GitOps off it"
+	again := "if another copy runs, stop this one at once with `" + report.Program() + " fence " + id.Namespace + "/" +
+		id.Name + "`, and keep GitOps off it"
 	if isBroken(cluster) {
 		findings.On(report.FenceBroken, id, "is no longer paused, so HyperShift starts its control plane again", again)
 	}
 	if _, running := Running(pods); len(running) > 0 {
-		findings.On(report.FenceBroken, id, "has Pods that run although the fence stopped them: "+report.Some(running), again)
+		findings.On(report.FenceBroken, id,
+			"has Pods that run although the fence stopped them: "+report.Some(running), again)
 	}
 	return findings
 }

@@ -46,15 +46,18 @@ func (f *Fence) dropLeases(ctx context.Context, controlPlane string) error {
 	if _, running := Running(pods); err != nil || len(running) > 0 {
 		return err
 	}
-	return f.each(ctx, []group{{resource: hypershift.Leases, namespace: controlPlane}}, func(lease *unstructured.Unstructured, _ group) error {
-		return f.Client.Remove(ctx, ordering.IDOf(lease))
-	})
+	return f.each(ctx, []group{{resource: hypershift.Leases, namespace: controlPlane}},
+		func(lease *unstructured.Unstructured, _ group) error {
+			return f.Client.Remove(ctx, ordering.IDOf(lease))
+		})
 }
 
 // What to say of an object that DeletedSince returns.
 const (
-	DeletedMessage = "was deleted under the fence. Lifting the fence completes that, which terminates any instances that belong to it"
-	DeletedRemedy  = "if that is wanted, give --finish-deletions; to keep the instances, run retire with --abandon, and then restore"
+	DeletedMessage = "was deleted under the fence. Lifting the fence completes that, " +
+		"which terminates any instances that belong to it"
+	DeletedRemedy = "if that is wanted, give --finish-deletions; to keep the instances, run retire with --abandon, " +
+		"and then restore"
 )
 
 // DeletedSince returns the objects whose deletion only the fence holds up.
@@ -94,7 +97,9 @@ func (f *Fence) Lift(ctx context.Context) error {
 		return err
 	}
 	if m != nil {
-		if err := f.edit(ctx, cluster.Unstructured, func(obj *unstructured.Unstructured, m *Mark) { m.putBack(obj) }); err != nil {
+		if err := f.edit(ctx, cluster.Unstructured, func(obj *unstructured.Unstructured, m *Mark) {
+			m.putBack(obj)
+		}); err != nil {
 			return err
 		}
 	}
@@ -102,9 +107,10 @@ func (f *Fence) Lift(ctx context.Context) error {
 		return err
 	}
 	// The Deployment controller copies a Deployment's annotations to its ReplicaSets, and leaves them.
-	err = f.each(ctx, []group{{resource: replicaSets, namespace: cluster.ControlPlane()}}, func(set *unstructured.Unstructured, _ group) error {
-		return f.Client.Edit(ctx, set, func(obj *unstructured.Unstructured) { kube.Unannotate(obj, Annotation) })
-	})
+	err = f.each(ctx, []group{{resource: replicaSets, namespace: cluster.ControlPlane()}},
+		func(set *unstructured.Unstructured, _ group) error {
+			return f.Client.Edit(ctx, set, func(obj *unstructured.Unstructured) { kube.Unannotate(obj, Annotation) })
+		})
 	if err != nil {
 		return err
 	}
@@ -118,19 +124,23 @@ func (f *Fence) beginLifting(ctx context.Context, change func(*Mark)) (hypershif
 	case err != nil:
 		return cluster, err
 	case cluster.GetDeletionTimestamp() != nil:
-		return cluster, fmt.Errorf("HostedCluster %s is being deleted, and only the fence keeps that from destroying its machines; %s",
+		return cluster, fmt.Errorf("HostedCluster %s is being deleted, "+
+			"and only the fence keeps that from destroying its machines; %s",
 			f.Cluster, HowToOutliveDeletion(f.Cluster.String()))
 	case m == nil:
 		return cluster, nil
 	case m.For == Retire:
-		return cluster, fmt.Errorf("HostedCluster %s is partly removed, and cannot start again; finish that %s", f.Cluster, report.HowToRemove())
+		return cluster, fmt.Errorf("HostedCluster %s is partly removed, and cannot start again; finish that %s",
+			f.Cluster, report.HowToRemove())
 	}
 	return cluster, f.edit(ctx, cluster.Unstructured, func(_ *unstructured.Unstructured, m *Mark) { change(m) })
 }
 
 func (f *Fence) undo(ctx context.Context, groups []group) error {
 	slices.Reverse(groups)
-	return f.each(ctx, groups, func(obj *unstructured.Unstructured, _ group) error { return f.Client.TryEdit(ctx, obj, Undo) })
+	return f.each(ctx, groups, func(obj *unstructured.Unstructured, _ group) error {
+		return f.Client.TryEdit(ctx, obj, Undo)
+	})
 }
 
 // Objects returns the objects that a whole fence changes, and those of them

@@ -90,7 +90,8 @@ func poolGuards(cluster hypershift.Cluster) []group {
 func workloads(namespace string) []group {
 	operator := func(obj *unstructured.Unstructured) bool { return strings.HasSuffix(obj.GetName(), "-operator") }
 	unfinished := func(job *unstructured.Unstructured) bool {
-		return IsFenced(job) || !isOurs(job) && !hypershift.ConditionOf(job, "Complete").True() && !hypershift.ConditionOf(job, "Failed").True()
+		return IsFenced(job) || !isOurs(job) && !hypershift.ConditionOf(job, "Complete").True() &&
+			!hypershift.ConditionOf(job, "Failed").True()
 	}
 	return []group{
 		{hypershift.Deployments, namespace, operator, []field{replicas}},

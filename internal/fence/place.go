@@ -57,7 +57,9 @@ func (f *Fence) Note(ctx context.Context, change func(*Mark)) error {
 }
 
 // edit changes an object and its mark in one write.
-func (f *Fence) edit(ctx context.Context, obj *unstructured.Unstructured, change func(*unstructured.Unstructured, *Mark)) error {
+func (f *Fence) edit(
+	ctx context.Context, obj *unstructured.Unstructured, change func(*unstructured.Unstructured, *Mark),
+) error {
 	return f.Client.TryEdit(ctx, obj, func(obj *unstructured.Unstructured) error {
 		m, err := Of(obj)
 		if err == nil {
@@ -85,7 +87,8 @@ func (f *Fence) place(ctx context.Context, groups []group) (changed bool, err er
 func (f *Fence) pauses(cluster hypershift.Cluster) []group {
 	itself := func(obj *unstructured.Unstructured) bool { return obj.GetName() == f.Cluster.Name }
 	return append(guards(cluster),
-		group{hypershift.HostedClusters, f.Cluster.Namespace, itself, []field{pausedUntil, cloudCleanup, awsDocuments, gcpDocuments}})
+		group{hypershift.HostedClusters, f.Cluster.Namespace, itself,
+			[]field{pausedUntil, cloudCleanup, awsDocuments, gcpDocuments}})
 }
 
 // Pause pauses HyperShift and Cluster API for this cluster, and takes away what
@@ -109,7 +112,8 @@ func (f *Fence) Pause(ctx context.Context) error {
 		}
 		planes, err := f.Client.All(ctx, hypershift.HostedControlPlanes, cluster.ControlPlane())
 		for _, obj := range append(planes, cluster.Unstructured) {
-			if m != nil && m.Stopped.IsZero() && time.Since(m.Since) < operatorGrace && hypershift.ConditionOf(obj, "ReconciliationActive").True() {
+			if m != nil && m.Stopped.IsZero() && time.Since(m.Since) < operatorGrace &&
+				hypershift.ConditionOf(obj, "ReconciliationActive").True() {
 				return "HyperShift to see the pause on the " + obj.GetKind(), err
 			}
 		}
@@ -159,7 +163,9 @@ func (f *Fence) StopEtcd(ctx context.Context) error {
 
 // stop scales workloads down until one look finds nothing to change and no Pod.
 // pick returns the Pods to wait for.
-func (f *Fence) stop(ctx context.Context, groups func(string) []group, pick func(etcd, others []string) ([]string, error)) error {
+func (f *Fence) stop(
+	ctx context.Context, groups func(string) []group, pick func(etcd, others []string) ([]string, error),
+) error {
 	cluster, _, err := f.Read(ctx)
 	if err != nil {
 		return err

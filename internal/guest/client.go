@@ -86,7 +86,9 @@ func connect(ctx context.Context, c *kube.Client, pod client.ObjectKey) (*connec
 }
 
 // get reads a list, and returns the server's time too.
-func get[List corev1.NodeList | coordinationv1.LeaseList](ctx context.Context, c *connection, path string) (list List, now time.Time, err error) {
+func get[List corev1.NodeList | coordinationv1.LeaseList](
+	ctx context.Context, c *connection, path string,
+) (list List, now time.Time, err error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.server.JoinPath(path).String(), nil)
 	if err != nil {
 		return list, now, err

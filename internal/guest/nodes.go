@@ -45,11 +45,14 @@ func Ask(ctx context.Context, c *kube.Client, controlPlane string) (State, error
 }
 
 // findAPIServer returns the start of its oldest Pod, and one that is ready, or nil.
-func findAPIServer(ctx context.Context, c *kube.Client, controlPlane string) (oldest time.Time, ready *unstructured.Unstructured, err error) {
+func findAPIServer(
+	ctx context.Context, c *kube.Client, controlPlane string,
+) (oldest time.Time, ready *unstructured.Unstructured, err error) {
 	pods, err := c.All(ctx, hypershift.Pods, controlPlane, client.MatchingLabels{"app": "kube-apiserver"})
 	for _, pod := range pods {
 		started, unstarted := time.Parse(time.RFC3339, hypershift.String(pod, "status", "startTime"))
-		if unstarted != nil || pod.GetDeletionTimestamp() != nil || hypershift.String(pod, "status", "phase") == string(corev1.PodFailed) {
+		if unstarted != nil || pod.GetDeletionTimestamp() != nil ||
+			hypershift.String(pod, "status", "phase") == string(corev1.PodFailed) {
 			continue
 		}
 		if oldest.IsZero() || started.Before(oldest) {
@@ -74,7 +77,8 @@ func askForNodes(ctx context.Context, c *kube.Client, pod client.ObjectKey) (nod
 	if err != nil {
 		return nil, time.Time{}, err
 	}
-	leases, asked, err := get[coordinationv1.LeaseList](ctx, server, "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases")
+	leases, asked, err := get[coordinationv1.LeaseList](ctx, server,
+		"/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases")
 	if err != nil {
 		return nil, time.Time{}, err
 	}

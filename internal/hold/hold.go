@@ -154,7 +154,8 @@ func Place(obj *unstructured.Unstructured, options Options) {
 		h.Set = field.value(h.Previous, options.end())
 		field.Set(obj, &h.Set)
 	}
-	if _, users := obj.GetAnnotations()[restoreStatusAnnotation]; resource == hypershift.NodePools && len(h.Status) > 0 && !users {
+	if _, users := obj.GetAnnotations()[restoreStatusAnnotation]; resource == hypershift.NodePools &&
+		len(h.Status) > 0 && !users {
 		h.AskedForStatus = true
 		kube.Annotate(obj, restoreStatusAnnotation, "true")
 	}

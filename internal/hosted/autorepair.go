@@ -21,6 +21,7 @@ func AutoRepairRisk(cluster hypershift.Cluster, pools []hypershift.Pool, kept, w
 	var findings report.Findings
 	findings.On(report.AutoRepairRisk, ordering.IDOf(cluster.Unstructured),
 		"has auto-repair on "+report.Some(names)+", which terminates healthy nodes that cannot reach the restored control plane within minutes, as when DNS is moved late",
-		"do not set waitForNodes or the Restore's annotation "+hypershift.WaitForNodesAnnotation+" to false; the Restore then stays open until the nodes are back")
+		"do not set waitForNodes or the Restore's annotation "+hypershift.WaitForNodesAnnotation+
+			" to false; the Restore then stays open until the nodes are back")
 	return findings
 }

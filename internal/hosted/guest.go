@@ -19,7 +19,8 @@ type Guest struct {
 // FitsGuest tells whether etcd data is this cluster's, and whether its Nodes
 // are those of the Machines. The two are captured at different moments.
 func (v *View) FitsGuest(guest Guest) (f report.Findings) {
-	if own := hypershift.String(v.Cluster.Unstructured, "spec", "clusterID"); own != "" && guest.ClusterID != "" && own != guest.ClusterID {
+	if own := hypershift.String(v.Cluster.Unstructured, "spec", "clusterID"); own != "" && guest.ClusterID != "" &&
+		own != guest.ClusterID {
 		f.On(report.GuestIsAnotherCluster, v.ID, "has the ID "+own+", but the etcd data is of cluster "+guest.ClusterID,
 			"use another backup; with --snapshot, give this cluster's file")
 		return f
@@ -42,13 +43,16 @@ func (v *View) FitsGuest(guest Guest) (f report.Findings) {
 		if found {
 			delete(unclaimed, name)
 		} else if !machine.Deleting {
-			f.On(report.MachineWithoutNode, v.InPlane(hypershift.Machines, machine.Name), "has no Node in the etcd data, so after a restore a health check may replace it",
-				"if it was joining when the backup was taken, use a later backup; else restart its kubelet after the restore, so that it registers again")
+			f.On(report.MachineWithoutNode, v.InPlane(hypershift.Machines, machine.Name),
+				"has no Node in the etcd data, so after a restore a health check may replace it",
+				"if it was joining when the backup was taken, use a later backup; "+
+					"else restart its kubelet after the restore, so that it registers again")
 		}
 	}
 	// On platform None, people join nodes by hand.
 	if len(unclaimed) > 0 && v.Cluster.Platform() != "None" {
-		f.On(report.NodeWithoutMachine, v.ID, "its etcd data has "+report.Plural(len(unclaimed), "Node")+" of no Machine in the backup: "+report.Some(slices.Sorted(maps.Keys(unclaimed))),
+		f.On(report.NodeWithoutMachine, v.ID, "its etcd data has "+report.Plural(len(unclaimed), "Node")+
+			" of no Machine in the backup: "+report.Some(slices.Sorted(maps.Keys(unclaimed))),
 			"after a restore, delete each such Node whose host is gone")
 	}
 	return f

@@ -49,7 +49,8 @@ func HashDifferences(was, is *View, pool string) []Difference {
 	compare("HostedCluster", was.ID, "spec.pullSecret.name", "spec.additionalTrustBundle.name", "spec.imageContentSources",
 		"spec.configuration.proxy", "spec.configuration.image", "spec.configuration.apiServer.tlsSecurityProfile")
 	if wasPool.GetAnnotations()[canonicalImagesAnnotation] != isPool.GetAnnotations()[canonicalImagesAnnotation] {
-		add(was.PoolID(pool), "the NodePool's annotation "+canonicalImagesAnnotation+", which HyperShift sets on a pool restored without its status")
+		add(was.PoolID(pool), "the NodePool's annotation "+canonicalImagesAnnotation+
+			", which HyperShift sets on a pool restored without its status")
 	}
 	if a, b := was.Content(was.AdminKubeconfig()).Server, is.Content(is.AdminKubeconfig()).Server; differ(a, b) {
 		add(was.AdminKubeconfig(), "the API server's address ("+withoutUser(a)+", now "+withoutUser(b)+")")
@@ -80,8 +81,10 @@ func (v *View) hashedConfigMaps(pool hypershift.Pool) []ordering.ID {
 	}
 	for _, id := range v.List(hypershift.ConfigMaps) {
 		obj := v.Object(id)
-		if id.Namespace == v.ControlPlane && obj != nil && (metadata(obj, "labels", hypershift.CoreIgnitionLabel) == "true" ||
-			metadata(obj, "labels", hypershift.TunedConfigLabel) == "true" && metadata(obj, "labels", hypershift.NodePoolAnnotation) == pool.GetName()) {
+		if id.Namespace == v.ControlPlane && obj != nil &&
+			(metadata(obj, "labels", hypershift.CoreIgnitionLabel) == "true" ||
+				metadata(obj, "labels", hypershift.TunedConfigLabel) == "true" &&
+					metadata(obj, "labels", hypershift.NodePoolAnnotation) == pool.GetName()) {
 			inputs = append(inputs, id)
 		}
 	}
@@ -99,7 +102,9 @@ func UpdateReplacesNodes(was, is *View) report.Findings {
 		for _, difference := range HashDifferences(was, is, pool.GetName()) {
 			if !difference.Added && is.Has(difference.Object) {
 				f.On(report.UpdateReplacesNodes, difference.Object,
-					fmt.Sprintf("feeds the config hash of NodePool %s, and is not as in the backup (%s); policy update would overwrite it, which replaces that pool's nodes", pool.GetName(), difference.Text),
+					fmt.Sprintf("feeds the config hash of NodePool %s, and is not as in the backup (%s); "+
+						"policy update would overwrite it, which replaces that pool's nodes",
+						pool.GetName(), difference.Text),
 					"leave out --existing-resource-policy update, or narrow the restore to the objects that are damaged")
 			}
 		}

@@ -13,16 +13,19 @@ import (
 // under the old name, which the guest's machine approver refuses.
 
 // ReplacedNodesNote follows the name of a cluster for which ReplacesNodes holds.
-const ReplacedNodesNote = "has KubeVirt nodes, which a restore replaces: their Machines, VMs and root disks do not come back, and each MachineSet makes new ones"
+const ReplacedNodesNote = "has KubeVirt nodes, which a restore replaces: " +
+	"their Machines, VMs and root disks do not come back, and each MachineSet makes new ones"
 
 // RunsNodeVMs reports whether a cluster's nodes are VMs in its control-plane
 // namespace. VMs anywhere else outlive it, like any cloud's instances.
 func RunsNodeVMs(cluster hypershift.Cluster) bool {
 	credential := func(path ...string) string {
-		return hypershift.String(cluster.Unstructured, append([]string{"spec", "platform", "kubevirt", "credentials"}, path...)...)
+		return hypershift.String(cluster.Unstructured,
+			append([]string{"spec", "platform", "kubevirt", "credentials"}, path...)...)
 	}
 	namespace := credential("infraNamespace")
-	return cluster.Platform() == "KubeVirt" && credential("infraKubeConfigSecret", "name") == "" && (namespace == "" || namespace == cluster.ControlPlane())
+	return cluster.Platform() == "KubeVirt" && credential("infraKubeConfigSecret", "name") == "" &&
+		(namespace == "" || namespace == cluster.ControlPlane())
 }
 
 // ReplacesNodes reports whether a cluster is whole without any IsNodePart. kept
@@ -67,8 +70,10 @@ func KubeVirtFindings(cluster hypershift.Cluster, kept bool, vms []string, has f
 	} else if RunsNodeVMs(cluster) {
 		for _, vm := range vms {
 			if disk := RootDisk(cluster.ControlPlane(), vm); !has(disk) {
-				findings.On(report.NodeDiskMissing, disk, "is not in the backup, so the node that boots from it cannot come back",
-					"use another backup, or restore with "+hypershift.AllowNewNodesAnnotation+"=true, which replaces that node")
+				findings.On(report.NodeDiskMissing, disk,
+					"is not in the backup, so the node that boots from it cannot come back",
+					"use another backup, or restore with "+hypershift.AllowNewNodesAnnotation+
+						"=true, which replaces that node")
 			}
 		}
 	}

@@ -49,7 +49,8 @@ func metadata(obj *unstructured.Unstructured, path ...string) string {
 // PoolOf returns the name of the NodePool that a Secret, or an object of Cluster
 // API or its provider, belongs to. Only a Secret's can be empty.
 func PoolOf(obj *unstructured.Unstructured) string {
-	_, pool, _ := strings.Cut(cmp.Or(metadata(obj, "annotations", hypershift.NodePoolAnnotation), metadata(obj, "annotations", hypershift.ShieldAnnotation)), "/")
+	_, pool, _ := strings.Cut(cmp.Or(metadata(obj, "annotations", hypershift.NodePoolAnnotation),
+		metadata(obj, "annotations", hypershift.ShieldAnnotation)), "/")
 	if obj.GetKind() == "Secret" {
 		return pool
 	}
@@ -80,7 +81,9 @@ func (v *View) AllMachines() []Machine {
 
 // Pool returns the NodePool with this name, and false if there is none.
 func (v *View) Pool(name string) (hypershift.Pool, bool) {
-	i, found := slices.BinarySearchFunc(v.Pools, name, func(pool hypershift.Pool, name string) int { return cmp.Compare(pool.GetName(), name) })
+	i, found := slices.BinarySearchFunc(v.Pools, name, func(pool hypershift.Pool, name string) int {
+		return cmp.Compare(pool.GetName(), name)
+	})
 	if !found {
 		return hypershift.Pool{}, false
 	}
@@ -148,7 +151,8 @@ func (v *View) Rollout(pool hypershift.Pool) string {
 // hadNodes reports whether anything shows that a pool had nodes. Its own count
 // is of those that are available, so 0 in an outage.
 func (v *View) hadNodes(name string) bool {
-	if len(v.machines[name]) > 0 || slices.ContainsFunc(v.sets(name), func(set *unstructured.Unstructured) bool { return v.machinesHad(set) > 0 }) {
+	if len(v.machines[name]) > 0 ||
+		slices.ContainsFunc(v.sets(name), func(set *unstructured.Unstructured) bool { return v.machinesHad(set) > 0 }) {
 		return true
 	}
 	pool, ok := v.Pool(name)
@@ -162,7 +166,8 @@ func (v *View) hadNodes(name string) bool {
 }
 
 func (v *View) hasNodes() bool {
-	return len(v.machines) > 0 || slices.ContainsFunc(v.Pools, func(pool hypershift.Pool) bool { return v.hadNodes(pool.GetName()) })
+	return len(v.machines) > 0 ||
+		slices.ContainsFunc(v.Pools, func(pool hypershift.Pool) bool { return v.hadNodes(pool.GetName()) })
 }
 
 // had returns what the backup noted of the cluster, or nil.
@@ -196,7 +201,8 @@ func (v *View) Had(since func(*unstructured.Unstructured) bool) *hypershift.Had 
 	}
 	for _, set := range v.All(hypershift.MachineSets) {
 		for _, machine := range v.machines[PoolOf(set)] {
-			if lasting(set) && machine.isOf(set.GetName()) && lasting(v.Object(v.InPlane(hypershift.Machines, machine.Name))) {
+			if lasting(set) && machine.isOf(set.GetName()) &&
+				lasting(v.Object(v.InPlane(hypershift.Machines, machine.Name))) {
 				had.Machines[set.GetName()] = append(had.Machines[set.GetName()], machine.Name)
 			}
 		}

@@ -26,7 +26,8 @@ func (v *View) IsAccident(signer Signer, backedUp metav1.Time, stranded bool) (a
 	id := v.InPlane(hypershift.Secrets, signer.Name)
 	secret := v.Object(id)
 	before, since := v.nodesAround(v.Content(id).Changed)
-	givenKey := signer.Public == ServiceAccountPublicKey && hypershift.String(v.Cluster.Unstructured, "spec", "serviceAccountSigningKey", "name") != ""
+	givenKey := signer.Public == ServiceAccountPublicKey &&
+		hypershift.String(v.Cluster.Unstructured, "spec", "serviceAccountSigningKey", "name") != ""
 	switch {
 	case v.isAnnotated(ownPKIAnnotation) || givenKey:
 		return false, "someone else supplies it, and not HyperShift"

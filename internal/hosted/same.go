@@ -71,7 +71,8 @@ func (v *View) Keys() []ordering.ID {
 }
 
 // replaceIt is the remedy for a cluster that is in the way of a restore.
-const replaceIt = "restore onto another management cluster; or delete the one that is here first, which destroys its machines and its etcd data"
+const replaceIt = "restore onto another management cluster; or delete the one that is here first, " +
+	"which destroys its machines and its etcd data"
 
 const stopIt = "stop what made it, such as GitOps; then " + replaceIt
 
@@ -101,16 +102,24 @@ func OtherCluster(was, is *View) report.Findings {
 	}
 	switch a, b, keys := was.identity(), is.identity(), changed(was, is, signers); {
 	case was.ID != is.ID:
-		f.On(report.OtherCluster, is.ID, fmt.Sprintf("has the control-plane namespace %s, which %s/%s had in the backup", is.ControlPlane, was.ID.Namespace, was.ID.Name), replaceIt)
+		f.On(report.OtherCluster, is.ID,
+			fmt.Sprintf("has the control-plane namespace %s, which %s/%s had in the backup", is.ControlPlane,
+				was.ID.Namespace, was.ID.Name), replaceIt)
 	case differ(a.InfraID, b.InfraID):
-		f.On(report.OtherCluster, is.ID, fmt.Sprintf("is another cluster than the backup's: its infraID is %q, not %q", b.InfraID, a.InfraID), replaceIt)
+		f.On(report.OtherCluster, is.ID,
+			fmt.Sprintf("is another cluster than the backup's: its infraID is %q, not %q", b.InfraID, a.InfraID), replaceIt)
 	case a.Differs(b):
-		f.On(report.OtherCluster, is.ID, fmt.Sprintf("is another cluster than the backup's: its clusterID is %q, not %q", b.ClusterID, a.ClusterID), replaceIt)
+		f.On(report.OtherCluster, is.ID,
+			fmt.Sprintf("is another cluster than the backup's: its clusterID is %q, not %q", b.ClusterID,
+				a.ClusterID), replaceIt)
 	case len(keys) > 1 && !hasLivedOn(was, is):
-		f.On(report.OtherCluster, is.ID, fmt.Sprintf("was made again, with new keys (%s and %s), so the backup's nodes do not trust it", keys[0].Name, keys[1].Name),
+		f.On(report.OtherCluster, is.ID,
+			fmt.Sprintf("was made again, with new keys (%s and %s), so the backup's nodes do not trust it",
+				keys[0].Name, keys[1].Name),
 			stopIt)
 	case awaitsKeys(was, is, signers):
-		f.On(report.OtherCluster, is.ID, "was made again, and is not paused, so HyperShift would make new keys and machines while the backup's come in", stopIt)
+		f.On(report.OtherCluster, is.ID,
+			"was made again, and is not paused, so HyperShift would make new keys and machines while the backup's come in", stopIt)
 	}
 	return f
 }
@@ -121,7 +130,8 @@ func hasLivedOn(was, is *View) bool {
 		return false
 	}
 	return was.Cluster.GetUID() != "" && was.Cluster.GetUID() == is.Cluster.GetUID() ||
-		!is.Held && was.Record != nil && is.Cluster.GetLabels()[velerov1.BackupNameLabel] == label.GetValidName(was.Record.Backup)
+		!is.Held && was.Record != nil &&
+			is.Cluster.GetLabels()[velerov1.BackupNameLabel] == label.GetValidName(was.Record.Backup)
 }
 
 // awaitsKeys reports whether something other than a restore has made a cluster
@@ -133,7 +143,9 @@ func awaitsKeys(was, is *View, signers []ordering.ID) bool {
 }
 
 func changed(was, is *View, ids []ordering.ID) []ordering.ID {
-	return slices.DeleteFunc(slices.Clone(ids), func(id ordering.ID) bool { return !differ(was.Content(id).Digest, is.Content(id).Digest) })
+	return slices.DeleteFunc(slices.Clone(ids), func(id ordering.ID) bool {
+		return !differ(was.Content(id).Digest, is.Content(id).Digest)
+	})
 }
 
 // Refusals returns why nothing at all of a backup's cluster may be written to a
@@ -142,7 +154,8 @@ func Refusals(was, is *View) report.Findings {
 	var f report.Findings
 	for _, name := range []string{was.ID.Namespace, was.ControlPlane} {
 		if namespace := is.Object(NamespaceID(name)); namespace != nil && namespace.GetDeletionTimestamp() != nil {
-			f.On(report.NamespaceTerminating, NamespaceID(name), "is being deleted, and nothing can be created in it", "wait until it is gone, and restore again")
+			f.On(report.NamespaceTerminating, NamespaceID(name), "is being deleted, and nothing can be created in it",
+				"wait until it is gone, and restore again")
 		}
 	}
 	switch {
@@ -150,7 +163,8 @@ func Refusals(was, is *View) report.Findings {
 	case is.Exists() && is.Cluster.GetDeletionTimestamp() != nil:
 		f.On(report.ImmutableConflict, is.ID, "is still being deleted", "wait until it is gone, and restore again")
 	case is.Fenced:
-		f.On(report.TargetFenced, is.ID, "is fenced, and a restore would start it beside the copy that runs elsewhere", "run `unfence`, or remove this copy "+report.HowToRemove())
+		f.On(report.TargetFenced, is.ID, "is fenced, and a restore would start it beside the copy that runs elsewhere",
+			"run `unfence`, or remove this copy "+report.HowToRemove())
 	default:
 		f = append(f, OtherCluster(was, is)...)
 	}

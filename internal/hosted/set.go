@@ -98,7 +98,8 @@ func (c Content) Dated(obj *unstructured.Unstructured) Content {
 		c.Changed = obj.GetCreationTimestamp()
 	}
 	for _, write := range obj.GetManagedFields() {
-		if write.Time != nil && write.Time.After(c.Changed.Time) && write.FieldsV1 != nil && bytes.Contains(write.FieldsV1.Raw, []byte(`"f:data"`)) {
+		if write.Time != nil && write.Time.After(c.Changed.Time) && write.FieldsV1 != nil &&
+			bytes.Contains(write.FieldsV1.Raw, []byte(`"f:data"`)) {
 			c.Changed = *write.Time
 		}
 	}

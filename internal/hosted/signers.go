@@ -88,7 +88,8 @@ func (v *View) missingSigners(f *report.Findings) {
 			f.On(report.SigningKeyMissing, id, "is missing; "+signer.loss, v.ifMissing())
 		case flaw != "" && !ownPKI:
 			f.On(report.SigningKeyMissing, id, flaw+"; "+signer.loss,
-				"if the cluster runs, put the Secret back with "+v.RepairCommand()+"; else use a backup from before the damage")
+				"if the cluster runs, put the Secret back with "+v.RepairCommand()+
+					"; else use a backup from before the damage")
 		}
 	}
 }

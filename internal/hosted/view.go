@@ -136,7 +136,9 @@ func (v *View) Outside() []ordering.ID {
 // HasControlPlane reports whether anything is in the control-plane namespace,
 // apart from what a restore makes there to fill etcd's volumes.
 func (v *View) HasControlPlane() bool {
-	return slices.ContainsFunc(v.Members, func(id ordering.ID) bool { return id.Namespace == v.ControlPlane && id.Name != hypershift.FillName })
+	return slices.ContainsFunc(v.Members, func(id ordering.ID) bool {
+		return id.Namespace == v.ControlPlane && id.Name != hypershift.FillName
+	})
 }
 
 // Started reports whether the cluster has had a control plane. One that was
@@ -198,7 +200,9 @@ func (v *View) addNetworkConfigs() {
 	for _, id := range v.objects.Hosts(hypershift.NMStateConfigs, v.Cluster.AgentNamespace()) {
 		config := v.objects.Object(id)
 		if config != nil && !slices.ContainsFunc(hypershift.MACs(config), func(mac string) bool { return others[mac] }) &&
-			slices.ContainsFunc(envs, func(env *unstructured.Unstructured) bool { return hypershift.SelectsNetworkConfig(env, config) }) {
+			slices.ContainsFunc(envs, func(env *unstructured.Unstructured) bool {
+				return hypershift.SelectsNetworkConfig(env, config)
+			}) {
 			v.Members = append(v.Members, id)
 		}
 	}

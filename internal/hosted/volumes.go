@@ -20,7 +20,8 @@ func ClaimOf(volume *unstructured.Unstructured) ordering.ID {
 }
 
 // CaptureVolumes is the remedy for a backup that lacks etcd's data.
-const CaptureVolumes = "take a backup with volume snapshots or file-system backup of etcd's volumes, or with the directSnapshot method"
+const CaptureVolumes = "take a backup with volume snapshots or file-system backup of etcd's volumes, " +
+	"or with the directSnapshot method"
 
 // Method returns how the backup holds etcd.
 func (v *View) Method() hypershift.Method {
@@ -56,7 +57,8 @@ func (v *View) MissingVolumes() report.Findings {
 	}
 	var problems []string
 	for member := range v.Cluster.EtcdMembers() {
-		id := v.InPlane(hypershift.PersistentVolumeClaims, hypershift.EtcdClaimOf(fmt.Sprintf("%s-%d", hypershift.EtcdName, member)))
+		id := v.InPlane(hypershift.PersistentVolumeClaims,
+			hypershift.EtcdClaimOf(fmt.Sprintf("%s-%d", hypershift.EtcdName, member)))
 		switch {
 		case !v.Has(id):
 			problems = append(problems, id.String()+" is missing")
@@ -87,7 +89,8 @@ func JudgeVolumes(cluster hypershift.Cluster, withData int, problems []string) r
 	case withData < cluster.EtcdQuorum():
 		f.On(report.EtcdDataMissing, id, "has the data of too few etcd members for a quorum"+why, CaptureVolumes)
 	case withData < cluster.EtcdMembers():
-		f.On(report.EtcdDataPartial, id, "has the data of a quorum of etcd's members, but not of all"+why, "a restore gives that member a copy of the others' data; find out why its volume was left out")
+		f.On(report.EtcdDataPartial, id, "has the data of a quorum of etcd's members, but not of all"+why,
+			"a restore gives that member a copy of the others' data; find out why its volume was left out")
 	}
 	return f
 }
@@ -113,8 +116,10 @@ func VolumeInTheWay(live, archived *unstructured.Unstructured, backup string, me
 	labels := live.GetLabels()
 	_, filled := labels[hypershift.FillLabel]
 	volume := hypershift.String(live, "spec", "volumeName")
-	own := archived != nil && (live.GetUID() != "" && live.GetUID() == archived.GetUID() || volume != "" && volume == hypershift.String(archived, "spec", "volumeName"))
-	if backup != "" && labels[velerov1.BackupNameLabel] == label.GetValidName(backup) || filled && (method.TakesSnapshot() || archived == nil) || own && !method.TakesSnapshot() {
+	own := archived != nil && (live.GetUID() != "" && live.GetUID() == archived.GetUID() ||
+		volume != "" && volume == hypershift.String(archived, "spec", "volumeName"))
+	if backup != "" && labels[velerov1.BackupNameLabel] == label.GetValidName(backup) ||
+		filled && (method.TakesSnapshot() || archived == nil) || own && !method.TakesSnapshot() {
 		return nil
 	}
 	var f report.Findings

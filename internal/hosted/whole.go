@@ -47,7 +47,8 @@ func (v *View) MissingObjects() report.Findings {
 		}
 	}
 	if absent {
-		f.On(report.ControlPlaneMissing, NamespaceID(v.ControlPlane), "has nothing in it: no control plane, certificates, tokens or Machines", v.ifMissing())
+		f.On(report.ControlPlaneMissing, NamespaceID(v.ControlPlane),
+			"has nothing in it: no control plane, certificates, tokens or Machines", v.ifMissing())
 		return f
 	}
 	if v.Started() {
@@ -76,16 +77,19 @@ func (v *View) missingReference(f *report.Findings, edge ordering.Edge) {
 	case edge.Optional:
 	// Velero creates a namespace for its objects. The others have rules of their own.
 	case edge.To.GroupResource == hypershift.Namespaces, edge.To.GroupResource == hypershift.HostedControlPlanes,
-		edge.To.GroupResource == hypershift.NodePools, edge.To.Group == hypershift.ClusterAPIGroup, edge.Reason == hypershift.ConfigVersionAnnotation:
+		edge.To.GroupResource == hypershift.NodePools, edge.To.Group == hypershift.ClusterAPIGroup,
+		edge.Reason == hypershift.ConfigVersionAnnotation:
 	case edge.To.GroupResource == hypershift.Agents:
-		f.On(report.AgentMissing, edge.To, "is missing, but "+edge.From.String()+" is bound to it, and would take any spare host",
+		f.On(report.AgentMissing, edge.To,
+			"is missing, but "+edge.From.String()+" is bound to it, and would take any spare host",
 			"include namespace "+edge.To.Namespace+" in the backup and in the restore")
 	case edge.From.Group == hypershift.ClusterAPIGroup:
 		f.On(report.InfrastructureMissing, edge.To, wanted, v.ifMissing())
 	case edge.FeedsHash && !byUser:
 		f.On(report.HashInputMissing, edge.To, wanted+", and the pools' config hash depends on it", v.ifMissing())
 	default:
-		f.On(report.ReferenceMissing, edge.To, wanted, "create it by hand, as it was, before the restore; else "+v.ifMissing())
+		f.On(report.ReferenceMissing, edge.To, wanted,
+			"create it by hand, as it was, before the restore; else "+v.ifMissing())
 	}
 }
 
@@ -93,11 +97,13 @@ func (v *View) missingReference(f *report.Findings, edge ordering.Edge) {
 func (v *View) UnboundAgents(onTarget func(ordering.ID) *unstructured.Unstructured) (f report.Findings) {
 	for _, edge := range v.LostHosts(onTarget) {
 		if v.NewHosts {
-			f.On(report.HostReplaced, edge.To, "is not bound to this cluster, so its Machine is replaced by one that takes a spare host",
+			f.On(report.HostReplaced, edge.To,
+				"is not bound to this cluster, so its Machine is replaced by one that takes a spare host",
 				"see that there are enough spare hosts")
 			continue
 		}
-		f.On(report.AgentMissing, edge.To, "is not bound to this cluster, so "+edge.From.String()+" would take any spare host",
+		f.On(report.AgentMissing, edge.To,
+			"is not bound to this cluster, so "+edge.From.String()+" would take any spare host",
 			"if the cluster's deletion has wiped that host, give the command restore --allow-new-nodes; else "+overwrite)
 	}
 	return f
@@ -174,9 +180,12 @@ func (v *View) missingHashInputs(f *report.Findings) {
 	if !v.hasNodes() {
 		return
 	}
-	inputs := []ordering.ID{v.InPlane(hypershift.ConfigMaps, "ignition-config-fips"), v.InPlane(hypershift.ConfigMaps, "ignition-config-worker-ssh")}
+	inputs := []ordering.ID{v.InPlane(hypershift.ConfigMaps, "ignition-config-fips"),
+		v.InPlane(hypershift.ConfigMaps, "ignition-config-worker-ssh")}
 	if v.Record == nil || v.Record.Upstream {
-		f.On(report.HashInputsNotChecked, v.ID, "the backup did not record what fed its pools' config hashes, so a missing ConfigMap of the Node Tuning Operator would not show",
+		f.On(report.HashInputsNotChecked, v.ID,
+			"the backup did not record what fed its pools' config hashes, "+
+				"so a missing ConfigMap of the Node Tuning Operator would not show",
 			"take backups with this plugin")
 	} else if len(v.Record.HashInputs) > 0 {
 		inputs = nil

@@ -130,7 +130,8 @@ func (v *View) missingOfPool(f *report.Findings, pool hypershift.Pool) {
 	}
 	resource, scaled := pool.Scaler()
 	if scaler := v.InPlane(resource, name); scaled && !v.Has(scaler) {
-		f.On(report.MachinesMissing, scaler, "is missing, though "+v.PoolID(name).String()+" had nodes; they would be replaced", v.ifMissing())
+		f.On(report.MachinesMissing, scaler,
+			"is missing, though "+v.PoolID(name).String()+" had nodes; they would be replaced", v.ifMissing())
 		return
 	}
 	if !scaled && v.Rollout(pool) != "" {
@@ -144,13 +145,15 @@ func (v *View) missingOfPool(f *report.Findings, pool hypershift.Pool) {
 	}
 	for _, secret := range []string{token, userData} {
 		if id := v.InPlane(hypershift.Secrets, secret); secret != "" && !v.Has(id) {
-			f.On(report.TokenMissing, id, "is missing, but is the current one of "+v.PoolID(name).String()+"; HyperShift would make a new one that no node has used", v.ifMissing())
+			f.On(report.TokenMissing, id, "is missing, but is the current one of "+v.PoolID(name).String()+
+				"; HyperShift would make a new one that no node has used", v.ifMissing())
 		}
 	}
 }
 
 func isPaused(pool hypershift.Pool) bool {
-	return hypershift.PausedUntil(pool.Unstructured) != "" && hypershift.ConditionOf(pool.Unstructured, "ReconciliationActive").Status == "False"
+	return hypershift.PausedUntil(pool.Unstructured) != "" &&
+		hypershift.ConditionOf(pool.Unstructured, "ReconciliationActive").Status == "False"
 }
 
 // missingMachines holds each level against the one above. Cluster API makes up
@@ -170,8 +173,9 @@ func (v *View) missingMachines(f *report.Findings, pool string) {
 			want, without = min(replicas, have+len(lacking)), ", without "+report.Some(lacking)
 		}
 		if have < want {
-			f.On(report.MachinesMissing, v.PoolID(pool), fmt.Sprintf("has %d of the %s that its MachineSet %s had%s; Cluster API would make new ones",
-				have, report.Plural(want, "Machine"), set.GetName(), without), v.ifMissing())
+			f.On(report.MachinesMissing, v.PoolID(pool),
+				fmt.Sprintf("has %d of the %s that its MachineSet %s had%s; Cluster API would make new ones",
+					have, report.Plural(want, "Machine"), set.GetName(), without), v.ifMissing())
 		}
 		wanted, present = wanted+replicas, present+have
 	}
@@ -181,7 +185,9 @@ func (v *View) missingMachines(f *report.Findings, pool string) {
 			break
 		}
 		// Cluster API deletes an old set only once it is empty.
-		if machine.Set != "" && !machine.Deleting && !slices.ContainsFunc(sets, func(set *unstructured.Unstructured) bool { return machine.isOf(set.GetName()) }) {
+		if machine.Set != "" && !machine.Deleting && !slices.ContainsFunc(sets, func(set *unstructured.Unstructured) bool {
+			return machine.isOf(set.GetName())
+		}) {
 			orphaned = true
 			if machine.Set != pool { // the scaler has its own finding
 				f.On(report.MachinesMissing, v.InPlane(hypershift.MachineSets, machine.Set), missingSet, v.ifMissing())
@@ -190,8 +196,9 @@ func (v *View) missingMachines(f *report.Findings, pool string) {
 	}
 	deployment := v.Object(v.InPlane(hypershift.MachineDeployments, pool))
 	if !orphaned && v.had() == nil && deployment != nil && wanted == 0 && hypershift.MachinesHad(deployment) > 0 {
-		f.On(report.MachinesMissing, v.PoolID(pool), fmt.Sprintf("had %s, but has no MachineSet for them; Cluster API would make new ones",
-			report.Plural(hypershift.MachinesHad(deployment), "Machine")), v.ifMissing())
+		f.On(report.MachinesMissing, v.PoolID(pool),
+			fmt.Sprintf("had %s, but has no MachineSet for them; Cluster API would make new ones",
+				report.Plural(hypershift.MachinesHad(deployment), "Machine")), v.ifMissing())
 	}
 }
 
@@ -200,7 +207,9 @@ func (v *View) lacking(set string) []string {
 	if v.had() == nil {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(v.had().Machines[set]), func(name string) bool { return v.Has(v.InPlane(hypershift.Machines, name)) })
+	return slices.DeleteFunc(slices.Clone(v.had().Machines[set]), func(name string) bool {
+		return v.Has(v.InPlane(hypershift.Machines, name))
+	})
 }
 
 const missingSet = "is missing, though it had Machines; Cluster API would make another, with new ones"

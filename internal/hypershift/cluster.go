@@ -42,7 +42,8 @@ func (c Cluster) AgentNamespace() string {
 // a Partial entry on the first reconcile, even if it is paused.
 func (c Cluster) Started() bool {
 	return String(c.Unstructured, "status", "kubeconfig", "name") != "" ||
-		slices.ContainsFunc(Objects(c.Unstructured, "status", "version", "history"), func(entry *unstructured.Unstructured) bool { return String(entry, "state") == "Completed" })
+		slices.ContainsFunc(Objects(c.Unstructured, "status", "version", "history"),
+			func(entry *unstructured.Unstructured) bool { return String(entry, "state") == "Completed" })
 }
 
 // EtcdManaged reports whether HyperShift runs the cluster's etcd.

@@ -13,7 +13,8 @@ import (
 // a restore drops the status, while etcd still holds data under it.
 func KeepOldKey(obj, archived *unstructured.Unstructured) {
 	for from, to := range map[string]string{"aescbc.secret": "aescbc", "aws": "kms.aws", "azure": "kms.azure"} {
-		old, found, _ := unstructured.NestedMap(archived.Object, strings.Split("status.secretEncryption.activeKey."+from, ".")...)
+		old, found, _ := unstructured.NestedMap(archived.Object,
+			strings.Split("status.secretEncryption.activeKey."+from, ".")...)
 		keys := "spec.secretEncryption." + to
 		active, used, _ := unstructured.NestedMap(obj.Object, strings.Split(keys+".activeKey", ".")...)
 		if found && used && !reflect.DeepEqual(old, active) {

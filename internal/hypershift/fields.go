@@ -45,7 +45,8 @@ func (c Condition) True() bool { return c.Status == "True" }
 func ConditionOf(obj *unstructured.Unstructured, conditionType string) Condition {
 	for _, c := range Objects(obj, "status", "conditions") {
 		if String(c, "type") == conditionType {
-			return Condition{String(c, "status"), String(c, "reason"), String(c, "message"), String(c, "lastTransitionTime")}
+			return Condition{String(c, "status"), String(c, "reason"), String(c, "message"),
+				String(c, "lastTransitionTime")}
 		}
 	}
 	return Condition{}

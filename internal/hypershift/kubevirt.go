@@ -29,7 +29,8 @@ func IsNodeDisk(obj metav1.Object) bool {
 	for _, owner := range obj.GetOwnerReferences() {
 		// CDI may delete a finished DataVolume, and hand its PVC to the VM.
 		if owner.Kind == "DataVolume" || owner.Kind == "VirtualMachine" {
-			return strings.HasSuffix(obj.GetName(), RootDiskSuffix) || strings.HasPrefix(obj.GetName(), "kv-boot-image-cache")
+			return strings.HasSuffix(obj.GetName(), RootDiskSuffix) ||
+				strings.HasPrefix(obj.GetName(), "kv-boot-image-cache")
 		}
 	}
 	return false

@@ -17,7 +17,8 @@ func MachinesHad(scaler *unstructured.Unstructured) int {
 		n = min(n, Int(scaler, "status", "replicas"))
 	}
 	for _, condition := range append(Objects(scaler, "status", "conditions"), Objects(scaler, "status", "v1beta2", "conditions")...) {
-		if strings.Contains(String(condition, "message"), "Deleting: ") || String(condition, "type") == "Remediating" && String(condition, "status") == "True" {
+		if strings.Contains(String(condition, "message"), "Deleting: ") ||
+			String(condition, "type") == "Remediating" && String(condition, "status") == "True" {
 			n = min(n, Int(scaler, "status", "readyReplicas"))
 		}
 	}

@@ -43,7 +43,8 @@ func suggestCluster(typed string, known []types.NamespacedName) string {
 	name := typed[strings.LastIndex(typed, "/")+1:]
 	typos := func(c types.NamespacedName) int {
 		// People also paste the control plane's namespace.
-		return min(levenshtein.ComputeDistance(name, c.Name), levenshtein.ComputeDistance(name, ControlPlaneNamespace(c.Namespace, c.Name)))
+		return min(levenshtein.ComputeDistance(name, c.Name),
+			levenshtein.ComputeDistance(name, ControlPlaneNamespace(c.Namespace, c.Name)))
 	}
 	fewest := typos(slices.MinFunc(known, func(a, b types.NamespacedName) int { return cmp.Compare(typos(a), typos(b)) }))
 	if fewest <= maxTypos {

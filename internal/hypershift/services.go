@@ -37,7 +37,8 @@ func (c Cluster) Published() []Published {
 		field := func(path ...string) string {
 			return String(entry, append([]string{"servicePublishingStrategy"}, path...)...)
 		}
-		all = append(all, Published{String(entry, "service"), field("type"), cmp.Or(field("loadBalancer", "hostname"), field("route", "hostname"), field("nodePort", "address"))})
+		all = append(all, Published{String(entry, "service"), field("type"),
+			cmp.Or(field("loadBalancer", "hostname"), field("route", "hostname"), field("nodePort", "address"))})
 	}
 	return all
 }
@@ -68,7 +69,8 @@ func MayBeDialled(name string) bool {
 // or port that is known outside the management cluster, or is the API server's.
 func IsDialled(service *unstructured.Unstructured) bool {
 	kind := String(service, "spec", "type")
-	return service.GetName() == APIServerName || (kind == "NodePort" || kind == "LoadBalancer") && MayBeDialled(service.GetName())
+	return service.GetName() == APIServerName ||
+		(kind == "NodePort" || kind == "LoadBalancer") && MayBeDialled(service.GetName())
 }
 
 // NodePorts returns, by port number, the node ports of a Service that nodes

@@ -14,7 +14,8 @@ func Decode[Value any](text string, into *Value, version *int, newest int, what,
 		return nil, fmt.Errorf("%s is damaged (%w); %s", what, err, ifDamaged)
 	}
 	if *version > newest {
-		return nil, fmt.Errorf("%s has format %d, and this build reads up to %d; upgrade the plugin", what, *version, newest)
+		return nil, fmt.Errorf("%s has format %d, and this build reads up to %d; upgrade the plugin", what,
+			*version, newest)
 	}
 	return into, nil
 }

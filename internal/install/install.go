@@ -21,7 +21,8 @@ func Install(dir string) error {
 		return fmt.Errorf("finding the running executable: %w", err)
 	}
 	if err := replace(filepath.Join(dir, Name), self); err != nil {
-		return fmt.Errorf("installing the plugin in %s: %w; mount Velero's plugins volume there, writable by user %d", dir, err, os.Getuid())
+		return fmt.Errorf("installing the plugin in %s: %w; mount Velero's plugins volume there, writable by user %d",
+			dir, err, os.Getuid())
 	}
 	return nil
 }

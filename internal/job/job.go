@@ -57,7 +57,9 @@ func Run[P Plan](ctx context.Context, l Locker, work Work[P], agreed P, timeout 
 		if other, locked := others[cluster]; locked {
 			plan.Refuse(cluster, report.ClusterLocked, other.Error(), WhileLocked)
 		} else if !wasAgreed || len(added) > 0 {
-			plan.Refuse(cluster, report.PlanChanged, "has changed since the plan was shown. New in the plan: "+report.Some(added), "run the command again, and read the new plan")
+			plan.Refuse(cluster, report.PlanChanged,
+				"has changed since the plan was shown. New in the plan: "+report.Some(added),
+				"run the command again, and read the new plan")
 		}
 	}
 	if len(plan.Terms()) == 0 {
@@ -78,7 +80,9 @@ func Run[P Plan](ctx context.Context, l Locker, work Work[P], agreed P, timeout 
 }
 
 // takeAll returns the locks that it got, even with an error, and who has the others.
-func (l Locker) takeAll(ctx context.Context, clusters []types.NamespacedName) (*locks, map[types.NamespacedName]LockedError, error) {
+func (l Locker) takeAll(
+	ctx context.Context, clusters []types.NamespacedName,
+) (*locks, map[types.NamespacedName]LockedError, error) {
 	var mu sync.Mutex
 	kept, others := keep(ctx), map[types.NamespacedName]LockedError{}
 	if l.None {

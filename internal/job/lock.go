@@ -118,7 +118,9 @@ func (l Locker) take(ctx context.Context, cluster types.NamespacedName) (held *l
 			ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, Labels: map[string]string{
 				velerov1.ExcludeFromBackupLabel: "true", lockLabel: "true",
 			}},
-			Spec: coordinationv1.LeaseSpec{HolderIdentity: &identity, LeaseDurationSeconds: new(int32(takeOverAfter.Seconds()))},
+			Spec: coordinationv1.LeaseSpec{
+				HolderIdentity: &identity, LeaseDurationSeconds: new(int32(takeOverAfter.Seconds())),
+			},
 		}
 		switch err := l.Client.Create(ctx, lease); {
 		case err == nil:
@@ -156,7 +158,8 @@ func (h *lock) confirm(ctx context.Context) error {
 		return nil
 	}
 	holder, _ := json.Marshal(h.lease.Spec.HolderIdentity) // a string always marshals
-	patch := fmt.Appendf(nil, `[{"op":"test","path":"/spec/holderIdentity","value":%s},{"op":"add","path":"/spec/renewTime","value":%q}]`,
+	patch := fmt.Appendf(nil,
+		`[{"op":"test","path":"/spec/holderIdentity","value":%s},{"op":"add","path":"/spec/renewTime","value":%q}]`,
 		holder, now.UTC().Format(metav1.RFC3339Micro))
 	err := h.client.Patch(kube.GuardWrites(ctx, nil), h.lease.DeepCopy(), client.RawPatch(types.JSONPatchType, patch))
 	switch {

@@ -95,7 +95,9 @@ func (p Pace) Steps(ctx context.Context, steps ...Step) (failed string, err erro
 
 // Await creates an object for Velero to work on, unless it exists, and then keeps it
 // up to date until look has nothing left to wait for.
-func (p Pace) Await(ctx context.Context, c client.Client, obj client.Object, look func(context.Context) (string, error)) error {
+func (p Pace) Await(
+	ctx context.Context, c client.Client, obj client.Object, look func(context.Context) (string, error),
+) error {
 	return p.Until(ctx, func(ctx context.Context) (_ string, err error) {
 		known := obj.GetResourceVersion() != ""
 		if !known {

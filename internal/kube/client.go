@@ -119,7 +119,9 @@ func (c *Client) Find(ctx context.Context, id ordering.ID) (*unstructured.Unstru
 }
 
 // All lists a resource in a namespace, or in all of them if that is "".
-func (c *Client) All(ctx context.Context, resource schema.GroupResource, namespace string, opts ...client.ListOption) ([]*unstructured.Unstructured, error) {
+func (c *Client) All(
+	ctx context.Context, resource schema.GroupResource, namespace string, opts ...client.ListOption,
+) ([]*unstructured.Unstructured, error) {
 	list := &unstructured.UnstructuredList{}
 	if _, err := c.list(ctx, list, resource, namespace, opts); err != nil {
 		return nil, err
@@ -133,7 +135,9 @@ func (c *Client) All(ctx context.Context, resource schema.GroupResource, namespa
 
 // AllMetadata is All for objects cut down to their kind and metadata, which
 // spares the memory and keeps Secrets' data on the server.
-func (c *Client) AllMetadata(ctx context.Context, resource schema.GroupResource, namespace string, opts ...client.ListOption) ([]*unstructured.Unstructured, error) {
+func (c *Client) AllMetadata(
+	ctx context.Context, resource schema.GroupResource, namespace string, opts ...client.ListOption,
+) ([]*unstructured.Unstructured, error) {
 	list := &metav1.PartialObjectMetadataList{}
 	kind, err := c.list(ctx, list, resource, namespace, opts)
 	if err != nil {
@@ -152,7 +156,9 @@ func (c *Client) AllMetadata(ctx context.Context, resource schema.GroupResource,
 	return out, nil
 }
 
-func (c *Client) list(ctx context.Context, into client.ObjectList, resource schema.GroupResource, namespace string, opts []client.ListOption) (schema.GroupVersionKind, error) {
+func (c *Client) list(
+	ctx context.Context, into client.ObjectList, resource schema.GroupResource, namespace string, opts []client.ListOption,
+) (schema.GroupVersionKind, error) {
 	kind, ok, err := c.Kind(resource)
 	if !ok {
 		return kind, err

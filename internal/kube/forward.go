@@ -70,7 +70,8 @@ func (c *Client) forward(ctx context.Context, pod client.ObjectKey, port string)
 	if err != nil {
 		return nil, err
 	}
-	upgraded, _, err := spdy.Negotiate(upgrader, &http.Client{Transport: transport}, request, portforward.PortForwardProtocolV1Name)
+	upgraded, _, err := spdy.Negotiate(upgrader, &http.Client{Transport: transport}, request,
+		portforward.PortForwardProtocolV1Name)
 	if err != nil {
 		return nil, err
 	}

@@ -16,7 +16,8 @@ func GuardWrites(ctx context.Context, guard func(context.Context) error) context
 type guardedTransport struct{ next http.RoundTripper }
 
 func (t guardedTransport) RoundTrip(req *http.Request) (*http.Response, error) {
-	if guard, _ := req.Context().Value(guardKey{}).(func(context.Context) error); guard != nil && req.Method != http.MethodGet {
+	if guard, _ := req.Context().Value(guardKey{}).(func(context.Context) error); guard != nil &&
+		req.Method != http.MethodGet {
 		if err := guard(req.Context()); err != nil {
 			return nil, err
 		}

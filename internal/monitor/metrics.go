@@ -14,20 +14,28 @@ import (
 func newRegistry(result *report.Report, states map[string]*status.State) *prometheus.Registry {
 	registry := prometheus.NewRegistry()
 	gauge := func(name, help string, labels ...string) *prometheus.GaugeVec {
-		vec := prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, append([]string{"hosted_cluster"}, labels...))
+		vec := prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help},
+			append([]string{"hosted_cluster"}, labels...))
 		registry.MustRegister(vec)
 		return vec
 	}
 	var (
-		backup     = gauge("hcpdr_last_restorable_backup_timestamp_seconds", "The moment whose data the newest restorable backup holds, or 0 if there is none.")
-		expiry     = gauge("hcpdr_last_restorable_backup_expiry_timestamp_seconds", "When Velero may delete that backup.")
-		onlyHere   = gauge("hcpdr_etcd_data_only_in_cluster", "1 if that backup's etcd data is only in the management cluster's own storage, else 0.")
-		findings   = gauge("hcpdr_findings", "The findings of check --all. Those of no one cluster have no hosted_cluster.", "code", "severity")
-		scheduled  = gauge("hcpdr_schedule_covered", "1 if an active Schedule is for this cluster, and yields restorable backups of it, else 0.")
-		interval   = gauge("hcpdr_schedule_interval_seconds", "The time that its Schedules may leave between two backups. Absent if it has none.")
-		held       = gauge("hcpdr_hold_start_timestamp_seconds", "Since when a restore has held the cluster or one of its pools.")
+		backup = gauge("hcpdr_last_restorable_backup_timestamp_seconds",
+			"The moment whose data the newest restorable backup holds, or 0 if there is none.")
+		expiry   = gauge("hcpdr_last_restorable_backup_expiry_timestamp_seconds", "When Velero may delete that backup.")
+		onlyHere = gauge("hcpdr_etcd_data_only_in_cluster",
+			"1 if that backup's etcd data is only in the management cluster's own storage, else 0.")
+		findings = gauge("hcpdr_findings",
+			"The findings of check --all. Those of no one cluster have no hosted_cluster.", "code", "severity")
+		scheduled = gauge("hcpdr_schedule_covered",
+			"1 if an active Schedule is for this cluster, and yields restorable backups of it, else 0.")
+		interval = gauge("hcpdr_schedule_interval_seconds",
+			"The time that its Schedules may leave between two backups. Absent if it has none.")
+		held = gauge("hcpdr_hold_start_timestamp_seconds",
+			"Since when a restore has held the cluster or one of its pools.")
 		fenced     = gauge("hcpdr_fence_start_timestamp_seconds", "Since when the cluster has been fenced.")
-		autoRepair = gauge("hcpdr_auto_repair_hold_start_timestamp_seconds", "Since when a restore or a rollback has held a pool's auto-repair.")
+		autoRepair = gauge("hcpdr_auto_repair_hold_start_timestamp_seconds",
+			"Since when a restore or a rollback has held a pool's auto-repair.")
 	)
 	count := func(cluster string, all report.Findings) {
 		for _, finding := range all {

@@ -93,9 +93,11 @@ func (id *awsIdentity) forUploader() (string, error) {
 	}
 	switch {
 	case id.tokenFile != "":
-		return "", errors.New("a role that is assumed through another role's web identity; give the location a profile with one role_arn and web_identity_token_file")
+		return "", errors.New("a role that is assumed through another role's web identity; " +
+			"give the location a profile with one role_arn and web_identity_token_file")
 	case !id.keys.HasKeys():
-		return "", errors.New("the identity of Velero's pod or node; set spec.credential to a Secret with access keys, or with role_arn and web_identity_token_file")
+		return "", errors.New("the identity of Velero's pod or node; set spec.credential to a Secret with access keys, " +
+			"or with role_arn and web_identity_token_file")
 	}
 	line("aws_access_key_id", id.keys.AccessKeyID)
 	line("aws_secret_access_key", id.keys.SecretAccessKey)

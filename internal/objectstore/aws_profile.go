@@ -47,12 +47,15 @@ const profileNeeds = "needs aws_access_key_id and aws_secret_access_key, or role
 // explainProfileError adds the remedy to an error of the SDK.
 func explainProfileError(name string, err error) error {
 	if missing, ok := errors.AsType[config.SharedConfigProfileNotExistError](err); ok {
-		return fmt.Errorf("it has no profile [%s], or is not a valid credentials file; add the profile, or set config.profile", missing.Profile)
+		return fmt.Errorf("it has no profile [%s], or is not a valid credentials file; add the profile, or set config.profile",
+			missing.Profile)
 	}
 	if chain, ok := errors.AsType[config.SharedConfigAssumeRoleError](err); ok {
-		return fmt.Errorf("source_profile [%s] has no credentials, or leads back to itself; end the chain at a profile with keys", chain.Profile)
+		return fmt.Errorf("source_profile [%s] has no credentials, or leads back to itself; "+
+			"end the chain at a profile with keys", chain.Profile)
 	}
-	return fmt.Errorf("profile [%s] %s with one source of credentials: %s", name, profileNeeds, strings.Join(strings.Fields(err.Error()), " "))
+	return fmt.Errorf("profile [%s] %s with one source of credentials: %s", name, profileNeeds,
+		strings.Join(strings.Fields(err.Error()), " "))
 }
 
 // awsIdentityFromProfile follows the SDK's order of precedence. The keys of a
@@ -63,7 +66,8 @@ func awsIdentityFromProfile(p *config.SharedConfig, isSource bool) (*awsIdentity
 	case static.keys.HasKeys() && (p.RoleARN == "" || isSource):
 		return static, nil
 	case p.RoleARN == "":
-		return nil, fmt.Errorf("profile [%s] %s; credential_process and single sign-on are not supported", p.Profile, profileNeeds)
+		return nil, fmt.Errorf("profile [%s] %s; credential_process and single sign-on are not supported", p.Profile,
+			profileNeeds)
 	case !strings.HasPrefix(p.RoleARN, "arn:"):
 		return nil, fmt.Errorf("the role_arn of profile [%s] must start with arn:", p.Profile)
 	case p.MFASerial != "":
@@ -88,7 +92,8 @@ func awsIdentityFromProfile(p *config.SharedConfig, isSource bool) (*awsIdentity
 	case p.WebIdentityTokenFile != "":
 		role.tokenFile = p.WebIdentityTokenFile
 	default:
-		err = fmt.Errorf("profile [%s] has role_arn, so it needs web_identity_token_file, source_profile or credential_source", p.Profile)
+		err = fmt.Errorf("profile [%s] has role_arn, so it needs web_identity_token_file, "+
+			"source_profile or credential_source", p.Profile)
 	}
 	return role, err
 }

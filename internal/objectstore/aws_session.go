@@ -73,9 +73,10 @@ func (s awsSessions) start(ctx context.Context, id *awsIdentity, length time.Dur
 		if err != nil {
 			return aws.Credentials{}, err
 		}
-		return stscreds.NewWebIdentityRoleProvider(sts.New(options), id.role, webToken(token), func(o *stscreds.WebIdentityRoleOptions) {
-			o.RoleSessionName, o.Duration = name, length
-		}).Retrieve(ctx)
+		return stscreds.NewWebIdentityRoleProvider(sts.New(options), id.role, webToken(token),
+			func(o *stscreds.WebIdentityRoleOptions) {
+				o.RoleSessionName, o.Duration = name, length
+			}).Retrieve(ctx)
 	case id.source != nil:
 		options.Credentials = s.provider(id.source, time.Hour)
 		return stscreds.NewAssumeRoleProvider(sts.New(options), id.role, func(o *stscreds.AssumeRoleOptions) {

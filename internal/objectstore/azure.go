@@ -55,12 +55,15 @@ func openAzure(ctx context.Context, l *Location, s settings) (*azureBackend, err
 		return nil, err
 	}
 	l.Endpoint = endpoint
-	identity.values[azure.CredentialKeyCloudName] = cmp.Or(identity.values[azure.CredentialKeyCloudName], s.config[azure.CredentialKeyCloudName])
+	identity.values[azure.CredentialKeyCloudName] = cmp.Or(identity.values[azure.CredentialKeyCloudName],
+		s.config[azure.CredentialKeyCloudName])
 	options, err := azure.GetClientOptions(s.config, identity.values)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w; set AZURE_CLOUD_NAME to AzurePublicCloud, AzureUSGovernmentCloud or AzureChinaCloud", identity.origin, err)
+		return nil, fmt.Errorf("%s: %w; set AZURE_CLOUD_NAME to AzurePublicCloud, AzureUSGovernmentCloud or AzureChinaCloud",
+			identity.origin, err)
 	}
-	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, IdleConnTimeout: time.Minute, TLSHandshakeTimeout: 10 * time.Second}
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, IdleConnTimeout: time.Minute,
+		TLSHandshakeTimeout: 10 * time.Second}
 	s.transport(transport)
 	options.Transport = &http.Client{Transport: transport}
 
@@ -68,7 +71,9 @@ func openAzure(ctx context.Context, l *Location, s settings) (*azureBackend, err
 	if err != nil {
 		return nil, err
 	}
-	b := &azureBackend{account: l.Account, container: l.Bucket, identity: identity, domain: options.Cloud.Services["blob"].Endpoint}
+	b := &azureBackend{
+		account: l.Account, container: l.Bucket, identity: identity, domain: options.Cloud.Services["blob"].Endpoint,
+	}
 	b.serviceURL = cmp.Or(s.reachable(endpoint, publicURL), access.serviceURL, "https://"+b.account+"."+b.domain)
 	b.publicURL = cmp.Or(publicURL, b.serviceURL)
 	return b, b.connect(access, options)
@@ -79,7 +84,8 @@ func (b *azureBackend) connect(access azureAccess, options azcore.ClientOptions)
 		if b.key, err = service.NewSharedKeyCredential(b.account, access.key); err != nil {
 			return fmt.Errorf("the storage account key in %s is not base64; copy it again", b.identity.origin)
 		}
-		b.client, err = service.NewClientWithSharedKeyCredential(b.serviceURL, b.key, &service.ClientOptions{ClientOptions: options})
+		b.client, err = service.NewClientWithSharedKeyCredential(b.serviceURL, b.key,
+			&service.ClientOptions{ClientOptions: options})
 		return err
 	}
 	if b.client, err = service.NewClient(b.serviceURL, access.tokens, &service.ClientOptions{ClientOptions: options}); err != nil {
@@ -93,7 +99,8 @@ func (b *azureBackend) connect(access azureAccess, options azcore.ClientOptions)
 		return err
 	}
 	options.PerCallPolicies = []policy.Policy{sendTo{target}}
-	b.delegator, err = service.NewClient("https://"+b.account+".invalid/", access.tokens, &service.ClientOptions{ClientOptions: options})
+	b.delegator, err = service.NewClient("https://"+b.account+".invalid/", access.tokens,
+		&service.ClientOptions{ClientOptions: options})
 	return err
 }
 
@@ -150,10 +157,13 @@ func (b *azureBackend) sign(ctx context.Context, key string, life time.Duration)
 
 // token signs for a blob or, with no key, for the container. Without the account's key it uses a
 // user delegation key, which outlives the token that fetched it.
-func (b *azureBackend) token(ctx context.Context, key, permissions string, life time.Duration) (sas.QueryParameters, error) {
+func (b *azureBackend) token(
+	ctx context.Context, key, permissions string, life time.Duration,
+) (sas.QueryParameters, error) {
 	now := time.Now().UTC().Truncate(time.Second)
 	// With no start time the URL is shorter, and valid at once whatever the clocks say.
-	values := sas.BlobSignatureValues{ContainerName: b.container, BlobName: key, Permissions: permissions, ExpiryTime: now.Add(life)}
+	values := sas.BlobSignatureValues{ContainerName: b.container, BlobName: key, Permissions: permissions,
+		ExpiryTime: now.Add(life)}
 	if b.key != nil {
 		return values.SignWithSharedKey(b.key)
 	}
@@ -170,7 +180,8 @@ func (b *azureBackend) token(ctx context.Context, key, permissions string, life 
 
 func (b *azureBackend) uploaderCredential() (map[string][]byte, error) {
 	if b.domain != publicBlobDomain {
-		return nil, fmt.Errorf("an account under %s, since it uploads only to %s; back up etcd's volumes instead", b.domain, publicBlobDomain)
+		return nil, fmt.Errorf("an account under %s, since it uploads only to %s; back up etcd's volumes instead",
+			b.domain, publicBlobDomain)
 	}
 	return b.identity.forUploader()
 }

@@ -43,21 +43,25 @@ func findAzureAccess(ctx context.Context, s settings, id azureIdentity, options 
 	}
 
 	name := s.config[azure.BSLConfigStorageAccount]
-	group := azure.GetFromLocationConfigOrCredential(s.config, id.values, azure.BSLConfigResourceGroup, azure.CredentialKeyResourceGroup)
-	subscription := azure.GetFromLocationConfigOrCredential(s.config, id.values, azure.BSLConfigSubscriptionID, azure.CredentialKeySubscriptionID)
+	group := azure.GetFromLocationConfigOrCredential(s.config, id.values, azure.BSLConfigResourceGroup,
+		azure.CredentialKeyResourceGroup)
+	subscription := azure.GetFromLocationConfigOrCredential(s.config, id.values, azure.BSLConfigSubscriptionID,
+		azure.CredentialKeySubscriptionID)
 	if group == "" || subscription == "" {
 		if useAAD {
 			return access, nil
 		}
 		return access, errors.New(`looking up the account's key needs config.resourceGroup and config.subscriptionId; set them, or config.useAAD: "true"`)
 	}
-	accounts, err := armstorage.NewAccountsClient(subscription, access.tokens, &arm.ClientOptions{ClientOptions: options, DisableRPRegistration: true})
+	accounts, err := armstorage.NewAccountsClient(subscription, access.tokens,
+		&arm.ClientOptions{ClientOptions: options, DisableRPRegistration: true})
 	if err != nil {
 		return access, err
 	}
 	if !useAAD {
 		if access.key, err = accountKey(ctx, accounts, group, name); err != nil {
-			return access, fmt.Errorf(`listing the keys of account %s in resource group %s: %w; allow that, or set config.useAAD: "true"`, name, group, err)
+			return access, fmt.Errorf(`listing the keys of account %s in resource group %s: %w; allow that, or set config.useAAD: "true"`,
+				name, group, err)
 		}
 	}
 	if s.config[azure.BSLConfigStorageAccountURI] == "" {
@@ -72,7 +76,8 @@ func accountKey(ctx context.Context, accounts *armstorage.AccountsClient, group,
 		return "", azureError(err)
 	}
 	for _, key := range list.Keys {
-		if key != nil && key.Value != nil && key.Permissions != nil && strings.EqualFold(string(*key.Permissions), string(armstorage.KeyPermissionFull)) {
+		if key != nil && key.Value != nil && key.Permissions != nil &&
+			strings.EqualFold(string(*key.Permissions), string(armstorage.KeyPermissionFull)) {
 			return *key.Value, nil
 		}
 	}
@@ -83,7 +88,8 @@ func accountKey(ctx context.Context, accounts *armstorage.AccountsClient, group,
 // name does not give. Most identities may not ask, and most accounts need not.
 func accountURL(ctx context.Context, accounts *armstorage.AccountsClient, group, name string) string {
 	account, err := accounts.GetProperties(ctx, group, name, nil)
-	if err != nil || account.Properties == nil || account.Properties.PrimaryEndpoints == nil || account.Properties.PrimaryEndpoints.Blob == nil {
+	if err != nil || account.Properties == nil || account.Properties.PrimaryEndpoints == nil ||
+		account.Properties.PrimaryEndpoints.Blob == nil {
 		return ""
 	}
 	return strings.TrimRight(*account.Properties.PrimaryEndpoints.Blob, "/")

@@ -28,7 +28,8 @@ func readAzureIdentity(c credential) (azureIdentity, error) {
 	values, err := godotenv.Unmarshal(strings.NewReplacer("\uFEFF", "", "\r\n", "\n", "\r", "\n").Replace(string(c.data)))
 	if err != nil {
 		// The parser's message quotes the line, which may be a secret.
-		return azureIdentity{}, fmt.Errorf("%s is not a valid credentials file; write one NAME=value a line, and close each quote", c.origin)
+		return azureIdentity{}, fmt.Errorf(
+			"%s is not a valid credentials file; write one NAME=value a line, and close each quote", c.origin)
 	}
 	id := azureIdentity{values: values, origin: c.origin}
 	if id.secret() == "" && !id.hasCertificate() {
@@ -45,7 +46,8 @@ func (id azureIdentity) client() string { return id.values[azure.CredentialKeyCl
 func (id azureIdentity) secret() string { return id.values[azure.CredentialKeyClientSecret] }
 
 func (id azureIdentity) hasCertificate() bool {
-	return id.values[azure.CredentialKeyClientCertificate] != "" || id.values[azure.CredentialKeyClientCertificatePath] != ""
+	return id.values[azure.CredentialKeyClientCertificate] != "" ||
+		id.values[azure.CredentialKeyClientCertificatePath] != ""
 }
 
 // tokens returns the identity's source of Entra ID tokens. Velero's own
@@ -59,7 +61,8 @@ func (id azureIdentity) tokens(s settings, options azcore.ClientOptions) (azcore
 			"use a service principal, workload identity or config.storageAccountKeyEnvVar", id.origin, federatedTokenFile)
 	}
 	if id.tenant() == "" || id.client() == "" {
-		return nil, fmt.Errorf("%s needs both %s and %s", id.origin, azure.CredentialKeyTenantID, azure.CredentialKeyClientID)
+		return nil, fmt.Errorf("%s needs both %s and %s", id.origin, azure.CredentialKeyTenantID,
+			azure.CredentialKeyClientID)
 	}
 	switch {
 	case id.secret() != "":
@@ -84,21 +87,24 @@ func (id azureIdentity) certificateTokens(options azcore.ClientOptions) (azcore.
 			return nil, fmt.Errorf("%s: %s: %w", id.origin, azure.CredentialKeyClientCertificatePath, err)
 		}
 	}
-	certificates, key, err := azidentity.ParseCertificates(data, []byte(id.values[azure.CredentialKeyClientCertificatePassword]))
+	certificates, key, err := azidentity.ParseCertificates(data,
+		[]byte(id.values[azure.CredentialKeyClientCertificatePassword]))
 	if err != nil {
 		return nil, fmt.Errorf("%s: reading the client certificate: %w", id.origin, err)
 	}
 	chain := id.values[azure.CredentialKeySendCertChain]
-	return azidentity.NewClientCertificateCredential(id.tenant(), id.client(), certificates, key, &azidentity.ClientCertificateCredentialOptions{
-		ClientOptions: options, DisableInstanceDiscovery: true,
-		SendCertificateChain: chain == "1" || strings.EqualFold(chain, "true"),
-	})
+	return azidentity.NewClientCertificateCredential(id.tenant(), id.client(), certificates, key,
+		&azidentity.ClientCertificateCredentialOptions{
+			ClientOptions: options, DisableInstanceDiscovery: true,
+			SendCertificateChain: chain == "1" || strings.EqualFold(chain, "true"),
+		})
 }
 
 // forUploader gives HyperShift one key or the other: with a client ID under
 // "cloud" it picks workload identity, even beside a client secret.
 func (id azureIdentity) forUploader() (map[string][]byte, error) {
-	const remedy = "; add a service principal's AZURE_TENANT_ID, AZURE_CLIENT_ID and AZURE_CLIENT_SECRET to %s, or use workload identity"
+	const remedy = "; add a service principal's AZURE_TENANT_ID, AZURE_CLIENT_ID and AZURE_CLIENT_SECRET to %s, " +
+		"or use workload identity"
 	switch {
 	case id.secret() != "" && id.client() != "" && id.tenant() != "":
 		data, err := json.Marshal(map[string]string{

@@ -23,7 +23,8 @@ func (l *Location) Backups(ctx context.Context) (names []string, err error) {
 }
 
 func (b *s3Backend) folders(ctx context.Context, prefix string) (folders []string, err error) {
-	pages := s3.NewListObjectsV2Paginator(b.client, &s3.ListObjectsV2Input{Bucket: &b.bucket, Prefix: &prefix, Delimiter: new("/")})
+	pages := s3.NewListObjectsV2Paginator(b.client,
+		&s3.ListObjectsV2Input{Bucket: &b.bucket, Prefix: &prefix, Delimiter: new("/")})
 	for pages.HasMorePages() {
 		page, err := pages.NextPage(ctx)
 		if err != nil {
@@ -37,7 +38,8 @@ func (b *s3Backend) folders(ctx context.Context, prefix string) (folders []strin
 }
 
 func (b *azureBackend) folders(ctx context.Context, prefix string) (folders []string, err error) {
-	pages := b.client.NewContainerClient(b.container).NewListBlobsHierarchyPager("/", &container.ListBlobsHierarchyOptions{Prefix: &prefix})
+	pages := b.client.NewContainerClient(b.container).NewListBlobsHierarchyPager("/",
+		&container.ListBlobsHierarchyOptions{Prefix: &prefix})
 	for pages.More() {
 		page, err := pages.NextPage(ctx)
 		if err != nil {

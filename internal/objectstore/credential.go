@@ -25,7 +25,9 @@ type credential struct {
 // readCredential finds the file that Velero uses for a location. In Velero's
 // pod, the environment names the default one. On a workstation it names the
 // user's own, which serves only when Velero's cannot be had.
-func readCredential(ctx context.Context, c client.Reader, bsl *velerov1.BackupStorageLocation, p Provider, onWorkstation bool) (credential, error) {
+func readCredential(
+	ctx context.Context, c client.Reader, bsl *velerov1.BackupStorageLocation, p Provider, onWorkstation bool,
+) (credential, error) {
 	if c == nil {
 		return credential{origin: "this machine's environment"}, nil
 	}

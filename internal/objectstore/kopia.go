@@ -70,9 +70,11 @@ func (b *s3Backend) kopia(ctx context.Context, l *Location) (KopiaStorage, error
 		return KopiaStorage{}, cmp.Or(err, errors.New("it has no access key"))
 	}
 	return KopiaStorage{
-		Type:   "s3",
-		Config: kopiaConfig{Bucket: l.Bucket, Endpoint: endpoint.Host, Region: l.Region, NoTLS: endpoint.Scheme == "http", CA: l.CA, Insecure: l.Insecure},
-		Env:    []string{"AWS_ACCESS_KEY_ID=" + keys.AccessKeyID, "AWS_SECRET_ACCESS_KEY=" + keys.SecretAccessKey, "AWS_SESSION_TOKEN=" + keys.SessionToken},
+		Type: "s3",
+		Config: kopiaConfig{Bucket: l.Bucket, Endpoint: endpoint.Host, Region: l.Region,
+			NoTLS: endpoint.Scheme == "http", CA: l.CA, Insecure: l.Insecure},
+		Env: []string{"AWS_ACCESS_KEY_ID=" + keys.AccessKeyID, "AWS_SECRET_ACCESS_KEY=" + keys.SecretAccessKey,
+			"AWS_SESSION_TOKEN=" + keys.SessionToken},
 	}, nil
 }
 
@@ -86,8 +88,9 @@ func (b *azureBackend) kopia(ctx context.Context, l *Location) (KopiaStorage, er
 		return KopiaStorage{}, cmp.Or(err, fmt.Errorf("kopia cannot reach %s, which has no domain", b.serviceURL))
 	}
 	return KopiaStorage{
-		Type:   "azureBlob",
-		Config: kopiaConfig{Container: b.container, Account: account, Domain: domain, NoTLS: scheme == "http", SASToken: token.Encode()},
-		CA:     l.CA,
+		Type: "azureBlob",
+		Config: kopiaConfig{Container: b.container, Account: account, Domain: domain, NoTLS: scheme == "http",
+			SASToken: token.Encode()},
+		CA: l.CA,
 	}, nil
 }

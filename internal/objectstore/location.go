@@ -105,13 +105,16 @@ func (w Workstation) Open(ctx context.Context, c client.Reader, bsl *velerov1.Ba
 }
 
 // open lets tests route every connection to a server of their own.
-func open(ctx context.Context, c client.Reader, bsl *velerov1.BackupStorageLocation, w *Workstation, route func(*http.Transport)) (*Location, error) {
+func open(
+	ctx context.Context, c client.Reader, bsl *velerov1.BackupStorageLocation, w *Workstation, route func(*http.Transport),
+) (*Location, error) {
 	l := &Location{Name: bsl.Name, label: "BackupStorageLocation " + bsl.Name}
 	if c == nil {
 		l.label = bsl.Name
 	}
 	if l.Provider = ProviderOf(bsl); l.Provider == "" {
-		return nil, l.fail(fmt.Errorf("provider %q %w; use a location whose provider is aws or azure", bsl.Spec.Provider, ErrProvider))
+		return nil, l.fail(fmt.Errorf("provider %q %w; use a location whose provider is aws or azure",
+			bsl.Spec.Provider, ErrProvider))
 	}
 	if storage := bsl.Spec.ObjectStorage; storage != nil {
 		// Velero trims the bucket, and cleans the prefix as it joins it to a key.
@@ -119,7 +122,8 @@ func open(ctx context.Context, c client.Reader, bsl *velerov1.BackupStorageLocat
 		l.Prefix = strings.Trim(path.Clean("/"+storage.Prefix), "/")
 	}
 	if l.Bucket == "" || strings.Contains(l.Bucket, "/") {
-		return nil, l.fail(fmt.Errorf("%q is not a bucket name; set spec.objectStorage.bucket, and put any path in spec.objectStorage.prefix", l.Bucket))
+		return nil, l.fail(fmt.Errorf("%q is not a bucket name; set spec.objectStorage.bucket, "+
+			"and put any path in spec.objectStorage.prefix", l.Bucket))
 	}
 
 	s, err := readSettings(ctx, c, bsl, l.Provider, w, route)

@@ -73,11 +73,14 @@ func openS3(ctx context.Context, l *Location, s settings, key customerKey) (*s3B
 	if s.credential.exclusive {
 		credentialEnv = s.veleroEnv
 	}
-	b.sessions = awsSessions{sts.Options{Region: l.Region, HTTPClient: httpClient, BaseEndpoint: optional(endpointFromEnv(credentialEnv, "STS"))}, s.token}
+	b.sessions = awsSessions{sts.Options{
+		Region: l.Region, HTTPClient: httpClient, BaseEndpoint: optional(endpointFromEnv(credentialEnv, "STS")),
+	}, s.token}
 	options.Region = l.Region
-	options.Credentials = aws.NewCredentialsCache(b.sessions.provider(identity, time.Hour), func(o *aws.CredentialsCacheOptions) {
-		o.ExpiryWindow = time.Minute
-	})
+	options.Credentials = aws.NewCredentialsCache(b.sessions.provider(identity, time.Hour),
+		func(o *aws.CredentialsCacheOptions) {
+			o.ExpiryWindow = time.Minute
+		})
 	b.client = s3.New(options)
 	return b, nil
 }
@@ -118,7 +121,8 @@ func (b *s3Backend) stat(ctx context.Context, key string) (Info, error) {
 		return Info{}, err
 	}
 	out, err := b.client.HeadObject(ctx, &s3.HeadObjectInput{
-		Bucket: &b.bucket, Key: &key, SSECustomerAlgorithm: customer.algorithm, SSECustomerKey: customer.key, SSECustomerKeyMD5: customer.md5,
+		Bucket: &b.bucket, Key: &key, SSECustomerAlgorithm: customer.algorithm, SSECustomerKey: customer.key,
+		SSECustomerKeyMD5: customer.md5,
 	})
 	if err != nil {
 		return Info{}, s3Error(err)
@@ -145,7 +149,8 @@ func (b *s3Backend) get(ctx context.Context, key string) (io.ReadCloser, error) 
 func (b *s3Backend) getInput(key string) (*s3.GetObjectInput, error) {
 	customer, err := b.customerKeyOf(key)
 	return &s3.GetObjectInput{
-		Bucket: &b.bucket, Key: &key, SSECustomerAlgorithm: customer.algorithm, SSECustomerKey: customer.key, SSECustomerKeyMD5: customer.md5,
+		Bucket: &b.bucket, Key: &key, SSECustomerAlgorithm: customer.algorithm, SSECustomerKey: customer.key,
+		SSECustomerKeyMD5: customer.md5,
 	}, err
 }
 
@@ -184,7 +189,8 @@ func (b *s3Backend) sign(ctx context.Context, key string, life time.Duration) (S
 		life = min(life, session.Expires.Sub(now).Truncate(time.Second))
 	}
 	if life < time.Second {
-		return Signed{}, fmt.Errorf("the temporary credential expired at %s; check this machine's clock", session.Expires.UTC().Format(time.RFC3339))
+		return Signed{}, fmt.Errorf("the temporary credential expired at %s; check this machine's clock",
+			session.Expires.UTC().Format(time.RFC3339))
 	}
 	request, err := s3.NewPresignClient(b.client).PresignGetObject(ctx, input, func(p *s3.PresignOptions) {
 		p.Expires = life
@@ -208,7 +214,10 @@ func (b *s3Backend) sign(ctx context.Context, key string, life time.Duration) (S
 // no store needs it, and restoreSnapshotURL has only 1,024 characters.
 type barePresigner struct{ at time.Time }
 
-func (p barePresigner) PresignHTTP(ctx context.Context, c aws.Credentials, r *http.Request, payloadHash, service, region string, _ time.Time, options ...func(*v4.SignerOptions)) (string, http.Header, error) {
+func (p barePresigner) PresignHTTP(
+	ctx context.Context, c aws.Credentials, r *http.Request, payloadHash, service, region string, _ time.Time,
+	options ...func(*v4.SignerOptions),
+) (string, http.Header, error) {
 	query := r.URL.Query()
 	query.Del("x-id")
 	r.URL.RawQuery = query.Encode()

@@ -32,7 +32,10 @@ type settings struct {
 	namespace   string
 }
 
-func readSettings(ctx context.Context, c client.Reader, bsl *velerov1.BackupStorageLocation, p Provider, w *Workstation, route func(*http.Transport)) (settings, error) {
+func readSettings(
+	ctx context.Context, c client.Reader, bsl *velerov1.BackupStorageLocation, p Provider, w *Workstation,
+	route func(*http.Transport),
+) (settings, error) {
 	s := settings{config: bsl.Spec.Config, workstation: w, namespace: bsl.Namespace}
 	var err error
 	if s.credential, err = readCredential(ctx, c, bsl, p, w != nil); err != nil {
@@ -46,7 +49,8 @@ func readSettings(ctx context.Context, c client.Reader, bsl *velerov1.BackupStor
 		return s, err
 	}
 	s.transport = func(t *http.Transport) {
-		t.TLSClientConfig = &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: roots, InsecureSkipVerify: s.insecure || w != nil && w.InsecureTLS}
+		t.TLSClientConfig = &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: roots, InsecureSkipVerify: s.insecure ||
+			w != nil && w.InsecureTLS}
 		// The AWS SDK renews credentials in the background, beyond any caller's ctx.
 		t.ResponseHeaderTimeout = time.Minute
 		route(t)
@@ -82,7 +86,9 @@ func (s settings) veleroEnv(name string) string {
 
 // readRoots sets s.ca, and returns the system's CAs with further ones added, or
 // nil where there are none.
-func (s *settings) readRoots(ctx context.Context, c client.Reader, bsl *velerov1.BackupStorageLocation, p Provider) (*x509.CertPool, error) {
+func (s *settings) readRoots(
+	ctx context.Context, c client.Reader, bsl *velerov1.BackupStorageLocation, p Provider,
+) (*x509.CertPool, error) {
 	var err error
 	bundle, origin := bsl.Spec.ObjectStorage.CACert, "spec.objectStorage.caCert"
 	if ref := bsl.Spec.ObjectStorage.CACertRef; ref != nil {
@@ -135,8 +141,10 @@ func (s settings) endpoint(key string) (string, error) {
 		return "", nil
 	}
 	u, err := url.Parse(value)
-	if err != nil || (u.Scheme != "https" && u.Scheme != "http") || u.Host == "" || u.User != nil || strings.ContainsAny(value, "?#") {
-		return "", fmt.Errorf("config.%s is %q; write an https:// or http:// URL with no user or query", key, printable(value))
+	if err != nil || (u.Scheme != "https" && u.Scheme != "http") || u.Host == "" || u.User != nil ||
+		strings.ContainsAny(value, "?#") {
+		return "", fmt.Errorf("config.%s is %q; write an https:// or http:// URL with no user or query", key,
+			printable(value))
 	}
 	return strings.TrimRight(value, "/"), nil
 }

@@ -50,7 +50,8 @@ func (l *Location) TryWriting(ctx context.Context) error {
 	_, noSession := errors.AsType[awsSessionError](err)
 	fromS3, _ := errors.AsType[*awshttp.ResponseError](err)
 	fromAzure, _ := errors.AsType[azureRefusal](err)
-	if fromS3 != nil && !noSession && fromS3.HTTPStatusCode() == http.StatusForbidden || fromAzure.status == http.StatusForbidden {
+	if fromS3 != nil && !noSession && fromS3.HTTPStatusCode() == http.StatusForbidden ||
+		fromAzure.status == http.StatusForbidden {
 		return l.fail(fmt.Errorf("writing to %s/%s: %w", l.Bucket, path.Dir(key), ErrDenied))
 	} else if err == nil {
 		_ = l.Delete(ctx, key) // Velero needs no right to delete, and ignores the object
@@ -107,7 +108,8 @@ func (b *s3Backend) upload(ctx context.Context, key string, file *os.File, metad
 	if begun, ok := errors.AsType[manager.MultiUploadFailure](err); ok {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyTimeout)
 		defer cancel()
-		_, abortErr := b.client.AbortMultipartUpload(ctx, &s3.AbortMultipartUploadInput{Bucket: &b.bucket, Key: &key, UploadId: aws.String(begun.UploadID())})
+		_, abortErr := b.client.AbortMultipartUpload(ctx,
+			&s3.AbortMultipartUploadInput{Bucket: &b.bucket, Key: &key, UploadId: aws.String(begun.UploadID())})
 		if abortErr != nil && !errors.Is(s3Error(abortErr), ErrNotFound) {
 			return fmt.Errorf("%w; its parts are left, so abort the upload by hand: %w", err, abortErr)
 		}

@@ -33,7 +33,8 @@ func IsURL(arg string) bool { return strings.Contains(arg, "://") }
 
 // azureClouds has the name that Velero gives the cloud of each blob domain.
 var azureClouds = map[string]string{
-	publicBlobDomain: "AzurePublicCloud", "blob.core.usgovcloudapi.net": "AzureUSGovernmentCloud", "blob.core.chinacloudapi.cn": "AzureChinaCloud",
+	publicBlobDomain: "AzurePublicCloud", "blob.core.usgovcloudapi.net": "AzureUSGovernmentCloud",
+	"blob.core.chinacloudapi.cn": "AzureChinaCloud",
 }
 
 // OpenURL opens a bucket with this machine's own credentials, which the provider's SDK finds.
@@ -54,7 +55,8 @@ func (w Workstation) OpenURL(ctx context.Context, a Address) (*Location, error) 
 		endpoint := cmp.Or(a.Endpoint, endpointFromEnv(os.Getenv, "S3"), aws.ToString(usual.BaseEndpoint))
 		w.own.region, bsl.Spec.Provider = usual.Region, "aws"
 		bsl.Spec.Config = map[string]string{
-			"s3Url": endpoint, "s3ForcePathStyle": strconv.FormatBool(endpoint != ""), "customerKeyEncryptionFile": a.CustomerKeyFile,
+			"s3Url": endpoint, "s3ForcePathStyle": strconv.FormatBool(endpoint != ""),
+			"customerKeyEncryptionFile": a.CustomerKeyFile,
 		}
 	case u.Scheme == "https" && azureClouds[domain] != "":
 		bucket.Bucket, bucket.Prefix, _ = strings.Cut(strings.TrimPrefix(u.Path, "/"), "/")
@@ -73,7 +75,9 @@ func (w Workstation) OpenURL(ctx context.Context, a Address) (*Location, error) 
 // ownAzureAccess takes the account's key from where Azure's command line does, and else signs in as its SDK does.
 func ownAzureAccess(options azcore.ClientOptions) (access azureAccess, err error) {
 	if access.key = os.Getenv("AZURE_STORAGE_KEY"); access.key == "" {
-		access.tokens, err = azidentity.NewDefaultAzureCredential(&azidentity.DefaultAzureCredentialOptions{ClientOptions: options})
+		access.tokens, err = azidentity.NewDefaultAzureCredential(&azidentity.DefaultAzureCredentialOptions{
+			ClientOptions: options,
+		})
 	}
 	return access, err
 }

@@ -34,7 +34,8 @@ func KindOf(object, key string) Kind {
 		return Chain
 	case strings.HasSuffix(key, ".crt"), key == "ca-bundle.pem":
 		return Bundle
-	case strings.HasSuffix(key, "kubeconfig"), key == "kubeConfig", key == "value" && strings.HasSuffix(object, "-kubeconfig"):
+	case strings.HasSuffix(key, "kubeconfig"), key == "kubeConfig",
+		key == "value" && strings.HasSuffix(object, "-kubeconfig"):
 		return Kubeconfig
 	}
 	return None

@@ -87,7 +87,8 @@ func Signed(certificate string, data map[string]string) bool {
 		if len(signers) == 0 || !strings.HasSuffix(key, ".crt") {
 			continue
 		}
-		if chain, _ := cert.ParseCertsPEM(fromBase64(value)); len(chain) > 0 && !chain[0].IsCA && chain[0].CheckSignatureFrom(signers[0]) == nil {
+		if chain, _ := cert.ParseCertsPEM(fromBase64(value)); len(chain) > 0 && !chain[0].IsCA &&
+			chain[0].CheckSignatureFrom(signers[0]) == nil {
 			return true
 		}
 	}

@@ -205,7 +205,8 @@ func (p *Protector) Run(ctx context.Context, plan *Plan) error {
 	case p.Remove:
 		plan.outcome = "Deleted " + schedules + "."
 	case len(plan.backups) == 0:
-		plan.outcome = "Wrote " + schedules + ". No backup was taken; `" + report.Program() + " status` shows when one is due."
+		plan.outcome = "Wrote " + schedules + ". No backup was taken; `" +
+			report.Program() + " status` shows when one is due."
 	case len(plan.changes) > 0:
 		plan.outcome = "Wrote " + schedules + "."
 	}

@@ -35,7 +35,9 @@ func (p *Protector) targets(clusters []hypershift.Cluster) (all []*target) {
 			subject: id.Namespace + "/" + id.Name, readable: id.Name,
 			namespaces: []string{id.Namespace, hypershift.ControlPlaneNamespace(id.Namespace, id.Name)},
 		}
-		t.clusters = slices.DeleteFunc(slices.Clone(clusters), func(c hypershift.Cluster) bool { return c.Key() != t.subject })
+		t.clusters = slices.DeleteFunc(slices.Clone(clusters), func(c hypershift.Cluster) bool {
+			return c.Key() != t.subject
+		})
 		all = append(all, t)
 	}
 	if len(all) > 0 {

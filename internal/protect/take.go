@@ -25,7 +25,8 @@ const Unknown report.Verdict = "unknown"
 
 // Take creates a Backup, unless it exists, waits until it has ended, and judges the copy in the bucket.
 func Take(
-	ctx context.Context, pace job.Pace, c client.Client, velero *catalog.Velero, backup *velerov1.Backup, options check.Options,
+	ctx context.Context, pace job.Pace, c client.Client, velero *catalog.Velero, backup *velerov1.Backup,
+	options check.Options,
 ) (*report.Report, error) {
 	err := pace.Await(ctx, c, backup, func(context.Context) (string, error) {
 		if phase.HasEnded(backup.Status.Phase) {
@@ -89,7 +90,8 @@ func verdictOn(cluster hypershift.Cluster, backup *velerov1.Backup, result *repo
 	if i >= 0 {
 		verdict = result.Clusters[i]
 	} else {
-		verdict.Findings.On(report.NoRestorableBackup, id, "cannot be restored from backup "+backup.Name+", which lacks it", read)
+		verdict.Findings.On(report.NoRestorableBackup, id,
+			"cannot be restored from backup "+backup.Name+", which lacks it", read)
 	}
 	verdict.Backup, verdict.Findings = result.Backup, slices.Concat(verdict.Findings, result.Findings)
 	bad := Unknown

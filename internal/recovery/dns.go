@@ -58,7 +58,8 @@ func records(cluster hypershift.Cluster, services, published []*unstructured.Uns
 		switch entry.Type {
 		case "LoadBalancer":
 			record.Value = balancerOf(services, func(s *unstructured.Unstructured) bool {
-				return s.GetAnnotations()[externalDNSAnnotation] == entry.Address || slices.Contains(entry.Services(), s.GetName())
+				return s.GetAnnotations()[externalDNSAnnotation] == entry.Address ||
+					slices.Contains(entry.Services(), s.GetName())
 			})
 		case "Route":
 			record.Value = routerOf(entry.Address, services, published)
@@ -94,7 +95,9 @@ func routerOf(hostname string, services, published []*unstructured.Unstructured)
 		return balancerOf(services, own)
 	}
 	for _, route := range published {
-		if ingress := hypershift.Objects(route, "status", "ingress"); hypershift.String(route, "spec", "host") == hostname && len(ingress) > 0 {
+		if ingress := hypershift.Objects(route, "status", "ingress"); hypershift.String(route, "spec",
+			"host") == hostname &&
+			len(ingress) > 0 {
 			return hypershift.String(ingress[0], "routerCanonicalHostname")
 		}
 	}

@@ -29,7 +29,8 @@ func (p *planner) inspectExisting(ctx context.Context, c *Cluster) (begunFrom *v
 		return nil, true, nil
 	}
 	if cluster != nil && fence.IsFenced(cluster) {
-		p.refuseExisting(c, "is here already, fenced", "start this copy again with "+c.command("unfence", "")+", or remove it "+report.HowToRemove()+"; a plain delete can destroy its machines")
+		p.refuseExisting(c, "is here already, fenced", "start this copy again with "+c.command("unfence", "")+
+			", or remove it "+report.HowToRemove()+"; a plain delete can destroy its machines")
 		return nil, true, nil
 	}
 	if last != nil && !phase.HasEnded(last.Status.Phase) {
@@ -44,12 +45,17 @@ func (p *planner) inspectExisting(ctx context.Context, c *Cluster) (begunFrom *v
 	}
 	if len(held) == 0 && cluster != nil {
 		switch {
-		case last != nil && p.asksFor(last) && !isDeleting(cluster) && cluster.GetLabels()[velerov1.BackupNameLabel] == label.GetValidName(last.Spec.BackupName):
+		case last != nil && p.asksFor(last) && !isDeleting(cluster) &&
+			cluster.GetLabels()[velerov1.BackupNameLabel] == label.GetValidName(last.Spec.BackupName):
 			p.resume(c, last)
 		case isDeleting(cluster):
-			p.refuseExisting(c, "is here, and is being deleted", "wait until it is gone, and its machines with it; to save those that are left, run "+c.command("fence", "")+" at once")
+			p.refuseExisting(c, "is here, and is being deleted",
+				"wait until it is gone, and its machines with it; to save those that are left, run "+
+					c.command("fence", "")+" at once")
 		default:
-			p.refuseExisting(c, "is here already", "to take its etcd back, run "+c.command("rollback", "")+"; for a lost Secret or NodePool, "+c.command("repair", "")+". Do not delete it: that destroys its machines")
+			p.refuseExisting(c, "is here already",
+				"to take its etcd back, run "+c.command("rollback", "")+"; for a lost Secret or NodePool, "+
+					c.command("repair", "")+". Do not delete it: that destroys its machines")
 		}
 		return nil, true, nil
 	}
@@ -61,13 +67,16 @@ func (p *planner) inspectExisting(ctx context.Context, c *Cluster) (begunFrom *v
 		return nil, false, err
 	}
 	if running != nil {
-		c.add(report.OtherWorkUnderWay, "is being restored by Restore "+running.Namespace+"/"+running.Name, "follow that one with "+c.command("verify", "--wait"))
+		c.add(report.OtherWorkUnderWay, "is being restored by Restore "+running.Namespace+"/"+running.Name,
+			"follow that one with "+c.command("verify", "--wait"))
 		return nil, true, nil
 	}
 	begunFrom = p.backupLabelled(held[0].GetLabels()[velerov1.BackupNameLabel])
 	if begunFrom != nil && p.Backup != "" && p.Backup != begunFrom.Name {
-		c.add(report.OtherWorkUnderWay, "is half restored from backup "+begunFrom.Name+", and would end as a mixture of that and "+p.Backup,
-			"finish it with --backup "+begunFrom.Name+", or fence and remove this copy "+report.HowToRemove()+"; a plain delete can destroy its machines")
+		c.add(report.OtherWorkUnderWay,
+			"is half restored from backup "+begunFrom.Name+", and would end as a mixture of that and "+p.Backup,
+			"finish it with --backup "+begunFrom.Name+", or fence and remove this copy "+report.HowToRemove()+
+				"; a plain delete can destroy its machines")
 		return nil, true, nil
 	}
 	return begunFrom, false, nil
@@ -109,7 +118,8 @@ func (p *planner) refuseExisting(c *Cluster, message, remedy string) {
 
 func (p *planner) resume(c *Cluster, restore *velerov1.Restore) {
 	if !p.asksFor(restore) {
-		c.add(report.OtherWorkUnderWay, fmt.Sprintf("is being restored from another backup, %s, by Restore %s", restore.Spec.BackupName, restore.Name),
+		c.add(report.OtherWorkUnderWay, fmt.Sprintf("is being restored from another backup, %s, by Restore %s",
+			restore.Spec.BackupName, restore.Name),
 			"follow that one by running this without --backup and --before")
 		return
 	}
@@ -119,7 +129,8 @@ func (p *planner) resume(c *Cluster, restore *velerov1.Restore) {
 		c.Backup = p.Velero.Source(backup).Describe(0)
 	}
 	state := cmp.Or(restore.Status.Phase, velerov1.RestorePhaseNew)
-	step := fmt.Sprintf("Resume Restore %s/%s, which is %s. Nothing is restored again.", restore.Namespace, restore.Name, state)
+	step := fmt.Sprintf("Resume Restore %s/%s, which is %s. Nothing is restored again.", restore.Namespace,
+		restore.Name, state)
 	if phase.HasEnded(restore.Status.Phase) && p.Pool == "" {
 		step = strings.TrimSuffix(step, ".") + "; to take etcd back, use " + c.command("rollback", "") + "."
 	}

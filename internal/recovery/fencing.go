@@ -14,9 +14,10 @@ import (
 )
 
 const (
-	planPause = "Pause the HostedCluster, its NodePools and Cluster API, and make a deletion hang rather than destroy machines or cloud resources."
-	planStop  = "Stop every workload of the control plane but etcd. The cluster's API goes down; its nodes and their Pods run on."
-	planEtcd  = "Stop etcd. Its volumes stay."
+	planPause = "Pause the HostedCluster, its NodePools and Cluster API, " +
+		"and make a deletion hang rather than destroy machines or cloud resources."
+	planStop = "Stop every workload of the control plane but etcd. The cluster's API goes down; its nodes and their Pods run on."
+	planEtcd = "Stop etcd. Its volumes stay."
 
 	planUnscheduled = "Take it out of the Schedules that protect wrote. Its backups still expire, " +
 		"so for a long stop first take one with a longer --keep."
@@ -39,7 +40,8 @@ func (c *Cluster) refuseIfBroken(m *fence.Mark) {
 	switch {
 	case m == nil:
 	case m.For == fence.Rollback:
-		c.add(report.OtherWorkUnderWay, "is in the middle of a rollback", "finish it with "+c.command("rollback", "")+", or add --undo")
+		c.add(report.OtherWorkUnderWay, "is in the middle of a rollback",
+			"finish it with "+c.command("rollback", "")+", or add --undo")
 	case m.For == fence.Retire:
 		c.add(report.OtherWorkUnderWay, "is partly removed", "finish that with "+c.command("retire", ""))
 	}
@@ -84,7 +86,9 @@ func (f *Fencer) Plan(ctx context.Context) (*Result, error) {
 		return nil, err
 	}
 	if creating != nil {
-		c.add(report.OtherWorkUnderWay, "is still being created by Restore "+creating.Name+", so a fence would miss what comes later", "wait until that Restore has left the phase InProgress")
+		c.add(report.OtherWorkUnderWay,
+			"is still being created by Restore "+creating.Name+", so a fence would miss what comes later",
+			"wait until that Restore has left the phase InProgress")
 	}
 	all, _, err := stop.Objects(ctx)
 	if err != nil {
@@ -95,7 +99,8 @@ func (f *Fencer) Plan(ctx context.Context) (*Result, error) {
 		c.Plan = append(c.Plan, planEtcd)
 	}
 	c.Plan = append(c.Plan, planUnscheduled,
-		fmt.Sprintf("Note the earlier values on the %s, for %s.", report.Plural(len(all), "object"), c.command("unfence", "")))
+		fmt.Sprintf("Note the earlier values on the %s, for %s.", report.Plural(len(all), "object"),
+			c.command("unfence", "")))
 	c.Conclude(Planned, Refused)
 	return newResult(nil, c), nil
 }
@@ -150,8 +155,10 @@ func (u *Unfencer) Plan(ctx context.Context) (*Result, error) {
 			fence.HowToOutliveDeletion(c.key().String()))
 	}
 	if mark != nil && mark.Move.HandedOver && !u.TargetIsDown {
-		c.add(report.TargetMayRun, "was handed over to "+mark.Move.TargetName+", and two control planes would fight over the nodes",
-			"run "+c.command("fence", "")+" there, and then give --target-is-down here. That loses every write that the target has served; to keep them, move the cluster back")
+		c.add(report.TargetMayRun,
+			"was handed over to "+mark.Move.TargetName+", and two control planes would fight over the nodes",
+			"run "+c.command("fence", "")+" there, and then give --target-is-down here. "+
+				"That loses every write that the target has served; to keep them, move the cluster back")
 	}
 	deleted, err := stop.DeletedSince(ctx)
 	if err != nil {
@@ -165,8 +172,10 @@ func (u *Unfencer) Plan(ctx context.Context) (*Result, error) {
 		c.Findings.On(code, id, fence.DeletedMessage, fence.DeletedRemedy)
 	}
 	c.Objects, c.terms = names(marked), fenceTerms(mark)
-	c.Plan = []string{"Start etcd, and then the other workloads, with the replicas that they had.", "Put back the pauses, annotations and finalizers that were there."}
-	c.ManualSteps = []string{"First see that no other copy of this cluster runs, and that DNS leads here.", "Afterwards run " + c.command("verify", "--wait") + "."}
+	c.Plan = []string{"Start etcd, and then the other workloads, with the replicas that they had.",
+		"Put back the pauses, annotations and finalizers that were there."}
+	c.ManualSteps = []string{"First see that no other copy of this cluster runs, and that DNS leads here.",
+		"Afterwards run " + c.command("verify", "--wait") + "."}
 	c.Conclude(Planned, Refused)
 	return newResult(nil, c), nil
 }

@@ -76,7 +76,8 @@ func (f *follower) follow(ctx context.Context) {
 	switch {
 	case !f.released:
 		if !f.hasErrors() {
-			f.add(report.RestoreFailed, "is missing or still held, although Restore "+f.restore.Name+" is "+string(f.restore.Status.Phase),
+			f.add(report.RestoreFailed,
+				"is missing or still held, although Restore "+f.restore.Name+" is "+string(f.restore.Status.Phase),
 				"see that this Velero has the plugin, and read `velero restore logs "+f.restore.Name+"`")
 		}
 		f.Conclude(Failed, Failed)
@@ -89,7 +90,8 @@ func (f *follower) follow(ctx context.Context) {
 }
 
 func hasErrors(restore *velerov1.Restore) bool {
-	return restore.Status.Errors > 0 || phase.HasEnded(restore.Status.Phase) && restore.Status.Phase != velerov1.RestorePhaseCompleted
+	return restore.Status.Errors > 0 ||
+		phase.HasEnded(restore.Status.Phase) && restore.Status.Phase != velerov1.RestorePhaseCompleted
 }
 
 // look is one poll.
@@ -171,12 +173,15 @@ func (f *follower) explainFailure(ctx context.Context) {
 	}
 	remedy := "read `velero restore describe " + f.restore.Name + " --details`"
 	if f.released {
-		remedy += ". The cluster is released, so this command restores nothing again: restore what the error names with `velero restore create`, and go by " + f.command("verify", "")
+		remedy += ". The cluster is released, so this command restores nothing again: " +
+			"restore what the error names with `velero restore create`, and go by " +
+			f.command("verify", "")
 	} else {
 		remedy += ", fix the cause, and run the same command again. Do not delete the cluster: that can destroy its machines"
 	}
 	for _, message := range messages {
-		f.Findings.Add(report.RestoreFailed, fmt.Sprintf("Restore %s/%s", f.restore.Namespace, f.restore.Name), message, remedy)
+		f.Findings.Add(report.RestoreFailed, fmt.Sprintf("Restore %s/%s", f.restore.Namespace, f.restore.Name),
+			message, remedy)
 	}
 }
 

@@ -37,7 +37,8 @@ func objectName(readable string, n int, distinct ...string) string {
 // clusters, which keep their Restores' files in one bucket.
 func (p *planner) newRestore(c *Cluster, backup *velerov1.Backup, namespaces []string) *velerov1.Restore {
 	name := ""
-	for n := 1; name == "" || slices.ContainsFunc(p.restores, func(r velerov1.Restore) bool { return r.Name == name }); n++ {
+	for n := 1; name == "" ||
+		slices.ContainsFunc(p.restores, func(r velerov1.Restore) bool { return r.Name == name }); n++ {
 		name = objectName(c.Name, n, p.here, c.Namespace, c.Name, backup.Name+p.Pool)
 	}
 	return &velerov1.Restore{

@@ -80,16 +80,19 @@ func (m *Mover) Plan(ctx context.Context) (*Result, error) {
 		}
 		return newResult(nil, c), nil
 	}
-	const restore = "Keep the source's copy fenced. Restore the final backup on %s, keep auto-repair off until the nodes are back, and verify."
+	const restore = "Keep the source's copy fenced. Restore the final backup on %s, " +
+		"keep auto-repair off until the nodes are back, and verify."
 	c.Plan = []string{fmt.Sprintf(restore, m.TargetName), new(Restorer).planReplacing()}
 	if mark == nil || !mark.Move.HandedOver {
-		backUp := fmt.Sprintf("Take a final backup to storage location %s/%s, with the etcd method %s, and check it.", m.location.Namespace, m.location.Name, m.Method)
+		backUp := fmt.Sprintf("Take a final backup to storage location %s/%s, with the etcd method %s, and check it.",
+			m.location.Namespace, m.location.Name, m.Method)
 		c.Plan = append([]string{planPause, planStop, backUp, planEtcd}, c.Plan...)
 	}
 	c.terms = slices.Concat(c.Plan, fenceTerms(mark))
 	c.ManualSteps = append(manualSteps(cluster, true),
 		"The source's Schedules from protect leave the fenced copy out. Take it out of any other there.",
-		"Remove the fenced copy from the source "+report.HowToRemove()+". A plain delete can destroy the machines that the target now uses.")
+		"Remove the fenced copy from the source "+report.HowToRemove()+
+			". A plain delete can destroy the machines that the target now uses.")
 	return newResult(nil, c), nil
 }
 
@@ -138,7 +141,9 @@ func (r *moveRun) all(ctx context.Context) {
 		job.Step{Name: "waiting for the target to find the final backup", Run: r.awaitSync},
 		job.Step{Name: "checking the final backup on the target", Run: r.planRestore},
 		job.Step{Name: "handing the cluster over", Run: r.handOver},
-		job.Step{Name: "creating the target's Restore", Run: func(ctx context.Context) error { return r.restorer.Run(ctx, r.restore) }},
+		job.Step{Name: "creating the target's Restore", Run: func(ctx context.Context) error {
+			return r.restorer.Run(ctx, r.restore)
+		}},
 	)
 	if err == nil {
 		return
@@ -218,12 +223,17 @@ func (r *moveRun) mayBeHandedOver(ctx context.Context) bool {
 
 func (m *Mover) standing(c *Cluster, handedOver bool) *Moved {
 	if !handedOver {
-		return &Moved{MayRun: Source, WayBack: []string{"On the source, run " + c.command("unfence", "") + ". Nothing was restored on the target, and no write is lost."}}
+		return &Moved{MayRun: Source,
+			WayBack: []string{"On the source, run " + c.command("unfence", "") +
+				". Nothing was restored on the target, and no write is lost."}}
 	}
 	return &Moved{MayRun: Target, WayBack: []string{
-		"On the target, delete the cluster's Restore if Velero has not begun it, or else wait until it has left the phase InProgress.",
-		"If the target has the cluster, run " + c.command("fence", "") + " there, and remove that copy " + report.HowToRemove() + ".",
-		"On the source, run " + c.command("unfence", "--target-is-down") + ", and point DNS back. That loses every write that the target has served.",
+		"On the target, delete the cluster's Restore if Velero has not begun it, " +
+			"or else wait until it has left the phase InProgress.",
+		"If the target has the cluster, run " + c.command("fence", "") + " there, and remove that copy " +
+			report.HowToRemove() + ".",
+		"On the source, run " + c.command("unfence", "--target-is-down") +
+			", and point DNS back. That loses every write that the target has served.",
 	}}
 }
 

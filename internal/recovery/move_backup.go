@@ -54,7 +54,8 @@ func (r *moveRun) takeBackup(ctx context.Context, key client.ObjectKey) error {
 		return err
 	}
 	backup := &velerov1.Backup{
-		ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, Annotations: map[string]string{hypershift.MethodAnnotation: string(r.Method)}},
+		ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name,
+			Annotations: map[string]string{hypershift.MethodAnnotation: string(r.Method)}},
 		Spec: velerov1.BackupSpec{
 			IncludedNamespaces: []string{r.c.Namespace, r.c.controlPlane()}, StorageLocation: r.location.Name,
 			// A snapshot that stays in the source's storage is out of the target's reach.

@@ -83,16 +83,19 @@ func sharedLocation(source, target storage, name string) (*velerov1.BackupStorag
 		return chosen, nil
 	}
 	if len(findings) == 0 {
-		findings.Add(report.BucketNotShared, "the source", strings.TrimSpace("has no storage location "+name), "check --storage-location and --velero-namespace")
+		findings.Add(report.BucketNotShared, "the source", strings.TrimSpace("has no storage location "+name),
+			"check --storage-location and --velero-namespace")
 	}
 	return nil, findings
 }
 
 func whyNotShared(location *velerov1.BackupStorageLocation, source, target storage) (problem, remedy string) {
 	if !isAvailable(location) || location.Spec.AccessMode == velerov1.BackupStorageLocationAccessModeReadOnly {
-		return "cannot take the final backup: it is not Available, or is read-only", "see `velero backup-location get` on the source"
+		return "cannot take the final backup: it is not Available, or is read-only",
+			"see `velero backup-location get` on the source"
 	}
-	problem, remedy = "is "+folderOf(location)+", which no storage location of the target is", "add it there with `velero backup-location create`"
+	problem = "is " + folderOf(location) + ", which no storage location of the target is"
+	remedy = "add it there with `velero backup-location create`"
 	for i := range target.locations {
 		other := &target.locations[i]
 		if folderOf(other) != folderOf(location) {
@@ -100,14 +103,17 @@ func whyNotShared(location *velerov1.BackupStorageLocation, source, target stora
 		}
 		theirs := "the target's location " + other.Name
 		// One store can have two addresses, and two stores one bucket name.
-		common := slices.ContainsFunc(target.backupsIn(other), func(b string) bool { return slices.Contains(source.backupsIn(location), b) })
+		common := slices.ContainsFunc(target.backupsIn(other), func(b string) bool {
+			return slices.Contains(source.backupsIn(location), b)
+		})
 		switch {
 		case !isAvailable(other):
 			problem, remedy = "is shared, but "+theirs+" is not Available", "see `velero backup-location get` on the target"
 		case other.Spec.BackupSyncPeriod != nil && other.Spec.BackupSyncPeriod.Duration == 0:
 			problem, remedy = "is shared, but "+theirs+" never looks for new backups", "remove its backupSyncPeriod"
 		case storeOf(other) != storeOf(location) && !common:
-			problem, remedy = "has another address than "+theirs+", and no backup in common with it", "if they are one store, take any backup and wait until the target lists it"
+			problem = "has another address than " + theirs + ", and no backup in common with it"
+			remedy = "if they are one store, take any backup and wait until the target lists it"
 		default:
 			return "", ""
 		}

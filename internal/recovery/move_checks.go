@@ -32,10 +32,12 @@ func (m *Mover) check(ctx context.Context, c *Cluster, mark *fence.Mark) error {
 	handedOver := mark != nil && mark.Move.HandedOver
 	switch {
 	case m.targetID == sourceID:
-		c.add(report.TargetIsSource, "is on "+m.TargetName+" already: both sides have one kube-system namespace", "check --context and --to-context")
+		c.add(report.TargetIsSource, "is on "+m.TargetName+" already: both sides have one kube-system namespace",
+			"check --context and --to-context")
 		return nil
 	case handedOver && mark.Move.Target != m.targetID:
-		c.add(report.OtherWorkUnderWay, "was handed over to "+mark.Move.TargetName+", and this copy may be out of date", "finish that move, and then move it on from there")
+		c.add(report.OtherWorkUnderWay, "was handed over to "+mark.Move.TargetName+", and this copy may be out of date",
+			"finish that move, and then move it on from there")
 		return nil
 	}
 	// After the handover, the restore's own plan judges what is left to do.
@@ -78,14 +80,16 @@ func (m *Mover) checkLaterCopies(ctx context.Context, c *Cluster, mark *fence.Ma
 	if errors.Is(unsure, catalog.ErrNoAccess) {
 		return unsure
 	} else if unsure != nil { // no refusal: the cluster is down, and a damaged backup will never be read
-		c.add(report.BackupUnreadable, fmt.Sprintf("may have run elsewhere since it was fenced here: a later backup cannot be read (%v)", unsure),
+		c.add(report.BackupUnreadable,
+			fmt.Sprintf("may have run elsewhere since it was fenced here: a later backup cannot be read (%v)", unsure),
 			"see that no other copy has run before you go on")
 	}
 	switch {
 	case last.Backup == nil, !last.DataTime().After(mark.Stopped), sourceOf(last) == sourceID:
 	case mark.Move.HandedOver && sourceOf(last) == m.targetID && mayRun(last, m.targetID) == "":
 	default:
-		c.add(report.SourceMayRun, "has run on another management cluster since it was fenced here, as backup "+last.Backup.Name+" shows, so this copy is out of date",
+		c.add(report.SourceMayRun, "has run on another management cluster since it was fenced here, as backup "+
+			last.Backup.Name+" shows, so this copy is out of date",
 			"move it from where it ran last, and remove this copy "+report.HowToRemove())
 	}
 	return nil
@@ -93,7 +97,8 @@ func (m *Mover) checkLaterCopies(ctx context.Context, c *Cluster, mark *fence.Ma
 
 // checkTarget asks now what the restore's plan would ask only after the fence.
 func (m *Mover) checkTarget(ctx context.Context, c *Cluster, source *hosted.View) error {
-	remove := "if that is left from an earlier move, remove it " + report.HowToRemove() + "; a plain delete can destroy the machines"
+	remove := "if that is left from an earlier move, remove it " + report.HowToRemove() +
+		"; a plain delete can destroy the machines"
 	there, err := live.ReadPlane(ctx, m.Target.Client, c.controlPlane())
 	if err != nil {
 		return err
@@ -125,7 +130,9 @@ func isEtcdClaim(claim *unstructured.Unstructured) bool {
 func (c *Cluster) checkSource(v *hosted.View, pods []*unstructured.Unstructured) {
 	switch {
 	case !v.Exists() || isDeleting(v.Cluster.Unstructured):
-		c.add(report.ClusterCannotMove, "is being deleted, so no backup would hold it", "run "+c.command("fence", "")+" to save what is left of its machines, and restore it from an earlier backup")
+		c.add(report.ClusterCannotMove,
+			"is being deleted, so no backup would hold it",
+			"run "+c.command("fence", "")+" to save what is left of its machines, and restore it from an earlier backup")
 		return
 	case v.Held:
 		c.add(report.ClusterCannotMove, "is held by a restore", "finish that first: see "+c.command("verify", ""))
@@ -133,19 +140,26 @@ func (c *Cluster) checkSource(v *hosted.View, pods []*unstructured.Unstructured)
 	}
 	c.Findings = append(c.Findings, v.Whole().Errors()...)
 	if hosted.RunsNodeVMs(v.Cluster) {
-		c.add(report.ClusterCannotMove, "has KubeVirt nodes that are VMs on the source itself, so they and the guest's disks cannot follow", "make a new cluster on the target, and move the applications")
+		c.add(report.ClusterCannotMove,
+			"has KubeVirt nodes that are VMs on the source itself, so they and the guest's disks cannot follow",
+			"make a new cluster on the target, and move the applications")
 	}
 	for _, address := range v.Addresses() {
-		c.add(report.ClusterCannotMove, address.Message, "if you can make that address lead to the target, move it by hand: "+c.command("fence", "--keep-etcd")+", back it up, and restore it there")
+		c.add(report.ClusterCannotMove, address.Message,
+			"if you can make that address lead to the target, move it by hand: "+c.command("fence", "--keep-etcd")+
+				", back it up, and restore it there")
 	}
 	for _, pool := range v.Pools {
 		if how := v.Rollout(pool); how != "" {
-			c.Findings.On(report.ClusterCannotMove, v.PoolID(pool.GetName()), "is in mid-rollout ("+how+"), and nodes that are joining would lose their control plane", "wait until the rollout has ended")
+			c.Findings.On(report.ClusterCannotMove, v.PoolID(pool.GetName()),
+				"is in mid-rollout ("+how+"), and nodes that are joining would lose their control plane",
+				"wait until the rollout has ended")
 		}
 	}
 	// A fence may have stopped etcd, which the move then starts for the backup.
 	if !v.Fenced && v.Cluster.EtcdManaged() && !hasQuorum(v.Cluster, pods) {
-		c.add(report.ClusterCannotMove, "has no etcd quorum, so a final backup would not be sound", "repair etcd, or run "+c.command("fence", "")+" and restore an earlier backup on the target")
+		c.add(report.ClusterCannotMove, "has no etcd quorum, so a final backup would not be sound",
+			"repair etcd, or run "+c.command("fence", "")+" and restore an earlier backup on the target")
 	}
 }
 
@@ -186,7 +200,9 @@ func (m *Mover) checkStorage(ctx context.Context, c *Cluster) error {
 	case m.Method == "":
 		m.Method = hypershift.VolumeSnapshot
 	case m.Method.TakesSnapshot() && !takesSnapshots:
-		c.add(report.ClusterCannotMove, fmt.Sprintf("cannot be backed up by %s, which needs S3 or Azure Blob and an etcd without shards", m.Method), "leave out --etcd-backup-method")
+		c.add(report.ClusterCannotMove,
+			fmt.Sprintf("cannot be backed up by %s, which needs S3 or Azure Blob and an etcd without shards", m.Method),
+			"leave out --etcd-backup-method")
 	}
 	return nil
 }

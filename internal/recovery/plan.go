@@ -100,7 +100,8 @@ func (r *Restorer) Plan(ctx context.Context) (*Result, error) {
 	var clusters []*Cluster
 	for _, choice := range choices {
 		c := newCluster(choice.ID)
-		if len(r.Names) == 0 && choice.Live && choice.Backup == nil && len(choice.PassedOver) == 0 && p.lastRestore(c, "") == nil {
+		if len(r.Names) == 0 && choice.Live && choice.Backup == nil && len(choice.PassedOver) == 0 &&
+			p.lastRestore(c, "") == nil {
 			continue // no backup is of it
 		}
 		if err := p.planCluster(ctx, c, choice); err != nil {
@@ -160,7 +161,8 @@ func (p *planner) planCluster(ctx context.Context, c *Cluster, choice check.Choi
 	}
 	why := mayRun(choice.Newest, p.here)
 	if choice.Unsure != nil {
-		why = "may have moved since this backup, and a newer one that would tell cannot be read (" + choice.Unsure.Error() + ")"
+		why = "may have moved since this backup, and a newer one that would tell cannot be read (" +
+			choice.Unsure.Error() + ")"
 	}
 	if why != "" && !p.SourceIsDown {
 		c.add(report.SourceMayRun, why+"; if that copy runs, two control planes will fight over the nodes",
@@ -182,7 +184,8 @@ func (p *planner) planCluster(ctx context.Context, c *Cluster, choice check.Choi
 		c.restore.Spec.ExcludedResources = []string{"awsendpointservices." + hypershift.Group}
 	}
 	c.Restore, c.ManualSteps = c.restore.Name, manualSteps(cluster, elsewhere)
-	c.Plan = []string{fmt.Sprintf("Create Restore %s/%s, of the namespaces %s.", c.restore.Namespace, c.restore.Name, strings.Join(c.restore.Spec.IncludedNamespaces, ", "))}
+	c.Plan = []string{fmt.Sprintf("Create Restore %s/%s, of the namespaces %s.", c.restore.Namespace, c.restore.Name,
+		strings.Join(c.restore.Spec.IncludedNamespaces, ", "))}
 	if begunFrom != nil {
 		c.Plan[0] += " It finishes an earlier one of the same backup."
 		c.Findings = slices.DeleteFunc(c.Findings, func(f report.Finding) bool { return f.Code == report.ObjectExists })
@@ -207,10 +210,13 @@ func (c *Cluster) adopt(choice check.Choice) bool {
 	c.Findings = slices.Concat(c.Findings, choice.Result.Findings, choice.PassedOver)
 	// These tell how to write a Restore, and the command's own is written so.
 	c.Findings = slices.DeleteFunc(c.Findings, func(f report.Finding) bool {
-		return f.Code == report.AutoRepairRisk || f.Code == report.NeighbourLeftAlone && f.ID.GroupResource == hypershift.HostedClusters
+		return f.Code == report.AutoRepairRisk ||
+			f.Code == report.NeighbourLeftAlone && f.ID.GroupResource == hypershift.HostedClusters
 	})
 	if choice.Backup == nil {
-		c.add(report.NoRestorableBackup, "has no restorable backup", "run `"+report.Program()+" check` on its backups to see why; Velero needs up to a minute to find those of a new storage location")
+		c.add(report.NoRestorableBackup, "has no restorable backup",
+			"run `"+report.Program()+" check` on its backups to see why; "+
+				"Velero needs up to a minute to find those of a new storage location")
 		return false
 	}
 	return true

@@ -41,7 +41,8 @@ func (p *planner) planReturn(ctx context.Context, c *Cluster) error {
 	id := ordering.NewID(hypershift.NodePools, c.Namespace, p.Pool)
 	refuse := func(message, remedy string) { c.Findings.On(report.PoolCannotReturn, id, message, remedy) }
 	if whyNotRunning(p.live[c.id()]) != "" {
-		refuse("cannot return, as "+c.key().String()+" does not run here", "bring the whole cluster back first; "+c.command("verify", "")+" says what it lacks")
+		refuse("cannot return, as "+c.key().String()+" does not run here",
+			"bring the whole cluster back first; "+c.command("verify", "")+" says what it lacks")
 		return nil
 	}
 	live, err := p.Client.Find(ctx, id)
@@ -67,7 +68,8 @@ func (p *planner) planReturn(ctx context.Context, c *Cluster) error {
 	}
 	backup, was := choice.Backup, choice.View
 	if backup == nil {
-		refuse("cannot return: no matching backup of "+c.key().String()+" contains this NodePool and its config", "check the pool's name, --backup and --before")
+		refuse("cannot return: no matching backup of "+c.key().String()+" contains this NodePool and its config",
+			"check the pool's name, --backup and --before")
 		return nil
 	}
 	c.Backup = choice.Result.Backup
@@ -94,14 +96,16 @@ func (p *planner) planReturn(ctx context.Context, c *Cluster) error {
 	}
 	for _, machine := range machines {
 		if !slices.ContainsFunc(sets, func(set *unstructured.Unstructured) bool { return selects(set, machine) }) {
-			refuse("has the live Machine "+machine.GetName()+", whose MachineSet is gone and is not in backup "+backup.Name, "choose a newer backup with --backup")
+			refuse("has the live Machine "+machine.GetName()+", whose MachineSet is gone and is not in backup "+
+				backup.Name, "choose a newer backup with --backup")
 		}
 	}
 	changes := nodeChanges(pool, was, machines, p.AllowNewNodes)
 	c.Findings = append(c.Findings, changes...)
 
 	c.restore = p.newRestore(c, backup, was.NamespacesOf(parts))
-	c.restore.Annotations[poolAnnotation], c.restore.Annotations[hypershift.OnlyObjectsAnnotation] = p.Pool, hypershift.ListObjects(names(parts))
+	c.restore.Annotations[poolAnnotation] = p.Pool
+	c.restore.Annotations[hypershift.OnlyObjectsAnnotation] = hypershift.ListObjects(names(parts))
 	resources := map[string]bool{}
 	for _, part := range parts {
 		resources[part.GroupResource.String()] = true
@@ -114,6 +118,7 @@ func (p *planner) planReturn(ctx context.Context, c *Cluster) error {
 		nodes = "HyperShift then removes or replaces live Machines."
 	}
 	c.Restore, c.Objects = c.restore.Name, names(parts)
-	c.Plan = append([]string{fmt.Sprintf("Create Restore %s/%s, of NodePool %s and what is missing of its configuration. %s", c.restore.Namespace, c.restore.Name, p.Pool, nodes)}, p.planFollowing()...)
+	c.Plan = append([]string{fmt.Sprintf("Create Restore %s/%s, of NodePool %s and what is missing of its configuration. %s",
+		c.restore.Namespace, c.restore.Name, p.Pool, nodes)}, p.planFollowing()...)
 	return nil
 }

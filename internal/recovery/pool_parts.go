@@ -58,7 +58,8 @@ func partsOfPool(was *hosted.View, pool ordering.ID, machines []*unstructured.Un
 	parts := map[ordering.ID]bool{pool: true}
 	addTargets := func(from ordering.ID) {
 		for _, edge := range was.Graph.From(from) {
-			if edge.To.Namespace != "" && was.Has(edge.To) && (edge.To.Group != hypershift.ClusterAPIGroup || len(machines) > 0) {
+			if edge.To.Namespace != "" && was.Has(edge.To) &&
+				(edge.To.Group != hypershift.ClusterAPIGroup || len(machines) > 0) {
 				parts[edge.To] = true
 			}
 		}
@@ -100,7 +101,9 @@ func selects(set, machine *unstructured.Unstructured) bool {
 
 // nodeChanges says what a pool's return does to its nodes. Harm to a live one
 // refuses it, unless that is allowed.
-func nodeChanges(pool hypershift.Pool, was *hosted.View, machines []*unstructured.Unstructured, allowed bool) (findings report.Findings) {
+func nodeChanges(
+	pool hypershift.Pool, was *hosted.View, machines []*unstructured.Unstructured, allowed bool,
+) (findings report.Findings) {
 	id := ordering.IDOf(pool.Unstructured)
 	scaler, hasMachines := pool.Scaler()
 	if !hasMachines {
@@ -112,7 +115,8 @@ func nodeChanges(pool hypershift.Pool, was *hosted.View, machines []*unstructure
 	}
 	_, userData := was.Secrets(pool)
 	outdated := func(machine *unstructured.Unstructured) bool {
-		return scaler == hypershift.MachineDeployments && hypershift.String(machine, "spec", "bootstrap", "dataSecretName") != userData
+		return scaler == hypershift.MachineDeployments &&
+			hypershift.String(machine, "spec", "bootstrap", "dataSecretName") != userData
 	}
 	harm, remedy := report.PoolCannotReturn, "choose a newer backup with --backup, or accept that with --allow-new-nodes"
 	if allowed {
@@ -120,9 +124,12 @@ func nodeChanges(pool hypershift.Pool, was *hosted.View, machines []*unstructure
 	}
 	switch {
 	case len(machines) == 0 && size > 0:
-		findings.On(report.PoolNodesChange, id, "has no Machine left, so it gets new nodes", "if its old instances still run, remove them yourself: nothing manages them")
+		findings.On(report.PoolNodesChange, id, "has no Machine left, so it gets new nodes",
+			"if its old instances still run, remove them yourself: nothing manages them")
 	case int64(len(machines)) > size:
-		findings.On(harm, id, fmt.Sprintf("has %d Machines, and had %d in the backup; its return can terminate the others", len(machines), size), remedy)
+		findings.On(harm, id,
+			fmt.Sprintf("has %d Machines, and had %d in the backup; its return can terminate the others", len(machines),
+				size), remedy)
 	case slices.ContainsFunc(machines, outdated):
 		findings.On(harm, id, "has Machines with another configuration than the backup's; its return replaces them", remedy)
 	}

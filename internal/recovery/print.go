@@ -22,8 +22,9 @@ func (r *Result) DrawPlan(page *report.Page) {
 	} else {
 		for _, c := range r.Clusters {
 			page.Title(c.key().String() + ": " + cmp.Or(map[report.Verdict]string{
-				Planned: "the plan", Unfenced: "not fenced", Unchanged: "nothing to put back", Retired: "nothing of it is here",
-				Listed: "what differs in the guest",
+				Planned: "the plan", Unfenced: "not fenced", Unchanged: "nothing to put back",
+				Retired: "nothing of it is here",
+				Listed:  "what differs in the guest",
 			}[c.Verdict], string(c.Verdict)))
 			if c.Backup != nil {
 				page.Text(fmt.Sprintf("From backup %s, which is %s old.", c.Backup.Name, r.age(c)))
@@ -54,7 +55,9 @@ func (r *Result) DrawOutcome(page *report.Page) {
 			c.drawGuestObjects(page)
 			r.drawFindings(page)
 		} else {
-			page.Report(&report.Report{OK: r.OK, Time: r.Time, Findings: r.Findings, Clusters: []report.Cluster{c.withoutBackup()}})
+			page.Report(&report.Report{
+				OK: r.OK, Time: r.Time, Findings: r.Findings, Clusters: []report.Cluster{c.withoutBackup()},
+			})
 		}
 		r.drawDNS(page)
 		c.drawMove(page)
@@ -95,7 +98,8 @@ func (r *Result) drawTable(page *report.Page) {
 		if c.Verdict == Refused {
 			restore = "-"
 		}
-		rows = append(rows, []report.Cell{report.Strong(c.key().String()), report.Plain(backup), report.Plain(age), report.Plain(restore), verdict(result)})
+		rows = append(rows, []report.Cell{report.Strong(c.key().String()), report.Plain(backup), report.Plain(age),
+			report.Plain(restore), verdict(result)})
 	}
 	page.Table([]string{"CLUSTER", "BACKUP", "AGE", "RESTORE", "RESULT"}, rows)
 }
@@ -152,10 +156,12 @@ func (c *Cluster) drawMove(page *report.Page) {
 		return
 	}
 	if c.Move.DowntimeSeconds > 0 {
-		page.Text(fmt.Sprintf("Downtime: %s, from the fence until the target's control plane was available.", time.Duration(c.Move.DowntimeSeconds)*time.Second))
+		page.Text(fmt.Sprintf("Downtime: %s, from the fence until the target's control plane was available.",
+			time.Duration(c.Move.DowntimeSeconds)*time.Second))
 	}
 	if len(c.Move.WayBack) == 0 {
-		page.Text("The cluster runs on the target. The source's copy stays fenced: remove it " + report.HowToRemove() + ", never by a plain delete.")
+		page.Text("The cluster runs on the target. The source's copy stays fenced: remove it " + report.HowToRemove() +
+			", never by a plain delete.")
 		return
 	}
 	page.Title("Only the " + string(c.Move.MayRun) + " may run. To go on, run the move again. The way back:")
@@ -171,6 +177,7 @@ func (c *Cluster) drawRepairs(page *report.Page) {
 			action = ""
 		}
 		state := map[repair.State]string{repair.MadeAnew: "made anew"}[item.State]
-		page.Text(strings.TrimSpace(report.Clean(fmt.Sprintf("%s, %s: %s. %s", item.Object, cmp.Or(state, string(item.State)), item.Detail, action))))
+		page.Text(strings.TrimSpace(report.Clean(fmt.Sprintf("%s, %s: %s. %s", item.Object,
+			cmp.Or(state, string(item.State)), item.Detail, action))))
 	}
 }

@@ -44,7 +44,9 @@ func (s Site) readProtection(ctx context.Context) (p protection, err error) {
 func (p protection) before(cluster hypershift.Cluster, restored string) (every, keep time.Duration) {
 	i := slices.IndexFunc(p.earlier, func(b velerov1.Backup) bool { return b.Name == restored })
 	if i < 0 {
-		i = slices.IndexFunc(p.earlier, func(b velerov1.Backup) bool { return scope.Covers(b.Spec, cluster, scope.Existing{}) })
+		i = slices.IndexFunc(p.earlier, func(b velerov1.Backup) bool {
+			return scope.Covers(b.Spec, cluster, scope.Existing{})
+		})
 	}
 	if i < 0 {
 		return 0, 0

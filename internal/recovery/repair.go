@@ -48,7 +48,8 @@ func (r *Repairer) Plan(ctx context.Context) (*Result, error) {
 	case !is.Exists():
 		return nil, fmt.Errorf("HostedCluster %s does not exist; bring it back with %s", c.key(), c.command("restore", ""))
 	case whyNotRunning(is.Cluster.Unstructured) != "":
-		c.add(report.RepairRefused, whyNotRunning(is.Cluster.Unstructured)+", and repair is for a cluster that runs", "see "+c.command("verify", ""))
+		c.add(report.RepairRefused, whyNotRunning(is.Cluster.Unstructured)+", and repair is for a cluster that runs",
+			"see "+c.command("verify", ""))
 	default:
 		r.work, r.pools = &repair.Work{Pace: r.Pace, Client: r.Client, Cluster: is.Cluster}, nil
 		if err := r.planItems(ctx, c, is.View); err != nil {
@@ -83,13 +84,17 @@ func (r *Repairer) verifyRest(ctx context.Context, c *Cluster) error {
 func (r *Repairer) planItems(ctx context.Context, c *Cluster, is *hosted.View) (err error) {
 	if r.Undo {
 		if c.Repairs, c.Findings, err = r.work.PlanUndo(ctx, is); err == nil && len(c.Repairs) == 0 {
-			c.add(report.RepairRefused, "has nothing that an undo could take back", "run it without --undo to see what differs")
+			c.add(report.RepairRefused, "has nothing that an undo could take back",
+				"run it without --undo to see what differs")
 		}
 		return err
 	}
-	newest, err := r.chooseOwnBackup(ctx, c, is, r.Backup, r.Before, func(was *hosted.View) (report.Findings, bool) { return nil, was.HasControlPlane() })
+	newest, err := r.chooseOwnBackup(ctx, c, is, r.Backup, r.Before, func(was *hosted.View) (report.Findings, bool) {
+		return nil, was.HasControlPlane()
+	})
 	if newest.Backup == nil && err == nil {
-		c.add(report.RepairRefused, "has no backup to compare with", "check --backup and --before; "+c.command("status", "")+" lists its backups")
+		c.add(report.RepairRefused, "has no backup to compare with",
+			"check --backup and --before; "+c.command("status", "")+" lists its backups")
 	}
 	if err != nil || c.hasErrors() {
 		return err
@@ -154,7 +159,8 @@ func (r *Repairer) planSteps(c *Cluster, is *hosted.View) {
 		switch {
 		case item.Harm == "":
 		case r.AllowNewNodes:
-			c.Findings.On(report.RepairHasSideEffect, item.ID, "goes back, which "+item.Harm, "if that is not wanted, name only the other objects")
+			c.Findings.On(report.RepairHasSideEffect, item.ID, "goes back, which "+item.Harm,
+				"if that is not wanted, name only the other objects")
 		default:
 			c.Findings.On(report.RepairReplacesNodes, item.ID, "would go back, which "+item.Harm,
 				"accept that with --allow-new-nodes, or name only the other objects")
@@ -164,20 +170,24 @@ func (r *Repairer) planSteps(c *Cluster, is *hosted.View) {
 	if r.Undo {
 		steps = []string{"Take back the last repair of " + strings.Join(written, ", ") + "."}
 	} else if len(written) > 0 {
-		steps = []string{"Put back " + strings.Join(written, ", ") + ". Keep what that replaces, for " + c.command("repair", "--undo") + "."}
+		steps = []string{"Put back " + strings.Join(written, ", ") + ". Keep what that replaces, for " +
+			c.command("repair", "--undo") + "."}
 	}
 	if r.work.ChangesSigner() {
 		c.ManualSteps = []string{"Afterwards run " + c.command("backup", "") + ": backups since the change have the other signer.",
 			"Fetch the admin kubeconfig again, if yours is newer than the change."}
 		if r.work.Reissues() {
-			steps = append(steps, "Delete each certificate that a replaced signer has issued, so that HyperShift issues it again.")
+			steps = append(steps,
+				"Delete each certificate that a replaced signer has issued, so that HyperShift issues it again.")
 		} else {
-			c.ManualSteps = append(c.ManualSteps, "HyperShift does not issue this cluster's certificates. Replace those of the other signer.")
+			c.ManualSteps = append(c.ManualSteps,
+				"HyperShift does not issue this cluster's certificates. Replace those of the other signer.")
 		}
 		steps = append(steps, "Restart the control plane, one Pod after the other.")
 		c.terms = append(c.terms, "a restart of the control plane")
 		if is.Paused {
-			c.add(report.RepairRefused, "is paused, so HyperShift would not issue its certificates again", "remove its spec.pausedUntil")
+			c.add(report.RepairRefused, "is paused, so HyperShift would not issue its certificates again",
+				"remove its spec.pausedUntil")
 		}
 	}
 	if c.Plan = append(steps, c.Plan...); len(c.Objects) > 0 {
@@ -213,7 +223,8 @@ func (r *Repairer) Follow(ctx context.Context, plan *Result) {
 			c.Findings = append(c.Findings, pool.Clusters[0].Findings...)
 		}
 		// What an undo brings back may well be broken, so that is judged only once.
-		(&follower{Restorer: r.poolRestorer(""), Cluster: c, pace: r.About(c.key().String()), livedOn: true, once: r.Undo}).verify(ctx)
+		(&follower{Restorer: r.poolRestorer(""), Cluster: c, pace: r.About(c.key().String()), livedOn: true,
+			once: r.Undo}).verify(ctx)
 		if !r.Undo && !c.hasErrors() {
 			if err := r.Do(ctx, func(ctx context.Context) error { return r.verifyRest(ctx, c) }); err != nil {
 				c.fail(ctx, "being verified", err)

@@ -71,8 +71,10 @@ func (r *Retirer) planNothing(ctx context.Context, c *Cluster, is *hosted.View) 
 		return nil, cmp.Or(err, unknown)
 	}
 	if is.HasControlPlane() {
-		c.add(report.RetireRefused, "is gone, but namespace "+c.controlPlane()+" still has its objects, and no fence guards them",
-			"if that namespace is being deleted, wait; else bring the HostedCluster back with "+c.command("restore", "")+", and fence it")
+		c.add(report.RetireRefused,
+			"is gone, but namespace "+c.controlPlane()+" still has its objects, and no fence guards them",
+			"if that namespace is being deleted, wait; else bring the HostedCluster back with "+
+				c.command("restore", "")+", and fence it")
 	}
 	c.Conclude(Retired, Refused)
 	return newResult(nil, c), nil
@@ -83,8 +85,10 @@ func (r *Retirer) checkNamespace(ctx context.Context, c *Cluster) error {
 	clusters, err := r.Here.Client.AllMetadata(ctx, hypershift.HostedClusters, "")
 	for _, obj := range clusters {
 		other := hypershift.Cluster{Unstructured: obj}
-		if ordering.IDOf(obj) != r.Cluster && (other.ControlPlane() == c.controlPlane() || other.GetNamespace() == c.controlPlane()) {
-			c.add(report.RetireRefused, "has the control-plane namespace "+c.controlPlane()+", which HostedCluster "+other.Key()+" uses too",
+		if ordering.IDOf(obj) != r.Cluster &&
+			(other.ControlPlane() == c.controlPlane() || other.GetNamespace() == c.controlPlane()) {
+			c.add(report.RetireRefused,
+				"has the control-plane namespace "+c.controlPlane()+", which HostedCluster "+other.Key()+" uses too",
 				"check the name; to remove this copy, first move that cluster away")
 		}
 	}
@@ -98,16 +102,19 @@ func (r *Retirer) checkStopped(ctx context.Context, c *Cluster, is *live.Cluster
 		return err
 	}
 	if running != nil {
-		c.add(report.OtherWorkUnderWay, "is being restored by Restore "+running.Namespace+"/"+running.Name, "wait until that has ended")
+		c.add(report.OtherWorkUnderWay, "is being restored by Restore "+running.Namespace+"/"+running.Name,
+			"wait until that has ended")
 	}
 	if !is.Exists() {
 		// A restore that failed before the HostedCluster leaves nothing to fence, and has paused all that it made.
 		switch unheld := slices.IndexFunc(is.Pools, func(pool hypershift.Pool) bool { return !hold.IsHeld(pool) }); {
 		case unheld >= 0:
-			c.add(report.RetireRefused, "does not exist, and its NodePool "+is.Pools[unheld].GetName()+" is not held by a restore",
+			c.add(report.RetireRefused,
+				"does not exist, and its NodePool "+is.Pools[unheld].GetName()+" is not held by a restore",
 				"bring the HostedCluster back with "+c.command("restore", "")+", and fence it")
 		case !r.Abandon:
-			c.add(report.RetireRefused, "is half restored, and has no HostedCluster to compare with the other copy", "give --abandon")
+			c.add(report.RetireRefused, "is half restored, and has no HostedCluster to compare with the other copy",
+				"give --abandon")
 		}
 		return nil
 	}
@@ -123,9 +130,10 @@ func (r *Retirer) checkStopped(ctx context.Context, c *Cluster, is *live.Cluster
 	case mark.For == fence.Rollback && !r.Abandon:
 		c.refuseIfBroken(mark)
 	case mark.For != fence.Retire: // whose own steps put the fence back
-		c.Findings = append(c.Findings, slices.DeleteFunc(fence.Judge(is.Cluster.Unstructured, pods), func(f report.Finding) bool {
-			return f.Code != report.FenceBroken
-		})...)
+		c.Findings = append(c.Findings,
+			slices.DeleteFunc(fence.Judge(is.Cluster.Unstructured, pods), func(f report.Finding) bool {
+				return f.Code != report.FenceBroken
+			})...)
 	}
 	return err
 }

@@ -43,7 +43,8 @@ func (r *Retirer) planRemoval(ctx context.Context, c *Cluster, is *hosted.View) 
 	}
 	deletes := func(what string, objects []string) {
 		if len(objects) > 0 {
-			c.Objects, c.Plan = append(c.Objects, objects...), append(c.Plan, fmt.Sprintf(what, strings.Join(objects, ", ")))
+			c.Objects, c.Plan = append(c.Objects, objects...), append(c.Plan,
+				fmt.Sprintf(what, strings.Join(objects, ", ")))
 		}
 	}
 	for i, name := range schedules.Schedules {
@@ -57,21 +58,25 @@ func (r *Retirer) planRemoval(ctx context.Context, c *Cluster, is *hosted.View) 
 		nodes, stay = "That includes this copy's nodes, which are VMs there, and the guest's disks.", nil
 	}
 	deletes("Delete %s with all that is in it. "+nodes, []string{"namespace " + is.ControlPlane})
-	deletes("With it, delete this copy's etcd data for good: %s. A PersistentVolume with the policy Retain stays.", names(is.EtcdClaims()))
+	deletes("With it, delete this copy's etcd data for good: %s. A PersistentVolume with the policy Retain stays.",
+		names(is.EtcdClaims()))
 	if agents := is.List(hypershift.Agents); len(agents) > 0 {
 		c.Plan = append(c.Plan, "The Assisted Installer then deletes this side's "+report.Plural(len(agents), "Agent")+
 			", and leaves their hosts running.")
 	}
 	deletes("Delete %s.", names(last))
-	c.Plan = append(c.Plan, "Keep "+strings.Join(slices.Concat(stay, []string{"namespace " + c.Namespace}, c.Kept), ", ")+".")
+	c.Plan = append(c.Plan,
+		"Keep "+strings.Join(slices.Concat(stay, []string{"namespace " + c.Namespace}, c.Kept), ", ")+".")
 	c.terms = append(c.terms, c.Objects...)
 
 	if !r.Abandon {
 		c.ManualSteps = append(c.ManualSteps,
-			"If this side's external-dns still owns the cluster's DNS records, hand them over first: it deletes them with the Services and Routes.")
+			"If this side's external-dns still owns the cluster's DNS records, hand them over first: "+
+				"it deletes them with the Services and Routes.")
 	}
 	c.ManualSteps = append(c.ManualSteps,
-		"If an ACM hub manages the cluster, save its ManagedCluster first. The add-on deletes that with this copy, wherever it is hosted now. "+
+		"If an ACM hub manages the cluster, save its ManagedCluster first. The add-on deletes that with this copy, "+
+			"wherever it is hosted now. "+
 			"Create it again afterwards, with the running copy's management cluster as its hosting-cluster-name.")
 	return rm, nil
 }
@@ -79,7 +84,8 @@ func (r *Retirer) planRemoval(ctx context.Context, c *Cluster, is *hosted.View) 
 // losesNodes reports whether a copy's nodes go with its control-plane namespace.
 func losesNodes(is *hosted.View) bool { return is.Exists() && hosted.RunsNodeVMs(is.Cluster) }
 
-// ownObjects returns the Secrets and ConfigMaps beside a HostedCluster that nothing else uses. kept says why the others stay.
+// ownObjects returns the Secrets and ConfigMaps beside a HostedCluster
+// that nothing else uses. kept says why the others stay.
 func ownObjects(ctx context.Context, c *kube.Client, is *hosted.View) (own []ordering.ID, kept []string, err error) {
 	users, err := live.OtherUsers(ctx, c, is)
 	for _, id := range is.Outside() {

@@ -57,7 +57,8 @@ func (r *Retirer) judgeOther(ctx context.Context, c *Cluster, is *hosted.View, h
 		return err
 	}
 	if !health.OK {
-		return refuse("is not healthy on "+r.OtherName+": "+verify.Failing(health.Clusters[0]), "run "+c.command("verify", "")+" there")
+		return refuse("is not healthy on "+r.OtherName+": "+verify.Failing(health.Clusters[0]),
+			"run "+c.command("verify", "")+" there")
 	}
 
 	survey := r.Other.backupsOf(c, nil)
@@ -70,10 +71,12 @@ func (r *Retirer) judgeOther(ctx context.Context, c *Cluster, is *hosted.View, h
 	case own.Backup == nil || own.View.Cluster.GetUID() != other.Cluster.GetUID():
 		return refuse("has no restorable backup that was taken on "+r.OtherName, "run "+c.command("backup", "")+" there")
 	case own.Result.Findings.HasErrors():
-		return refuse("has backup "+own.Backup.Name+" on "+r.OtherName+", which is not proved restorable: "+own.Result.Findings.Errors()[0].String(),
+		return refuse("has backup "+own.Backup.Name+" on "+r.OtherName+", which is not proved restorable: "+
+			own.Result.Findings.Errors()[0].String(),
 			"run `"+report.Program()+" check "+own.Backup.Name+"` there")
 	default:
-		c.Plan = []string{fmt.Sprintf("Rely on the copy on %s, which is healthy, and has the restorable backup %s.", r.OtherName, own.Backup.Name)}
+		c.Plan = []string{fmt.Sprintf("Rely on the copy on %s, which is healthy, and has the restorable backup %s.",
+			r.OtherName, own.Backup.Name)}
 	}
 	return nil
 }
@@ -84,11 +87,13 @@ func (r *Retirer) noteLoss(ctx context.Context, c *Cluster, is *hosted.View) err
 	if err != nil && !errors.Is(err, hypershift.ErrUnknownCluster) {
 		return err
 	}
-	lost := "has no restorable backup here. Unless another copy runs, the cluster is lost for good, and its instances run on unmanaged"
+	lost := "has no restorable backup here. Unless another copy runs, the cluster is lost for good, " +
+		"and its instances run on unmanaged"
 	wayBack := "no backup to go back to"
 	if err == nil && choices[0].Backup != nil {
 		taken := choices[0].Result.Backup
-		lost = fmt.Sprintf("loses all that this copy has written since %s, the time of backup %s. Its instances run on unmanaged until it is restored",
+		lost = fmt.Sprintf("loses all that this copy has written since %s, the time of backup %s. "+
+			"Its instances run on unmanaged until it is restored",
 			taken.AsOf().UTC().Format(time.RFC3339), taken.Name)
 		wayBack = "a way back by backup " + taken.Name
 	}
@@ -96,6 +101,7 @@ func (r *Retirer) noteLoss(ctx context.Context, c *Cluster, is *hosted.View) err
 	if losesNodes(is) {
 		lost += ". Its nodes are VMs in the control-plane namespace, so they and the guest's disks are deleted too"
 	}
-	c.add(report.CopyAbandoned, lost, "if the cluster runs elsewhere, give --to-context in place of --abandon, which proves that")
+	c.add(report.CopyAbandoned, lost,
+		"if the cluster runs elsewhere, give --to-context in place of --abandon, which proves that")
 	return nil
 }

@@ -179,6 +179,7 @@ func (r *removal) removeAndAwait(ctx context.Context, id ordering.ID) error {
 			return id.String() + " to go", r.client.Remove(ctx, id)
 		}
 		return strings.TrimSuffix(id.String()+" to go: "+cmp.Or(
-			hypershift.ConditionOf(obj, "NamespaceFinalizersRemaining").Message, strings.Join(obj.GetFinalizers(), ", ")), ": "), nil
+			hypershift.ConditionOf(obj, "NamespaceFinalizersRemaining").Message, strings.Join(obj.GetFinalizers(),
+				", ")), ": "), nil
 	})
 }

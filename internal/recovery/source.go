@@ -31,9 +31,12 @@ func mayRun(last check.Taken, here string) string {
 	case sourceOf(last) == here:
 		return ""
 	case stopped:
-		return fmt.Sprintf("was fenced when it was last backed up (%s), but no backup shows whether it has been unfenced since", last.Backup.Name)
+		return fmt.Sprintf("was fenced when it was last backed up (%s), but no backup shows whether it has been unfenced since",
+			last.Backup.Name)
 	case sourceOf(last) == "":
-		return fmt.Sprintf("was not fenced when it was last backed up, and that backup (%s) does not say on which management cluster", last.Backup.Name)
+		return fmt.Sprintf("was not fenced when it was last backed up, "+
+			"and that backup (%s) does not say on which management cluster",
+			last.Backup.Name)
 	}
 	return fmt.Sprintf("was not fenced when it was last backed up (%s), on another management cluster", last.Backup.Name)
 }
@@ -53,7 +56,9 @@ func (p *planner) findNewest(ctx context.Context, choices []check.Choice) {
 	all, _, err := survey.Choose(ctx)
 	for i := range choices {
 		choices[i].Unsure = err
-		if j := slices.IndexFunc(all, func(c check.Choice) bool { return c.ID == choices[i].ID && c.Newest.Backup != nil }); j >= 0 {
+		if j := slices.IndexFunc(all, func(c check.Choice) bool {
+			return c.ID == choices[i].ID && c.Newest.Backup != nil
+		}); j >= 0 {
 			choices[i].Newest, choices[i].Unsure = all[j].Newest, all[j].Unsure
 		}
 	}

@@ -29,7 +29,8 @@ type Undeleter struct {
 	// List only shows what differs. Manifests has the plan carry the objects, and ShowSecrets those too.
 	List, Manifests, ShowSecrets bool
 
-	// The data is read once, for both plans. from is nil with FromLive, and skipped says why newer backups would not do.
+	// The data is read once, for both plans. from is nil with FromLive,
+	// and skipped says why newer backups would not do.
 	data    undelete.Data
 	from    *report.Backup
 	skipped report.Findings
@@ -96,7 +97,9 @@ func (u *Undeleter) planSteps(c *Cluster) {
 	if n := count[undelete.Create]; n > 0 {
 		c.Plan = append(c.Plan, "Create "+report.Plural(n, "object")+" in the guest.")
 	}
-	if slices.ContainsFunc(c.GuestObjects, func(item *undelete.Item) bool { return item.Writes() && item.VolumeName() != "" }) {
+	if slices.ContainsFunc(c.GuestObjects, func(item *undelete.Item) bool {
+		return item.Writes() && item.VolumeName() != ""
+	}) {
 		c.Plan = append(c.Plan, "Bind each claim to its retained volume.")
 	}
 	if n := count[undelete.Overwrite]; n > 0 {
@@ -120,7 +123,8 @@ func (u *Undeleter) Run(ctx context.Context, plan *Result) error {
 			c.add(report.UndeleteUnfinished, "still lacks some of what was asked for",
 				"run this again with --backup "+u.from.Name+", as a newer backup may have only the part that is back")
 		} else if c.hasErrors() {
-			c.add(report.UndeleteUnfinished, "still lacks some of what was asked for", "run this again at once, before etcd compacts its history")
+			c.add(report.UndeleteUnfinished, "still lacks some of what was asked for",
+				"run this again at once, before etcd compacts its history")
 		}
 		c.Conclude(Undeleted, Failed)
 	}

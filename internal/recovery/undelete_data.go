@@ -44,7 +44,8 @@ func (u *Undeleter) findData(ctx context.Context, c *Cluster, is *hosted.View) (
 	}
 	lacking, err := u.compare(ctx)
 	if len(lacking) > 0 && !u.List {
-		c.add(report.UndeleteRefused, "has no deletion of "+report.Some(lacking)+" in its etcd's history, which goes back five to ten minutes",
+		c.add(report.UndeleteRefused,
+			"has no deletion of "+report.Some(lacking)+" in its etcd's history, which goes back five to ten minutes",
 			"check the names; or leave out --from-live, to use a backup")
 	}
 	return err
@@ -61,7 +62,8 @@ func (u *Undeleter) compare(ctx context.Context) (lacking []string, err error) {
 	return nil, u.work.Plan(ctx)
 }
 
-var clusterVersion = ordering.NewID(schema.GroupResource{Group: "config.openshift.io", Resource: "clusterversions"}, "", "version")
+var clusterVersion = ordering.NewID(schema.GroupResource{Group: "config.openshift.io", Resource: "clusterversions"},
+	"", "version")
 
 // checkGuest keeps one cluster's Secrets from being written into another, as by a wrong --guest-kubeconfig.
 func (u *Undeleter) checkGuest(ctx context.Context, c *Cluster, cluster hypershift.Cluster) error {
@@ -74,7 +76,8 @@ func (u *Undeleter) checkGuest(ctx context.Context, c *Cluster, cluster hypershi
 		answered = hosted.IdentityOf(version).ClusterID
 	}
 	if own != "" && answered != own {
-		c.add(report.GuestIsAnotherCluster, "has the ID "+own+", but the ID in the ClusterVersion of the API server that answers is "+answered,
+		c.add(report.GuestIsAnotherCluster,
+			"has the ID "+own+", but the ID in the ClusterVersion of the API server that answers is "+answered,
 			"check --guest-kubeconfig")
 	}
 	return nil
@@ -100,7 +103,8 @@ func (u *Undeleter) takeSnapshot(ctx context.Context, cluster hypershift.Cluster
 // findBackup goes back from the newest until one has all that is asked for.
 func (u *Undeleter) findBackup(ctx context.Context, c *Cluster, is *hosted.View) error {
 	if is.Cluster.EtcdSharded() {
-		c.add(report.UndeleteRefused, "has etcd shards, whose objects a backup's main etcd lacks", "restore the whole cluster from a backup of its volumes")
+		c.add(report.UndeleteRefused, "has etcd shards, whose objects a backup's main etcd lacks",
+			"restore the whole cluster from a backup of its volumes")
 		return nil
 	}
 	hasEtcd := func(was *hosted.View) (report.Findings, bool) {
@@ -130,7 +134,8 @@ func (u *Undeleter) findBackup(ctx context.Context, c *Cluster, is *hosted.View)
 		u.from, before = choice.Result.Backup, catalog.Started(choice.Backup).Add(-time.Nanosecond)
 	}
 	if len(passed) > 0 {
-		c.Findings.Add(report.BackupPassedOver, "backup "+report.Some(passed), "lacks "+report.Some(lacked), "nothing, if it is from after the deletion")
+		c.Findings.Add(report.BackupPassedOver, "backup "+report.Some(passed), "lacks "+report.Some(lacked),
+			"nothing, if it is from after the deletion")
 	}
 	if u.skipped = c.Findings; u.data.Database == nil {
 		c.add(report.UndeleteRefused, message, "check the names, with --list")
@@ -153,12 +158,14 @@ func (u *Undeleter) tryBackup(ctx context.Context, c *Cluster, choice check.Choi
 	}
 	for _, fault := range result.AllFindings().Errors() {
 		// What could not be read is no reason to use older data.
-		if fault.Code == report.GuestIsAnotherCluster || u.data.Database == nil && (check.IsDoubt(fault) || u.Backup != "") {
+		if fault.Code == report.GuestIsAnotherCluster ||
+			u.data.Database == nil && (check.IsDoubt(fault) || u.Backup != "") {
 			c.Findings = append(c.Findings, fault)
 		}
 	}
 	if u.data.Database == nil {
-		c.Findings.Add(report.BackupNotRestorable, source.String(), "has no etcd data that can be read", "run `"+report.Program()+" check --deep "+source.Name()+"`")
+		c.Findings.Add(report.BackupNotRestorable, source.String(), "has no etcd data that can be read",
+			"run `"+report.Program()+" check --deep "+source.Name()+"`")
 	}
 	if u.data.Database == nil || c.hasErrors() {
 		return nil, nil

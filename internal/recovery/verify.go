@@ -35,7 +35,8 @@ func (f *follower) verify(ctx context.Context) {
 		slower := job.Pace{Progress: f.pace.Progress, Poll: 3 * f.Interval()}
 		err := slower.Until(ctx, func(ctx context.Context) (string, error) {
 			waitingFor, err := judge(ctx, false)
-			if err == nil && !f.livedOn && (last.Findings.Has(report.InstanceMissing) || f.AllowNewNodes && waitingFor != "") {
+			if err == nil && !f.livedOn &&
+				(last.Findings.Has(report.InstanceMissing) || f.AllowNewNodes && waitingFor != "") {
 				err = f.replaceLost(ctx)
 			}
 			return waitingFor, err

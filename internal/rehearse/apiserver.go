@@ -47,10 +47,12 @@ func (w *workspace) startAPIServer(program string, data *check.Data) (*rest.Conf
 		err = errors.Join(err, os.WriteFile(w.path(name), content, 0o600))
 		return name
 	}
-	config := &rest.Config{Host: "https://" + net.JoinHostPort(loopback, port), BearerToken: rand.Text(), QPS: -1, WarningHandler: rest.NoWarnings{}}
+	config := &rest.Config{Host: "https://" + net.JoinHostPort(loopback, port), BearerToken: rand.Text(), QPS: -1,
+		WarningHandler: rest.NoWarnings{}}
 	config.CAData = certificate
 	args := []string{
-		"--bind-address=" + loopback, "--advertise-address=" + loopback, "--secure-port=" + port, "--endpoint-reconciler-type=none",
+		"--bind-address=" + loopback, "--advertise-address=" + loopback, "--secure-port=" + port,
+		"--endpoint-reconciler-type=none",
 		"--egress-selector-config-file=" + file("egress.yaml", []byte(sealed)),
 		"--disable-admission-plugins=MutatingAdmissionWebhook,ValidatingAdmissionWebhook",
 		"--etcd-servers=" + etcdURL, "--etcd-prefix=" + strings.TrimSuffix(data.Guest.Prefix, "/"),
@@ -59,7 +61,8 @@ func (w *workspace) startAPIServer(program string, data *check.Data) (*rest.Conf
 		// With RBAC, the server would rewrite the guest's default roles.
 		"--anonymous-auth=false", "--authorization-mode=AlwaysAllow",
 		"--token-auth-file=" + file("tokens.csv", []byte(config.BearerToken+",rehearsal,rehearsal,system:masters\n")),
-		"--service-account-issuer=" + config.Host, "--service-account-key-file=" + file("signing.key", signingKey), "--service-account-signing-key-file=signing.key",
+		"--service-account-issuer=" + config.Host, "--service-account-key-file=" + file("signing.key", signingKey),
+		"--service-account-signing-key-file=signing.key",
 		"--service-cluster-ip-range=" + serviceNetwork(data.Cluster),
 		// The cache would hold the whole cluster in memory.
 		"--watch-cache=false", "--profiling=false",
@@ -114,7 +117,9 @@ func kubeconfigOf(config *rest.Config) clientcmdapi.Config {
 	return clientcmdapi.Config{
 		CurrentContext: name,
 		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
-		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: config.Host, CertificateAuthorityData: config.CAData}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: config.BearerToken}},
+		Clusters: map[string]*clientcmdapi.Cluster{
+			name: {Server: config.Host, CertificateAuthorityData: config.CAData},
+		},
+		AuthInfos: map[string]*clientcmdapi.AuthInfo{name: {Token: config.BearerToken}},
 	}
 }

@@ -44,11 +44,14 @@ func (r *Rehearsal) Run(ctx context.Context, command Command) (report.Findings, 
 	r.cluster.Rehearsal.Command, r.cluster.Rehearsal.ExitCode = command.Args, new(cmd.ProcessState.ExitCode())
 	before := len(r.cluster.Findings)
 	if !cmd.ProcessState.Success() {
-		r.add(report.RehearsalCommandFailed, fmt.Sprintf("the command %s failed against its rehearsal (%s)", command.Args[0], cmd.ProcessState), "see what the command printed")
+		r.add(report.RehearsalCommandFailed,
+			fmt.Sprintf("the command %s failed against its rehearsal (%s)", command.Args[0], cmd.ProcessState),
+			"see what the command printed")
 	}
 	select {
 	case s := <-r.workspace.stopped:
-		r.add(report.RehearsalFailed, "did not stay up: "+s.stoppedError().Error(), "rehearse again; if it stops again, use another backup")
+		r.add(report.RehearsalFailed, "did not stay up: "+s.stoppedError().Error(),
+			"rehearse again; if it stops again, use another backup")
 	default:
 	}
 	added := r.cluster.Findings[before:]

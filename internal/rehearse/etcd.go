@@ -29,7 +29,8 @@ func (w *workspace) startEtcd(program string, data *snapshot.Database) error {
 	return w.serve("etcd", program, []string{
 		"--name=rehearsal", "--data-dir=etcd", "--logger=zap",
 		"--listen-client-urls=" + etcdURL, "--advertise-client-urls=" + etcdURL,
-		"--listen-peer-urls=" + peerURL, "--initial-advertise-peer-urls=" + peerURL, "--initial-cluster=rehearsal=" + peerURL,
+		"--listen-peer-urls=" + peerURL, "--initial-advertise-peer-urls=" + peerURL,
+		"--initial-cluster=rehearsal=" + peerURL,
 		// The API server writes as it starts, so even a full database needs room.
 		fmt.Sprint("--quota-backend-bytes=", data.Bytes+2<<30),
 	})
@@ -38,9 +39,10 @@ func (w *workspace) startEtcd(program string, data *snapshot.Database) error {
 // etcdIsHealthy must pass before the API server starts, which would give up on
 // an etcd that takes 20 seconds to load.
 func (w *workspace) etcdIsHealthy(ctx context.Context) error {
-	transport := &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "unix", w.path(etcdSocket))
-	}}
+	transport := &http.Transport{DisableKeepAlives: true,
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "unix", w.path(etcdSocket))
+		}}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://localhost/health", nil)
 	if err != nil {
 		return err

@@ -55,7 +55,8 @@ func (n needs) String() string {
 	if n.etcd != nil {
 		etcd += " " + n.etcd.String() + " or newer"
 	}
-	return fmt.Sprintf("this backup needs %s and %s; controller-runtime's setup-envtest fetches both, with `export KUBEBUILDER_ASSETS=$(setup-envtest use%s -p path)`, or name them with --kube-apiserver and --etcd",
+	return fmt.Sprintf("this backup needs %s and %s; controller-runtime's setup-envtest fetches both, "+
+		"with `export KUBEBUILDER_ASSETS=$(setup-envtest use%s -p path)`, or name them with --kube-apiserver and --etcd",
 		apiServer, etcd, pattern)
 }
 

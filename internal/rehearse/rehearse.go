@@ -84,10 +84,12 @@ func whyNoData(result *report.Report) error {
 func (r *Rehearsal) boot(ctx context.Context, data *check.Data, options Options) error {
 	if data.Guest.Prefix == "" {
 		r.cluster.Looked(report.AreaRehearsal, "")
-		r.add(report.RehearsalFailed, "its etcd data holds no Kubernetes namespace, so it is not a cluster's", "use another backup; with --snapshot, see that the file is this cluster's")
+		r.add(report.RehearsalFailed, "its etcd data holds no Kubernetes namespace, so it is not a cluster's",
+			"use another backup; with --snapshot, see that the file is this cluster's")
 		return nil
 	}
-	release := cmp.Or(data.Guest.Version, hypershift.String(data.Cluster.Unstructured, "status", "version", "desired", "version"))
+	release := cmp.Or(data.Guest.Version,
+		hypershift.String(data.Cluster.Unstructured, "status", "version", "desired", "version"))
 	needed := needsOf(data.EtcdVersion, release)
 	programs, err := options.Programs.find(ctx, needed)
 	if err != nil {
@@ -96,7 +98,8 @@ func (r *Rehearsal) boot(ctx context.Context, data *check.Data, options Options)
 	record := &report.Rehearsal{Etcd: programs.etcd.version.String(), APIServer: programs.apiServer.version.String()}
 	r.cluster.Rehearsal = record
 	if len(programs.mismatches) > 0 {
-		r.add(report.RehearsalOtherVersion, "was booted on other versions than its own: "+strings.Join(programs.mismatches, " and "), needed.String())
+		r.add(report.RehearsalOtherVersion,
+			"was booted on other versions than its own: "+strings.Join(programs.mismatches, " and "), needed.String())
 	}
 	if r.workspace, err = newWorkspace(); err != nil {
 		return err
@@ -105,7 +108,8 @@ func (r *Rehearsal) boot(ctx context.Context, data *check.Data, options Options)
 	seen, err := r.workspace.bringUp(ctx, programs, data, options)
 	if errors.Is(err, errStopped) {
 		r.cluster.Looked(report.AreaRehearsal, "did not come up")
-		r.add(report.RehearsalFailed, "did not come up: "+err.Error(), "if the cause is in the data, use another backup; if it is in this machine, remove it and rehearse again")
+		r.add(report.RehearsalFailed, "did not come up: "+err.Error(),
+			"if the cause is in the data, use another backup; if it is in this machine, remove it and rehearse again")
 		return nil
 	}
 	if err != nil {
@@ -113,12 +117,14 @@ func (r *Rehearsal) boot(ctx context.Context, data *check.Data, options Options)
 	}
 	r.Kubeconfig = r.workspace.path(kubeconfigFile)
 	record.Kubeconfig, record.Served, record.NotServed = r.Kubeconfig, seen.counts, seen.absent
-	r.cluster.Looked(report.AreaRehearsal, fmt.Sprintf("etcd %s and kube-apiserver %s serve %s", record.Etcd, record.APIServer, seen.summary(data.Contents)))
+	r.cluster.Looked(report.AreaRehearsal, fmt.Sprintf("etcd %s and kube-apiserver %s serve %s", record.Etcd,
+		record.APIServer, seen.summary(data.Contents)))
 	for _, problem := range seen.problems(data.Contents) {
 		r.add(report.RehearsalUnreadable, problem, "use another backup, and try the same list in the live cluster")
 	}
 	if len(seen.absent) > 0 {
-		r.add(report.RehearsalPartial, "could not serve "+report.Some(seen.absent)+", which may need a server or a webhook of the guest",
+		r.add(report.RehearsalPartial,
+			"could not serve "+report.Some(seen.absent)+", which may need a server or a webhook of the guest",
 			"restore the backup to reach these; kubectl will warn of some")
 	}
 	return nil
@@ -155,7 +161,8 @@ func (w *workspace) bringUp(ctx context.Context, programs found, data *check.Dat
 
 // await tries until it succeeds or a server stops.
 func (w *workspace) await(ctx context.Context, timeout time.Duration, try func(context.Context) error) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("the rehearsal was not up within %s (--timeout)", timeout))
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout,
+		fmt.Errorf("the rehearsal was not up within %s (--timeout)", timeout))
 	defer cancel()
 	return job.Pace{Poll: 100 * time.Millisecond}.Until(ctx, func(ctx context.Context) (string, error) {
 		err := try(ctx)
@@ -170,7 +177,8 @@ func (w *workspace) await(ctx context.Context, timeout time.Duration, try func(c
 }
 
 func (r *Rehearsal) add(code report.Code, message, remedy string) {
-	r.cluster.Findings.On(code, ordering.NewID(hypershift.HostedClusters, r.cluster.Namespace, r.cluster.Name), message, remedy)
+	r.cluster.Findings.On(code, ordering.NewID(hypershift.HostedClusters, r.cluster.Namespace, r.cluster.Name),
+		message, remedy)
 }
 
 func (r *Rehearsal) conclude() {

@@ -37,7 +37,9 @@ func newAPI(config *rest.Config) (api, error) {
 // cannot be read. list finds such an object, and all others are still served.
 func (a api) ready(ctx context.Context) error {
 	body, err := a.discovery.RESTClient().Get().AbsPath("/readyz").Param("exclude", "informer-sync").DoRaw(ctx)
-	failing := slices.DeleteFunc(strings.Split(string(body), "\n"), func(line string) bool { return !strings.HasPrefix(line, "[-]") })
+	failing := slices.DeleteFunc(strings.Split(string(body), "\n"), func(line string) bool {
+		return !strings.HasPrefix(line, "[-]")
+	})
 	if len(failing) > 0 {
 		return errors.New("kube-apiserver is not ready: " + report.Some(failing))
 	}
@@ -66,7 +68,9 @@ func (a api) list(ctx context.Context) (*served, error) {
 	}
 	// Only what is stored can be watched. To list componentstatuses, the server
 	// would dial ports of this machine.
-	resources, err := discovery.GroupVersionResources(discovery.FilteredBy(discovery.SupportsAllVerbs{Verbs: []string{"list", "watch"}}, lists))
+	resources, err := discovery.GroupVersionResources(discovery.FilteredBy(discovery.SupportsAllVerbs{
+		Verbs: []string{"list", "watch"},
+	}, lists))
 	if err != nil {
 		return nil, err
 	}
@@ -123,7 +127,8 @@ func (s *served) summary(data snapshot.Contents) string {
 	case data.Decrypted > 0:
 		secrets += ", decrypted"
 	}
-	return fmt.Sprintf("%s: %s, %s and %s", report.Plural(total, "object"), report.Plural(s.counts["nodes"], "Node"), report.Plural(workloads, "workload"), secrets)
+	return fmt.Sprintf("%s: %s, %s and %s", report.Plural(total, "object"), report.Plural(s.counts["nodes"], "Node"),
+		report.Plural(workloads, "workload"), secrets)
 }
 
 // problems leaves out what the lack of a key explains, which check has reported.
@@ -136,7 +141,8 @@ func (s *served) problems(data snapshot.Contents) (problems []string) {
 	}
 	for name, stored := range map[string]int{"nodes": len(data.Guest.Nodes), "secrets": data.Secrets()} {
 		if s.unreadable[name] == nil && s.counts[name] != stored {
-			problems = append(problems, fmt.Sprintf("its API server lists %d %s, but its etcd data has %d", s.counts[name], name, stored))
+			problems = append(problems,
+				fmt.Sprintf("its API server lists %d %s, but its etcd data has %d", s.counts[name], name, stored))
 		}
 	}
 	return problems

@@ -114,7 +114,8 @@ func (w *workspace) close() error {
 var errStopped = errors.New("stopped")
 
 // fatalLine matches how Go, klog, cobra and zap each begin a program's last words.
-var fatalLine = regexp.MustCompile(`^(panic: |fatal error: |Error: |F\d{4} |flag provided but not defined)|"level":"(fatal|panic)"|"command failed"`)
+var fatalLine = regexp.MustCompile(
+	`^(panic: |fatal error: |Error: |F\d{4} |flag provided but not defined)|"level":"(fatal|panic)"|"command failed"`)
 
 // stoppedError quotes the server's log, which goes with the folder.
 func (s *server) stoppedError() error {

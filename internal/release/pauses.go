@@ -65,7 +65,9 @@ func StalePauses(v *hosted.View, now time.Time) []Pause {
 // stale describes a copied pause. Lifting it leaves alone any edit that was made since it was read.
 func stale(obj *unstructured.Unstructured, owner string, field pause.Field, wanted *string) Pause {
 	copied := field.Get(obj)
-	return Pause{obj, owner, "remove " + field.Name, func(obj *unstructured.Unstructured) { field.PutBack(obj, copied, wanted) }}
+	return Pause{obj, owner, "remove " + field.Name, func(obj *unstructured.Unstructured) {
+		field.PutBack(obj, copied, wanted)
+	}}
 }
 
 // Preview returns what Apply would, and changes nothing.

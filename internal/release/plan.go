@@ -114,7 +114,8 @@ func refusal(c *live.Cluster) string {
 	}
 	if c.Exists() {
 		if backup, unfilled := c.Cluster.GetAnnotations()[hypershift.FillAnnotation]; unfilled {
-			return "the volumes of its etcd are still to be filled; restore backup " + backup + " again to finish filling them"
+			return "the volumes of its etcd are still to be filled; restore backup " + backup +
+				" again to finish filling them"
 		}
 	}
 	return ""
@@ -132,7 +133,8 @@ func orphaned(v *hosted.View, o hold.Object) string {
 	}
 	name := poolOf(v, o)
 	if _, exists := v.Pool(name); !exists && name != "" && !v.WasDeleted(name) {
-		return fmt.Sprintf("%s is missing, so its token and user-data Secrets in %s stay shielded", v.PoolID(name), v.ControlPlane)
+		return fmt.Sprintf("%s is missing, so its token and user-data Secrets in %s stay shielded", v.PoolID(name),
+			v.ControlPlane)
 	}
 	return ""
 }

@@ -145,7 +145,8 @@ func (c *Comparison) chooseBackup(ctx context.Context, s *subject) (err error) {
 	}
 	// A signer may have been lost twice. The nodes trust the one that they joined under.
 	for more := isSigner && !c.Only && !now.Repaired; more; {
-		if then = s.from.View.Content(s.ID); then.Digest == now.Digest || then.Repaired || !c.is.HasNodesFromBefore(signer, then.Changed) {
+		if then = s.from.View.Content(s.ID); then.Digest == now.Digest || then.Repaired ||
+			!c.is.HasNodesFromBefore(signer, then.Changed) {
 			break
 		}
 		if more, err = c.goBack(ctx, s, then); err != nil {
@@ -222,10 +223,12 @@ func (c *Comparison) decide(s *subject, user string) {
 		return
 	}
 	if s.PutBack = s.named; !s.named {
-		c.findings.On(report.RepairRefused, s.ID, "is damaged, but "+user+" uses it too", "to overwrite it for both, run "+c.is.RepairCommand(s.Argument()))
+		c.findings.On(report.RepairRefused, s.ID, "is damaged, but "+user+" uses it too",
+			"to overwrite it for both, run "+c.is.RepairCommand(s.Argument()))
 		return
 	}
-	c.findings.On(report.RepairHasSideEffect, s.ID, "is overwritten for "+user+" too", "see that the backup's content suits both")
+	c.findings.On(report.RepairHasSideEffect, s.ID, "is overwritten for "+user+" too",
+		"see that the backup's content suits both")
 	if s.ID.GroupResource == hypershift.ConfigMaps {
 		s.Harm = cmp.Or(s.Harm, "can replace the nodes of "+user)
 	}

@@ -42,7 +42,8 @@ func (c *Comparison) judge(ctx context.Context, s *subject) error {
 		return nil
 	case s.was == nil, unsound, lost && same:
 		if s.named || len(c.Named) == 0 && s.needed && (s.is == nil || c.fatalFlaw(s.ID, s.is) != "") {
-			c.findings.On(report.RepairRefused, s.ID, cmp.Or(s.flaw, "cannot be put back")+": no backup that was looked at has it sound",
+			c.findings.On(report.RepairRefused, s.ID,
+				cmp.Or(s.flaw, "cannot be put back")+": no backup that was looked at has it sound",
 				"create it by hand, or give another --backup or --before; to put back only the rest, name those objects")
 		}
 		return nil
@@ -67,7 +68,9 @@ func sameData(a, b *unstructured.Unstructured) bool {
 
 // isDerived reports whether HyperShift writes an object, and so changes it by right.
 func isDerived(obj *unstructured.Unstructured) bool {
-	return obj != nil && slices.ContainsFunc(obj.GetOwnerReferences(), func(owner metav1.OwnerReference) bool { return owner.Kind == "HostedCluster" })
+	return obj != nil && slices.ContainsFunc(obj.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
+		return owner.Kind == "HostedCluster"
+	})
 }
 
 func (c *Comparison) whatBreaks(id ordering.ID) string {
@@ -94,7 +97,8 @@ func (c *Comparison) fatalFlaw(id ordering.ID, obj *unstructured.Unstructured) s
 	}
 	pullSecret := hypershift.String(c.is.Cluster.Unstructured, "spec", "pullSecret", "name")
 	switch {
-	case id == ordering.NewID(hypershift.Secrets, c.is.ID.Namespace, pullSecret) && !json.Valid(valueOf(obj, corev1.DockerConfigJsonKey)):
+	case id == ordering.NewID(hypershift.Secrets, c.is.ID.Namespace, pullSecret) &&
+		!json.Valid(valueOf(obj, corev1.DockerConfigJsonKey)):
 		return "has no JSON in " + corev1.DockerConfigJsonKey
 	case slices.Contains(c.is.EncryptionKeys(), id) && !hasAESKey(obj):
 		return "has no AES key in " + hypershift.AESKeyField
@@ -222,7 +226,8 @@ func (c *Comparison) checkEncryptionKey(ctx context.Context, s *subject) error {
 	copied := c.is.InPlane(hypershift.Secrets, s.ID.Name)
 	inUse, err := c.Client.Find(ctx, copied)
 	if hasAESKey(inUse) && !bytes.Equal(hypershift.AESKeyIn(inUse), hypershift.AESKeyIn(s.was)) {
-		c.findings.On(report.RepairRefused, s.ID, "has another key in backup "+s.Backup+" than the one that the API server uses",
+		c.findings.On(report.RepairRefused, s.ID,
+			"has another key in backup "+s.Backup+" than the one that the API server uses",
 			"create it again from "+copied.String()+"; with the backup's, the guest's Secrets could not be read")
 	}
 	return err
@@ -263,9 +268,13 @@ func (c *Comparison) judgeSpec(s *subject) {
 		return
 	}
 	s.State, s.Detail = Differs, "has another spec."+strings.Join(fields, ", spec.")+", which may be meant"
-	costly := slices.ContainsFunc(hosted.UpdateReplacesNodes(s.from.View, c.is), func(f report.Finding) bool { return f.ID == s.ID })
+	costly := slices.ContainsFunc(hosted.UpdateReplacesNodes(s.from.View, c.is), func(f report.Finding) bool {
+		return f.ID == s.ID
+	})
 	if isPool {
-		costly = len(c.is.Machines(s.ID.Name)) > 0 && slices.ContainsFunc(fields, func(field string) bool { return !slices.Contains(harmlessFields, field) })
+		costly = len(c.is.Machines(s.ID.Name)) > 0 && slices.ContainsFunc(fields, func(field string) bool {
+			return !slices.Contains(harmlessFields, field)
+		})
 	}
 	if costly || !isPool && (slices.Contains(fields, "platform") || slices.Contains(fields, "sshKey")) {
 		s.Harm = "can remove or replace nodes"

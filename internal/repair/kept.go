@@ -49,12 +49,14 @@ type keeper struct {
 
 func (k keeper) secretOf(id ordering.ID) *corev1.Secret {
 	sum := sha256.Sum256([]byte(k.cluster.GetName() + "\n" + id.String()))
-	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: k.cluster.GetNamespace(), Name: fmt.Sprintf("hcpdr-replaced-%x", sum[:8])}}
+	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: k.cluster.GetNamespace(),
+		Name: fmt.Sprintf("hcpdr-replaced-%x", sum[:8])}}
 }
 
 func (k keeper) all(ctx context.Context) (records []record, err error) {
 	var secrets corev1.SecretList
-	err = k.client.List(ctx, &secrets, client.InNamespace(k.cluster.GetNamespace()), client.MatchingLabels{keptLabel: k.cluster.ControlPlane()})
+	err = k.client.List(ctx, &secrets, client.InNamespace(k.cluster.GetNamespace()),
+		client.MatchingLabels{keptLabel: k.cluster.ControlPlane()})
 	if err != nil {
 		return nil, fmt.Errorf("listing what the last repair replaced: %w", err)
 	}
@@ -62,7 +64,8 @@ func (k keeper) all(ctx context.Context) (records []record, err error) {
 		var r record
 		// The parser's message could quote a value.
 		if json.Unmarshal(secret.Data[keptKey], &r) != nil || r.Version > keptVersion || r.After == nil && !r.isPool() {
-			return nil, fmt.Errorf("Secret %s/%s, which has what the last repair replaced, is damaged or from a newer release; upgrade, or delete it",
+			return nil, fmt.Errorf("Secret %s/%s, which has what the last repair replaced, "+
+				"is damaged or from a newer release; upgrade, or delete it",
 				secret.Namespace, secret.Name)
 		}
 		records = append(records, r)
@@ -81,7 +84,8 @@ func (k keeper) save(ctx context.Context, r record) error {
 	_, err = controllerutil.CreateOrUpdate(ctx, k.client, secret, func() error {
 		secret.Labels = map[string]string{keptLabel: k.cluster.ControlPlane(), velerov1.ExcludeFromBackupLabel: "true"}
 		secret.OwnerReferences = []metav1.OwnerReference{
-			{APIVersion: k.cluster.GetAPIVersion(), Kind: k.cluster.GetKind(), Name: k.cluster.GetName(), UID: k.cluster.GetUID()},
+			{APIVersion: k.cluster.GetAPIVersion(), Kind: k.cluster.GetKind(), Name: k.cluster.GetName(),
+				UID: k.cluster.GetUID()},
 		}
 		secret.Data = map[string][]byte{keptKey: text}
 		return nil

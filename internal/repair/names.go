@@ -19,7 +19,8 @@ type Name ordering.ID
 
 var kinds = map[string]schema.GroupResource{
 	"secret": hypershift.Secrets, "configmap": hypershift.ConfigMaps, "cm": hypershift.ConfigMaps,
-	"nodepool": hypershift.NodePools, "np": hypershift.NodePools, "hostedcluster": hypershift.HostedClusters, "hc": hypershift.HostedClusters,
+	"nodepool": hypershift.NodePools, "np": hypershift.NodePools, "hostedcluster": hypershift.HostedClusters,
+	"hc": hypershift.HostedClusters,
 }
 
 // ParseName also takes a kind in capitals, in the plural, or with its group, as kubectl does.
@@ -34,7 +35,8 @@ func ParseName(typed string) (name Name, err error) {
 	if len(parts) > 1 {
 		kind, _, _ := strings.Cut(strings.ToLower(parts[0]), ".")
 		if name.GroupResource = kinds[strings.TrimSuffix(kind, "s")]; name.Empty() {
-			return name, fmt.Errorf("%q is not of a kind that repair puts back: secret, configmap, nodepool or hostedcluster", typed)
+			return name, fmt.Errorf("%q is not of a kind that repair puts back: "+
+				"secret, configmap, nodepool or hostedcluster", typed)
 		}
 	}
 	return name, nil
@@ -43,7 +45,8 @@ func ParseName(typed string) (name Name, err error) {
 // among returns the one object that is meant. HyperShift copies some to the control plane, so one outside that wins.
 func (n Name) among(known []ordering.ID, is *hosted.View) (ordering.ID, error) {
 	meant := slices.DeleteFunc(slices.Clone(known), func(id ordering.ID) bool {
-		return id.Name != n.Name || !n.Empty() && id.GroupResource != n.GroupResource || n.Namespace != "" && id.Namespace != n.Namespace ||
+		return id.Name != n.Name || !n.Empty() && id.GroupResource != n.GroupResource ||
+			n.Namespace != "" && id.Namespace != n.Namespace ||
 			!slices.Contains(slices.Collect(maps.Values(kinds)), id.GroupResource)
 	})
 	inPlane := func(id ordering.ID) bool { return id.Namespace == is.ControlPlane }
@@ -58,5 +61,7 @@ func (n Name) among(known []ordering.ID, is *hosted.View) (ordering.ID, error) {
 	case n.GroupResource == hypershift.NodePools: // which an earlier backup may have
 		return is.PoolID(n.Name), nil
 	}
-	return ordering.ID{}, fmt.Errorf("neither %s nor its backup has an object %q; run this without names to see what differs", is.Cluster.Key(), n.Name)
+	return ordering.ID{},
+		fmt.Errorf("neither %s nor its backup has an object %q; run this without names to see what differs",
+			is.Cluster.Key(), n.Name)
 }

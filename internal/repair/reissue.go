@@ -82,7 +82,9 @@ func (w *Work) reissue(ctx context.Context) error {
 // restart has HyperShift roll every component, and waits for that.
 func (w *Work) restart(ctx context.Context) error {
 	date := time.Now().UTC().Format(time.RFC3339Nano)
-	err := w.Client.Edit(ctx, w.Cluster.DeepCopy(), func(obj *unstructured.Unstructured) { kube.Annotate(obj, hypershift.RestartAnnotation, date) })
+	err := w.Client.Edit(ctx, w.Cluster.DeepCopy(), func(obj *unstructured.Unstructured) {
+		kube.Annotate(obj, hypershift.RestartAnnotation, date)
+	})
 	if err != nil {
 		return err
 	}

@@ -100,7 +100,8 @@ func (w *Work) PlanUndo(ctx context.Context, is *hosted.View) (items []*Item, fi
 	w.undo = true
 	for _, r := range w.records {
 		if r.isPool() {
-			findings.On(report.RepairHasSideEffect, r.ID, "came back with the last repair, and stays: an undo deletes no NodePool",
+			findings.On(report.RepairHasSideEffect, r.ID,
+				"came back with the last repair, and stays: an undo deletes no NodePool",
 				"if it is not wanted, delete it yourself, which terminates its nodes")
 			continue
 		}
@@ -108,7 +109,8 @@ func (w *Work) PlanUndo(ctx context.Context, is *hosted.View) (items []*Item, fi
 			return nil, nil, err
 		} else if changed {
 			findings.On(report.RepairRefused, r.ID, "has changed since the repair, and an undo would lose that",
-				"to undo only the rest, delete Secret "+w.keeper().secretOf(r.ID).Name+" in namespace "+w.Cluster.GetNamespace())
+				"to undo only the rest, delete Secret "+w.keeper().secretOf(r.ID).Name+" in namespace "+
+					w.Cluster.GetNamespace())
 		}
 		detail := "goes back to what the repair replaced"
 		if r.Before == nil {
@@ -187,14 +189,18 @@ func (w *Work) write(ctx context.Context) error {
 			continue
 		}
 		want, _ := w.direction(r)
-		if err := w.Until(ctx, func(ctx context.Context) (string, error) { return w.writeOne(ctx, r.ID, want) }); err != nil {
+		if err := w.Until(ctx, func(ctx context.Context) (string, error) {
+			return w.writeOne(ctx, r.ID, want)
+		}); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (w *Work) writeOne(ctx context.Context, id ordering.ID, want *unstructured.Unstructured) (waitingFor string, err error) {
+func (w *Work) writeOne(
+	ctx context.Context, id ordering.ID, want *unstructured.Unstructured,
+) (waitingFor string, err error) {
 	if want == nil {
 		return "", w.Client.Remove(ctx, id)
 	}

@@ -47,7 +47,8 @@ func (p *Page) neighbours(neighbours []Cluster) {
 		each = "are each"
 	}
 	p.gap()
-	p.paragraph("", Some(keys(neighbours))+" "+each+" only a neighbour: the backup is for other clusters of that namespace, and a restore leaves a neighbour alone.")
+	p.paragraph("", Some(keys(neighbours))+" "+each+" only a neighbour: "+
+		"the backup is for other clusters of that namespace, and a restore leaves a neighbour alone.")
 }
 
 // clusters prints a few clusters in full. Of many, it prints once each finding
@@ -87,7 +88,8 @@ func (p *Page) clusters(clusters []Cluster) {
 func (p *Page) repeated(alike Findings, clusters []string) {
 	first := alike[0]
 	p.gap()
-	p.line(Plain("  "), first.Severity.cell(), Plain(" "), Cell{string(first.Code), bold}, Plain(", in "+Plural(len(clusters), "hosted cluster")))
+	p.line(Plain("  "), first.Severity.cell(), Plain(" "), Cell{string(first.Code), bold},
+		Plain(", in "+Plural(len(clusters), "hosted cluster")))
 	if first.Severity == Error {
 		// Nobody should have to ask again to learn which clusters are affected.
 		p.paragraph("    ", "Of "+strings.Join(clusters, ", ")+".")

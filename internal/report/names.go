@@ -20,7 +20,8 @@ func newShortener() *strings.Replacer {
 // object shortens a name that stands alone, and so cannot be a word of prose.
 func (p *Page) object(name string) string {
 	resource, rest, _ := strings.Cut(name, " ")
-	kinds := map[string]string{"secrets": "Secret", "configmaps": "ConfigMap", "namespaces": "Namespace", "persistentvolumeclaims": "PersistentVolumeClaim"}
+	kinds := map[string]string{"secrets": "Secret", "configmaps": "ConfigMap", "namespaces": "Namespace",
+		"persistentvolumeclaims": "PersistentVolumeClaim"}
 	if kind, ok := kinds[resource]; ok && rest != "" {
 		return kind + " " + rest
 	}

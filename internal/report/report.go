@@ -46,7 +46,8 @@ type Findings []Finding
 // Add appends a finding. The texts may hold anything but a secret.
 func (f *Findings) Add(code Code, object, message, remedy string) {
 	severity, _ := code.Class()
-	*f = append(*f, Finding{Code: code, Severity: severity, Object: Clean(object), Message: Clean(message), Remedy: Clean(remedy)})
+	*f = append(*f,
+		Finding{Code: code, Severity: severity, Object: Clean(object), Message: Clean(message), Remedy: Clean(remedy)})
 }
 
 // On appends a finding about one object.

@@ -99,7 +99,8 @@ func (r *Run) downloadIfHosted(ctx context.Context, it *Item) error {
 	})
 	filter := scope.OfRestore(r.restore)
 	selected := func(c catalog.ListedCluster) bool {
-		return it.isHost() || filter.Selects(c.Namespace) || filter.Selects(hypershift.ControlPlaneNamespace(c.Namespace, c.Name))
+		return it.isHost() || filter.Selects(c.Namespace) ||
+			filter.Selects(hypershift.ControlPlaneNamespace(c.Namespace, c.Name))
 	}
 	if slices.ContainsFunc(clusters, selected) || r.unlisted && r.comesWithControlPlane(ctx, it) {
 		return r.download(ctx, backup)
@@ -117,12 +118,14 @@ func (r *Run) comesWithControlPlane(ctx context.Context, it *Item) bool {
 			continue
 		}
 		fits := func(shared ...string) bool {
-			backedUp := s.Backup.Names(id.Name) || slices.ContainsFunc(shared, s.Backup.Names) || it.isHost() && s.Backup.Selects(id.Name)
+			backedUp := s.Backup.Names(id.Name) || slices.ContainsFunc(shared, s.Backup.Names) ||
+				it.isHost() && s.Backup.Selects(id.Name)
 			return slices.Contains(shared, it.ID.Namespace) || backedUp && s.Own.Selects(id.Name)
 		}
 		// The name rules most out, with no request. A live cluster settles what it leaves open.
 		if fits(scope.Namespaces{}.SharedNamespacesOf(id.Name)...) {
-			if clusters, _ := r.liveClusters(ctx); clusters[id.Name].Unstructured == nil || fits(clusters[id.Name].GetNamespace()) {
+			if clusters, _ := r.liveClusters(ctx); clusters[id.Name].Unstructured == nil ||
+				fits(clusters[id.Name].GetNamespace()) {
 				return true
 			}
 		}

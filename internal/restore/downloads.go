@@ -43,7 +43,8 @@ func (r *Run) settleDownload(ctx context.Context, it *Item) error {
 	if it.Archived.GetAnnotations()[velerov1.DataUploadNameAnnotation] == "" {
 		return nil
 	}
-	downloads, err := r.downloadsFor(ctx, r.target(it.ID), client.MatchingLabels{velerov1.RestoreUIDLabel: string(r.restore.UID)})
+	downloads, err := r.downloadsFor(ctx, r.target(it.ID),
+		client.MatchingLabels{velerov1.RestoreUIDLabel: string(r.restore.UID)})
 	const settled = `{"spec":{"cancel":true},"status":{"phase":"Completed",` +
 		`"message":"Nothing was downloaded: the HyperShift plugin does not restore this claim"}}`
 	for _, download := range downloads {
@@ -73,7 +74,8 @@ func (r *Run) whyNoDownload(ctx context.Context, claim *unstructured.Unstructure
 		switch status := download.Status; {
 		case download.Spec.Cancel || status.Phase == velerov2alpha1.DataDownloadPhaseFailed ||
 			status.Phase == velerov2alpha1.DataDownloadPhaseCanceled:
-			why = fmt.Sprintf("DataDownload %s did not finish (%s)", download.Name, report.Clean(fmt.Sprintf("%.300s", status.Message)))
+			why = fmt.Sprintf("DataDownload %s did not finish (%s)", download.Name,
+				report.Clean(fmt.Sprintf("%.300s", status.Message)))
 		case status.CompletionTimestamp != nil && status.CompletionTimestamp.Before(new(claim.GetCreationTimestamp())):
 			// That was for an earlier claim of this name.
 		default:
@@ -110,15 +112,18 @@ func (r *Run) downloadAgain(ctx context.Context, it *Item, live *unstructured.Un
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: r.restore.Namespace, GenerateName: r.restore.Name + "-",
 			Labels: map[string]string{
-				velerov1.RestoreNameLabel: label.GetValidName(r.restore.Name), velerov1.RestoreUIDLabel: string(r.restore.UID),
+				velerov1.RestoreNameLabel: label.GetValidName(r.restore.Name),
+				velerov1.RestoreUIDLabel:  string(r.restore.UID),
 			},
 			OwnerReferences: []metav1.OwnerReference{
-				{APIVersion: velerov1.SchemeGroupVersion.String(), Kind: "Restore", Name: r.restore.Name, UID: r.restore.UID},
+				{APIVersion: velerov1.SchemeGroupVersion.String(), Kind: "Restore", Name: r.restore.Name,
+					UID: r.restore.UID},
 			},
 		},
 		Spec: velerov2alpha1.DataDownloadSpec{
 			TargetVolume:    velerov2alpha1.TargetVolumeSpec{Namespace: it.ID.Namespace, PVC: it.ID.Name},
-			SourceNamespace: upload.SourceNamespace, BackupStorageLocation: upload.BackupStorageLocation, DataMover: upload.DataMover,
+			SourceNamespace: upload.SourceNamespace, BackupStorageLocation: upload.BackupStorageLocation,
+			DataMover:  upload.DataMover,
 			SnapshotID: upload.SnapshotID, SnapshotSize: upload.SnapshotSize, NodeOS: upload.NodeOS,
 			OperationTimeout: backup.Spec.CSISnapshotTimeout,
 		},

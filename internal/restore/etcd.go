@@ -55,7 +55,9 @@ func (r *Run) seedCluster(ctx context.Context, it *Item, live *unstructured.Unst
 	return nil
 }
 
-func (r *Run) seedLiveCluster(ctx context.Context, it *Item, live *unstructured.Unstructured, record *hypershift.Record) error {
+func (r *Run) seedLiveCluster(
+	ctx context.Context, it *Item, live *unstructured.Unstructured, record *hypershift.Record,
+) error {
 	cluster := hypershift.Cluster{Unstructured: live}
 	if _, unfilled := live.GetAnnotations()[hypershift.FillAnnotation]; unfilled {
 		return r.fillAgain(ctx, it, live, record)
@@ -116,8 +118,10 @@ func (r *Run) controlPlane(ctx context.Context, it *Item) error {
 		return err
 	}
 	// A HostedCluster that is held has been given the snapshot, one way or the other.
-	if seeded && !exists && (source == nil || !hold.IsHeld(source) && hypershift.Cluster{Unstructured: source}.SnapshotURL() == "") {
-		return fmt.Errorf("it would start with an empty etcd: the backup holds etcd as a snapshot, and %s was not restored with it; "+
+	if seeded && !exists &&
+		(source == nil || !hold.IsHeld(source) && hypershift.Cluster{Unstructured: source}.SnapshotURL() == "") {
+		return fmt.Errorf("it would start with an empty etcd: the backup holds etcd as a snapshot, "+
+			"and %s was not restored with it; "+
 			"see the error for that, or include it in the restore", clusterID)
 	}
 	if source != nil {

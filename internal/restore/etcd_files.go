@@ -91,7 +91,8 @@ func (r *Run) pollFiles(ctx context.Context, claim *unstructured.Unstructured) (
 		case c.Spec.Pod.UID != pod.UID:
 		case c.Spec.Cancel || c.Status.Phase == velerov1.PodVolumeRestorePhaseFailed ||
 			c.Status.Phase == velerov1.PodVolumeRestorePhaseCanceled:
-			return false, fmt.Sprintf("PodVolumeRestore %s did not finish (%s)", c.Name, report.Clean(c.Status.Message)), nil
+			return false, fmt.Sprintf("PodVolumeRestore %s did not finish (%s)", c.Name,
+				report.Clean(c.Status.Message)), nil
 		default:
 			copying, failure = true, ""
 		}

@@ -79,7 +79,8 @@ func (r *Run) useSnapshot(ctx context.Context, it *Item, record *hypershift.Reco
 func (r *Run) fillAgain(ctx context.Context, it *Item, live *unstructured.Unstructured, record *hypershift.Record) error {
 	use, err := r.decide(ctx, it, record)
 	if err == nil && use.template == nil {
-		err = errors.New("this backup has neither etcd's StatefulSet nor its Pods, which are needed to fill them; use another backup")
+		err = errors.New("this backup has neither etcd's StatefulSet nor its Pods, which are needed to fill them; " +
+			"use another backup")
 	}
 	if err != nil {
 		return fmt.Errorf("the volumes of its etcd are still to be filled: %w", err)
@@ -110,7 +111,8 @@ func (r *Run) newJob(
 		*class, err = r.mapClass(ctx, *class)
 	}
 	return fill.Job{
-		ID: fill.NewID(), Action: action, Members: cluster.EtcdMembers(), Bump: fill.Bump(time.Since(catalog.Started(backup))),
+		ID: fill.NewID(), Action: action, Members: cluster.EtcdMembers(),
+		Bump: fill.Bump(time.Since(catalog.Started(backup))),
 	}, err
 }
 
@@ -140,18 +142,21 @@ func (r *Run) openLocation(ctx context.Context) (*objectstore.Location, time.Dur
 	if err := cmp.Or(err, settingsErr); err != nil {
 		return nil, 0, err
 	}
-	location, err := r.location.Get(func() (*objectstore.Location, error) { return etcd.OpenLocation(ctx, r.client, backup) })
+	location, err := r.location.Get(func() (*objectstore.Location, error) {
+		return etcd.OpenLocation(ctx, r.client, backup)
+	})
 	return location, settings.SignedURLLifetime, err
 }
 
 func (r *Run) etcdMembers(controlPlane string) fill.Members {
-	return fill.Members{Client: r.client, Namespace: controlPlane, Sign: func(ctx context.Context, key string) (fill.Access, error) {
-		location, lifetime, err := r.openLocation(ctx)
-		if err != nil {
-			return fill.Access{}, err
-		}
-		return fill.SignerFor(location, lifetime)(ctx, key)
-	}}
+	return fill.Members{Client: r.client, Namespace: controlPlane,
+		Sign: func(ctx context.Context, key string) (fill.Access, error) {
+			location, lifetime, err := r.openLocation(ctx)
+			if err != nil {
+				return fill.Access{}, err
+			}
+			return fill.SignerFor(location, lifetime)(ctx, key)
+		}}
 }
 
 // fillEtcd is one poll of the filling of a control plane's members. Its cluster
@@ -209,7 +214,9 @@ func (r *Run) fillEtcd(ctx context.Context, controlPlane string) (fill.State, er
 }
 
 func (r *Run) markFilled(ctx context.Context, cluster *unstructured.Unstructured) error {
-	return r.client.Edit(ctx, cluster, func(obj *unstructured.Unstructured) { kube.Unannotate(obj, hypershift.FillAnnotation) })
+	return r.client.Edit(ctx, cluster, func(obj *unstructured.Unstructured) {
+		kube.Unannotate(obj, hypershift.FillAnnotation)
+	})
 }
 
 // RepairEtcdOp fails, to say that a HostedCluster was given a snapshot URL from

@@ -18,7 +18,8 @@ import (
 // liveVolumes returns a view of just a cluster's HostedCluster, which may be
 // nil, and its PVCs.
 func (r *Run) liveVolumes(ctx context.Context, id ordering.ID, cluster *unstructured.Unstructured) (*hosted.View, error) {
-	claims, err := r.client.All(ctx, hypershift.PersistentVolumeClaims, hypershift.ControlPlaneNamespace(id.Namespace, id.Name))
+	claims, err := r.client.All(ctx, hypershift.PersistentVolumeClaims,
+		hypershift.ControlPlaneNamespace(id.Namespace, id.Name))
 	set := hosted.NewSet()
 	for _, claim := range claims {
 		set.Objects[ordering.IDOf(claim)] = claim

@@ -63,7 +63,8 @@ func ownerNamedBy(it *Item, resource schema.GroupResource, annotation string) or
 // its machines, but --restore-resource-priorities can change that, and a
 // cluster that stays held must not have Cluster API make up for what it lacks.
 func (r *Run) clusterAPICluster(ctx context.Context, it *Item) error {
-	if hypershift.String(it.Unstructured, "spec", "controlPlaneRef", "kind") != "HostedControlPlane" || r.maps(it.ID.Namespace) {
+	if hypershift.String(it.Unstructured, "spec", "controlPlaneRef", "kind") != "HostedControlPlane" ||
+		r.maps(it.ID.Namespace) {
 		return nil
 	}
 	return r.holdInPlace(ctx, it, ownerNamedBy(it, hypershift.HostedClusters, hypershift.ClusterAnnotation))

@@ -134,7 +134,8 @@ func (r *Run) handle(ctx context.Context, it *Item) error {
 		return nil
 	}
 	controlPlane, err := r.controlPlaneOf(ctx, it)
-	if it.ID.GroupResource == hypershift.HostedClusters && len(scope.OfRestore(r.restore).ControlPlanesOf(it.ID.Namespace)) > 0 {
+	if it.ID.GroupResource == hypershift.HostedClusters &&
+		len(scope.OfRestore(r.restore).ControlPlanesOf(it.ID.Namespace)) > 0 {
 		it.Operations = append(it.Operations, NamedOp{it.ID.Namespace})
 	}
 	if err == nil && controlPlane == "" {

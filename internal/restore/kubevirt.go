@@ -68,7 +68,8 @@ func (r *Run) keptDisk(ctx context.Context, it *Item) error {
 	default:
 		return fmt.Errorf("this root disk would come back blank: "+
 			"the backup has no snapshot of it, or the Restore has restorePVs: false. "+
-			"Restore with its volume, or with the annotation %s=true, which replaces its node", hypershift.AllowNewNodesAnnotation)
+			"Restore with its volume, or with the annotation %s=true, which replaces its node",
+			hypershift.AllowNewNodesAnnotation)
 	}
 	return nil
 }

@@ -41,8 +41,9 @@ func (op NamedOp) Poll(ctx context.Context, r *Run) (operation.Progress, error) 
 		}
 		switch {
 		case !exists || !restored:
-			failures = append(failures, fmt.Sprintf("the restore names the control-plane namespace %s, which backup %s lacks; "+
-				"run `check` on the backup to see which hosted clusters it holds", entry, r.restore.Spec.BackupName))
+			failures = append(failures,
+				fmt.Sprintf("the restore names the control-plane namespace %s, which backup %s lacks; "+
+					"run `check` on the backup to see which hosted clusters it holds", entry, r.restore.Spec.BackupName))
 		case !controlPlane:
 			ordinary = append(ordinary, entry)
 		}

@@ -115,7 +115,9 @@ func (r *Run) skipIfNeighbourUsesIt(ctx context.Context, it *Item) error {
 	if err != nil {
 		return err
 	}
-	if neighbour, used := users.AnyBut(id, func(cluster ordering.ID) bool { return written[cluster] && id == it.ID }); used {
+	if neighbour, used := users.AnyBut(id, func(cluster ordering.ID) bool {
+		return written[cluster] && id == it.ID
+	}); used {
 		it.Skipped = true
 		it.Log.Warnf("Not restoring %s: the live HostedCluster %s/%s uses it, and this restore is not for that cluster.",
 			id, neighbour.Namespace, neighbour.Name)

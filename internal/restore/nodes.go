@@ -27,7 +27,8 @@ func (op NodesOp) Poll(ctx context.Context, r *Run) (operation.Progress, error) 
 }
 
 func (r *Run) autoRepairOwner() autorepair.Owner {
-	return autorepair.Owner{Kind: autorepair.ByRestore, Namespace: r.restore.Namespace, Name: r.restore.Name, UID: r.restore.UID}
+	return autorepair.Owner{Kind: autorepair.ByRestore, Namespace: r.restore.Namespace, Name: r.restore.Name,
+		UID: r.restore.UID}
 }
 
 func (r *Run) waitsForNodes(ctx context.Context) (bool, error) {
@@ -66,7 +67,8 @@ func (r *Run) takeOverAutoRepair(ctx context.Context, it *Item, live *unstructur
 	if state.Damaged != nil {
 		return fmt.Errorf("%w; remove it and restore again", state.Damaged)
 	}
-	if waiting, err := state.Owner.Waiting(ctx, r.client); err != nil || waiting || state.Owner.Kind == autorepair.ByRollback {
+	if waiting, err := state.Owner.Waiting(ctx, r.client); err != nil || waiting ||
+		state.Owner.Kind == autorepair.ByRollback {
 		return err
 	}
 	err := r.client.Edit(ctx, live, func(obj *unstructured.Unstructured) {

@@ -177,7 +177,8 @@ func (r *Run) planeOf(ctx context.Context, controlPlane string) (*plane, error) 
 func (c *contents) lacks(named []types.NamespacedName) error {
 	for _, name := range named {
 		if len(c.clusters) > 0 && !c.chosen[hosted.Key(name.Namespace, name.Name)] {
-			return fmt.Errorf("the Restore's annotation %s names %s, which the backup is not for, or the Restore's filters leave out; "+
+			return fmt.Errorf("the Restore's annotation %s names %s, which the backup is not for, "+
+				"or the Restore's filters leave out; "+
 				"run `check` on the backup to see which hosted clusters it holds", hypershift.ClustersAnnotation, name)
 		}
 	}
@@ -190,7 +191,8 @@ func (c *contents) isNeighbour(controlPlane string, s scope.Restore) bool {
 	if id, archived := c.clusters[controlPlane]; archived {
 		return !c.chosen[id]
 	}
-	return len(c.chosen) > 0 && (s.Backup.ByLabel() || !s.Backup.Names(controlPlane) || s.IsNeighbourPlane(controlPlane, true))
+	return len(c.chosen) > 0 &&
+		(s.Backup.ByLabel() || !s.Backup.Names(controlPlane) || s.IsNeighbourPlane(controlPlane, true))
 }
 
 // warnOfReplacedNodes speaks as the item that would do it comes by.

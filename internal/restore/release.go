@@ -36,7 +36,8 @@ func (op ReleaseOp) Poll(ctx context.Context, r *Run) (operation.Progress, error
 	if other, err := cluster.Holds.Creating(ctx, r.client, r.owner()); err != nil {
 		return operation.Progress{}, err
 	} else if other != nil {
-		return operation.Pending(fmt.Sprintf("Restore %s/%s is still restoring the same cluster", other.Namespace, other.Name)), nil
+		return operation.Pending(fmt.Sprintf("Restore %s/%s is still restoring the same cluster", other.Namespace,
+			other.Name)), nil
 	}
 	if backup := r.otherBackupHolding(cluster); backup != "" {
 		return operation.Finished("Still held", fmt.Sprintf("the hosted cluster in %s stays held: "+
@@ -66,7 +67,9 @@ func (op ReleaseOp) Poll(ctx context.Context, r *Run) (operation.Progress, error
 		r.Log.Warnf("Releasing the hosted cluster in %s because of %s, although %s.",
 			op.ControlPlane, hypershift.AllowNewNodesAnnotation, finding)
 	}
-	if !plan.Blocked() && slices.ContainsFunc(plan.Release, func(o hold.Object) bool { return o.ID().Group == hypershift.Group }) {
+	if !plan.Blocked() && slices.ContainsFunc(plan.Release, func(o hold.Object) bool {
+		return o.ID().Group == hypershift.Group
+	}) {
 		if err := r.holdAutoRepair(ctx, op.ControlPlane); err != nil {
 			return operation.Progress{}, err
 		}
@@ -110,7 +113,8 @@ const mostNamed = 20
 func (r *Run) failuresOf(ctx context.Context, cluster *live.Cluster, plan release.Plan) ([]string, error) {
 	failures := lostHolds(cluster, plan)
 	if plan.Refusal != "" && (len(plan.Missing) == 0 || cluster.Fenced) {
-		failures = append(failures, fmt.Sprintf("the hosted cluster in %s stays held: %s", cluster.ControlPlane, plan.Refusal))
+		failures = append(failures,
+			fmt.Sprintf("the hosted cluster in %s stays held: %s", cluster.ControlPlane, plan.Refusal))
 	}
 	if len(plan.Missing) > 0 {
 		var missing []string
@@ -121,7 +125,8 @@ func (r *Run) failuresOf(ctx context.Context, cluster *live.Cluster, plan releas
 			}
 		}
 		if more := len(plan.Missing) - len(missing); more > 0 {
-			missing = append(missing, fmt.Sprintf("and %d more, which `%s verify --fix --dry-run` lists", more, report.Program()))
+			missing = append(missing,
+				fmt.Sprintf("and %d more, which `%s verify --fix --dry-run` lists", more, report.Program()))
 		}
 		failures = append(failures, fmt.Sprintf("the hosted cluster in %s stays held, because it is not whole: %s. "+
 			"Restore again with what is missing, or with the annotation %s=true on the Restore, "+

@@ -107,7 +107,8 @@ func (r *Run) whySnapshotIsGone(ctx context.Context, it *Item) (string, error) {
 	if content == "" {
 		return "", nil
 	}
-	if live, err := r.client.Find(ctx, ordering.NewID(hypershift.VolumeSnapshotContents, "", content)); err != nil || live != nil {
+	if live, err := r.client.Find(ctx, ordering.NewID(hypershift.VolumeSnapshotContents, "", content)); err != nil ||
+		live != nil {
 		return "", err
 	}
 	return "its VolumeSnapshotContent " + cmp.Or(original, content) + " is missing", nil

@@ -100,7 +100,8 @@ func (v *VeleroBackups) Examine(ctx context.Context, name string, cluster hypers
 	s.Backup = source.Describe(inventory.Objects)
 	was := inventory.View(id, backup.Name)
 	if !was.Exists() {
-		s.Findings.Add(report.NoHostedCluster, source.String(), "holds no hosted cluster "+cluster.Key(), "use another backup")
+		s.Findings.Add(report.NoHostedCluster, source.String(), "holds no hosted cluster "+cluster.Key(),
+			"use another backup")
 		return s, nil
 	}
 	taken := check.Taken{Backup: backup, Cluster: was.Cluster.Unstructured}
@@ -140,7 +141,8 @@ func (v *VeleroBackups) Examine(ctx context.Context, name string, cluster hypers
 	data, err := v.checked.Get(backup.Name+digestOf(bytes.Join(c.keys, nil)), func() (etcdData, error) {
 		return v.checkData(ctx, source, options)
 	})
-	s.Snapshot, s.Revision, s.WithoutNode, s.Findings = data.snapshot, data.revision, data.withoutNode, append(s.Findings, data.findings...)
+	s.Snapshot, s.Revision, s.WithoutNode, s.Findings = data.snapshot, data.revision, data.withoutNode, append(s.Findings,
+		data.findings...)
 	return s, err
 }
 
@@ -169,11 +171,14 @@ type etcdData struct {
 }
 
 // checkData reads all of a snapshot, so that a bad one is found while the cluster still runs.
-func (v *VeleroBackups) checkData(ctx context.Context, source *catalog.Source, options check.Options) (found etcdData, err error) {
+func (v *VeleroBackups) checkData(
+	ctx context.Context, source *catalog.Source, options check.Options,
+) (found etcdData, err error) {
 	options.Keep = func(data *check.Data) {
 		defer data.Close()
 		if data.Stored != nil { // the members get the very file that was judged
-			found.snapshot, found.revision = fill.Snapshot{Key: data.Stored.Key, Size: data.Stored.Size, SHA256: data.SHA256}, data.Revision
+			found.snapshot, found.revision = fill.Snapshot{Key: data.Stored.Key, Size: data.Stored.Size,
+				SHA256: data.SHA256}, data.Revision
 		}
 	}
 	v.Say("checking its etcd data")
@@ -190,12 +195,14 @@ func (v *VeleroBackups) checkData(ctx context.Context, source *catalog.Source, o
 		case finding.Code == report.EtcdSnapshotShared:
 			finding.Remedy = "use a backup of this cluster alone"
 			fallthrough
-		case finding.Severity == report.Error, finding.Code == report.EtcdAlarm, finding.Code == report.EncryptionNotChecked:
+		case finding.Severity == report.Error, finding.Code == report.EtcdAlarm,
+			finding.Code == report.EncryptionNotChecked:
 			found.findings = append(found.findings, finding)
 		}
 	}
 	if options.Deep && found.snapshot.Key == "" && found.findings.Count(report.Error) == 0 {
-		return found, fmt.Errorf("%s has no etcd snapshot of %s that could be read; use another backup", source, options.Only)
+		return found, fmt.Errorf("%s has no etcd snapshot of %s that could be read; use another backup", source,
+			options.Only)
 	}
 	return found, nil
 }

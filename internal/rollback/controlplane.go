@@ -30,8 +30,11 @@ func (r *Rollback) startWriters(ctx context.Context) error {
 		return err
 	}
 	err := r.Until(ctx, func(ctx context.Context) (string, error) {
-		pods, err := r.Client.All(ctx, hypershift.Pods, r.cluster.ControlPlane(), client.MatchingLabels{"app": "kube-apiserver"})
-		ready := slices.ContainsFunc(pods, func(pod *unstructured.Unstructured) bool { return hypershift.ConditionOf(pod, "Ready").True() })
+		pods, err := r.Client.All(ctx, hypershift.Pods, r.cluster.ControlPlane(),
+			client.MatchingLabels{"app": "kube-apiserver"})
+		ready := slices.ContainsFunc(pods, func(pod *unstructured.Unstructured) bool {
+			return hypershift.ConditionOf(pod, "Ready").True()
+		})
 		// With no Pod to scale up, it is HyperShift that has to make one.
 		if scaled, findErr := r.runsAPIServer(ctx); ready || r.record.Undo || !scaled {
 			return "", cmp.Or(err, findErr)
@@ -43,7 +46,8 @@ func (r *Rollback) startWriters(ctx context.Context) error {
 }
 
 func (r *Rollback) runsAPIServer(ctx context.Context) (bool, error) {
-	deployment, err := r.Client.Find(ctx, ordering.NewID(hypershift.Deployments, r.cluster.ControlPlane(), "kube-apiserver"))
+	deployment, err := r.Client.Find(ctx,
+		ordering.NewID(hypershift.Deployments, r.cluster.ControlPlane(), "kube-apiserver"))
 	return deployment != nil && hypershift.Int(deployment, "spec", "replicas") > 0, err
 }
 
@@ -52,7 +56,8 @@ func (r *Rollback) liftFence(ctx context.Context) error { return r.fence().Lift(
 func (r *Rollback) awaitNodes(ctx context.Context) error {
 	var nodes autorepair.Progress
 	err := r.Until(ctx, func(ctx context.Context) (waitingFor string, err error) {
-		nodes, err = autorepair.LiftReady(ctx, r.Client, r.cluster.ControlPlane(), r.repairOwner(), r.record.Serving, time.Now())
+		nodes, err = autorepair.LiftReady(ctx, r.Client, r.cluster.ControlPlane(), r.repairOwner(),
+			r.record.Serving, time.Now())
 		if nodes.Done() {
 			return "", err
 		}
@@ -62,7 +67,8 @@ func (r *Rollback) awaitNodes(ctx context.Context) error {
 		return err
 	}
 	for _, machine := range nodes.Lost {
-		r.record.Findings.On(report.RollbackLosesNode, ordering.IDOf(machine.Unstructured), "has no Ready Node: "+machine.Node.Why,
+		r.record.Findings.On(report.RollbackLosesNode, ordering.IDOf(machine.Unstructured),
+			"has no Ready Node: "+machine.Node.Why,
 			"restart its kubelet at once, or let auto-repair replace it")
 	}
 	return nil

@@ -45,9 +45,10 @@ func (p PortForward) Compare(ctx context.Context, controlPlane string, pods []st
 }
 
 func (r *Rollback) members() fill.Members {
-	return fill.Members{Client: r.Client, Namespace: r.cluster.ControlPlane(), Sign: func(ctx context.Context, key string) (fill.Access, error) {
-		return r.Backups.Sign(ctx, r.record.Backup, key)
-	}}
+	return fill.Members{Client: r.Client, Namespace: r.cluster.ControlPlane(),
+		Sign: func(ctx context.Context, key string) (fill.Access, error) {
+			return r.Backups.Sign(ctx, r.record.Backup, key)
+		}}
 }
 
 // chooseBump runs once the writers have stopped, so no client has seen a later
@@ -68,7 +69,9 @@ func (r *Rollback) chooseBump(ctx context.Context) error {
 		if last := r.record.Previous; last != nil {
 			job.Bump = max(job.Bump, last.Revision+last.Job.Bump+fill.Bump(time.Since(last.Began))-r.record.Revision)
 		}
-		r.record.Findings.On(report.RollbackNotBumped, r.id(), "had no etcd member that told its revision, so the new one is an estimate, and may not be past it", restartClients)
+		r.record.Findings.On(report.RollbackNotBumped, r.id(),
+			"had no etcd member that told its revision, so the new one is an estimate, and may not be past it",
+			restartClients)
 	}
 	r.record.Touched = r.record.Method == Snapshot // volumes are touched once their claims are noted
 	return ctx.Err()
@@ -95,7 +98,8 @@ func (r *Rollback) runJob(ctx context.Context, action fill.Action, watch func() 
 			return "", fmt.Errorf("Secret %s/%s was deleted in mid-rollback", r.cluster.ControlPlane(), fill.Name)
 		case state.Done:
 			for _, why := range state.PassedOver {
-				r.record.Findings.On(report.EtcdMemberDamaged, r.id(), "starts from another member's database: "+why, "find out why that volume's copy was of no use")
+				r.record.Findings.On(report.EtcdMemberDamaged, r.id(), "starts from another member's database: "+why,
+					"find out why that volume's copy was of no use")
 			}
 			return "", nil
 		case watch != nil:
@@ -177,12 +181,15 @@ func (r *Rollback) proveEtcd(ctx context.Context) error {
 		case found.Split != "" || found.Differ != "":
 			return "", found.Err()
 		case apierrors.IsForbidden(found.Unknown):
-			r.record.Findings.On(report.EtcdHashNotChecked, r.id(), "its etcd members are ready, and were not compared: "+found.Unknown.Error(), "run `"+report.Program()+" verify` as a user who may port-forward")
+			r.record.Findings.On(report.EtcdHashNotChecked, r.id(),
+				"its etcd members are ready, and were not compared: "+found.Unknown.Error(),
+				"run `"+report.Program()+" verify` as a user who may port-forward")
 		case found.Err() != nil:
 			return "etcd's members to answer: " + found.Err().Error(), nil
 		}
 		for _, name := range others {
-			r.record.Findings.On(report.RollbackMemberStuck, ordering.NewID(hypershift.Pods, controlPlane, name), "does not serve, although the other members do",
+			r.record.Findings.On(report.RollbackMemberStuck, ordering.NewID(hypershift.Pods, controlPlane, name),
+				"does not serve, although the other members do",
 				"delete this Pod and its PersistentVolumeClaim, which destroys this member's data; it then copies the others'")
 		}
 		return "", nil

@@ -32,7 +32,8 @@ func (c comparison) judgeReleases() {
 	if message := acrossMinors(was, is); message != "" {
 		c.findings.On(report.RollbackRefused, c.id, message, "use a backup that was taken on the present release")
 	} else if len(was) == 0 || len(is) == 0 {
-		c.findings.On(report.EtcdNotChecked, c.id, "its release, now or in the backup, is not known", "see that it has had no minor upgrade since the backup")
+		c.findings.On(report.EtcdNotChecked, c.id, "its release, now or in the backup, is not known",
+			"see that it has had no minor upgrade since the backup")
 	}
 }
 
@@ -42,7 +43,8 @@ func acrossMinors(was, is []string) string {
 	if len(was) == 0 || len(is) == 0 || slices.Equal(was, is) {
 		return ""
 	}
-	return fmt.Sprintf("runs %s, and that data is of %s; etcd cannot go back across a minor upgrade", strings.Join(is, " and "), strings.Join(was, " and "))
+	return fmt.Sprintf("runs %s, and that data is of %s; etcd cannot go back across a minor upgrade",
+		strings.Join(is, " and "), strings.Join(was, " and "))
 }
 
 // judgeVolumes asks for every member's: one that starts empty beside restored
@@ -55,18 +57,22 @@ func (c comparison) judgeVolumes(volumes []catalog.Volume, oldKeys [][]byte) {
 		})
 		switch {
 		case at < 0:
-			c.findings.On(report.EtcdDataMissing, claim, "has no data in the backup, and a rollback needs every member's", "use another backup")
+			c.findings.On(report.EtcdDataMissing, claim,
+				"has no data in the backup, and a rollback needs every member's", "use another backup")
 		case volumes[at].Method == "PodVolumeBackup":
-			c.findings.On(report.RollbackRefused, claim, "is in the backup as files that were copied from a running etcd, which Velero restores only into a new Pod",
+			c.findings.On(report.RollbackRefused, claim,
+				"is in the backup as files that were copied from a running etcd, which Velero restores only into a new Pod",
 				"use a backup with a snapshot of etcd or of its volumes")
 		case volumes[at].Method == "NativeSnapshot":
-			c.findings.On(report.RollbackRefused, claim, "is in the backup as a cloud provider's snapshot, which Velero restores only once the old PersistentVolume is gone",
+			c.findings.On(report.RollbackRefused, claim,
+				"is in the backup as a cloud provider's snapshot, which Velero restores only once the old PersistentVolume is gone",
 				"use a backup with a snapshot of etcd, or with CSI snapshots of its volumes")
 		}
 	}
 	// What is inside a volume is out of reach, so the keys are compared instead.
 	if c.was.Encryption() == "kms" && c.is.Encryption() != "kms" {
-		c.findings.On(report.EncryptionKeyWrong, c.id, "had a KMS at the time of the backup, and has none that decrypts that data", "use a newer backup")
+		c.findings.On(report.EncryptionKeyWrong, c.id,
+			"had a KMS at the time of the backup, and has none that decrypts that data", "use a newer backup")
 	} else if c.was.Encryption() == "kms" {
 		c.findings.On(report.EncryptionNotChecked, c.id, "encrypts with a KMS, which was not asked",
 			"see that it still has the KMS key that it had at the time of the backup")
@@ -74,12 +80,15 @@ func (c comparison) judgeVolumes(volumes []catalog.Volume, oldKeys [][]byte) {
 	for i, old := range oldKeys {
 		switch active := i == len(oldKeys)-1; {
 		case len(old) == 0 && active:
-			c.findings.On(report.EncryptionNotChecked, c.id, "its encryption key is not in the backup", "see that the key has not changed since")
+			c.findings.On(report.EncryptionNotChecked, c.id, "its encryption key is not in the backup",
+				"see that the key has not changed since")
 		case len(old) == 0 || slices.ContainsFunc(c.keys, func(key []byte) bool { return bytes.Equal(key, old) }):
 		case active:
-			c.findings.On(report.EncryptionKeyWrong, c.id, "no longer has the key that decrypts the backup's Secrets", findOldKey)
+			c.findings.On(report.EncryptionKeyWrong, c.id,
+				"no longer has the key that decrypts the backup's Secrets", findOldKey)
 		default:
-			c.findings.On(report.EncryptionNotChecked, c.id, "no longer has the backup's backupKey, which some Secrets need if the backup was taken in mid-rotation", findOldKey)
+			c.findings.On(report.EncryptionNotChecked, c.id,
+				"no longer has the backup's backupKey, which some Secrets need if the backup was taken in mid-rotation", findOldKey)
 		}
 	}
 }
@@ -92,13 +101,16 @@ func Bar(cluster hypershift.Cluster) (message, remedy string) {
 	case !cluster.EtcdManaged():
 		return "has an unmanaged etcd", "restore that etcd where it runs"
 	case cluster.EtcdSharded():
-		return "has etcd shards, which would not go back with the main etcd", "restore the whole cluster from a backup of its volumes"
+		return "has etcd shards, " +
+			"which would not go back with the main etcd", "restore the whole cluster from a backup of its volumes"
 	case hold.IsHeld(cluster), cluster.GetAnnotations()[hypershift.FillAnnotation] != "":
-		return "is held by a restore", fmt.Sprintf("finish that first; `%s verify %s` says how", report.Program(), cluster.Key())
+		return "is held by a restore", fmt.Sprintf("finish that first; `%s verify %s` says how", report.Program(),
+			cluster.Key())
 	case damaged != nil:
 		return "has a fence that cannot be read", damaged.Error()
 	case mark != nil && mark.For != fence.Rollback:
-		return "is fenced by `" + string(mark.For) + "`, so another copy of it may be running", "if none is, unfence it first"
+		return "is fenced by `" + string(mark.For) + "`, so another copy of it may be running",
+			"if none is, unfence it first"
 	}
 	return "", ""
 }
@@ -110,7 +122,8 @@ func Takes(live hypershift.Cluster, point check.Point) bool {
 		_, area := f.Code.Class()
 		return area == report.AreaEtcd || area == report.AreaSnapshot
 	}
-	if bar, _ := Bar(live); bar != "" || point.Cluster == nil || point.Foreign || slices.ContainsFunc(point.Errors, lacksEtcd) {
+	if bar, _ := Bar(live); bar != "" || point.Cluster == nil || point.Foreign ||
+		slices.ContainsFunc(point.Errors, lacksEtcd) {
 		return false
 	}
 	c := comparison{was: hypershift.Cluster{Unstructured: point.Cluster}, is: live, findings: &report.Findings{}}

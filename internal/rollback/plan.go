@@ -158,7 +158,8 @@ func (r *Rollback) choose(ctx context.Context, p *Plan, request Request) error {
 	stopped := unfinished && last.Next != awaitNodes.name
 	switch {
 	case unfinished && last.remaining() == nil:
-		return fmt.Errorf("ConfigMap %s/%s names the step %q, which this build does not know; use a newer one", r.stored.Namespace, recordName, last.Next)
+		return fmt.Errorf("ConfigMap %s/%s names the step %q, which this build does not know; use a newer one",
+			r.stored.Namespace, recordName, last.Next)
 	case unfinished && request.Undo == last.Undo && request.allows(last.Backup):
 		p.record, p.Resumed = last, true
 	case request.Undo && last == nil:
@@ -166,9 +167,11 @@ func (r *Rollback) choose(ctx context.Context, p *Plan, request Request) error {
 	case request.Undo:
 		return r.planUndo(ctx, p)
 	case stopped && last.Undo:
-		p.Findings.On(report.RollbackRefused, r.id(), "is in the middle of undoing a rollback", "finish that with `"+command+" --undo`")
+		p.Findings.On(report.RollbackRefused, r.id(), "is in the middle of undoing a rollback",
+			"finish that with `"+command+" --undo`")
 	case stopped:
-		p.Findings.On(report.RollbackRefused, r.id(), "is in the middle of a rollback to backup "+last.Backup.Name, "finish that with `"+command+"`, or take it back with --undo")
+		p.Findings.On(report.RollbackRefused, r.id(), "is in the middle of a rollback to backup "+last.Backup.Name,
+			"finish that with `"+command+"`, or take it back with --undo")
 	default:
 		return r.planNew(ctx, p, request.Backup)
 	}
@@ -184,7 +187,8 @@ func (r *Rollback) planNew(ctx context.Context, p *Plan, backup string) error {
 		return nil
 	}
 	p.record = &record{
-		Cluster: r.cluster.GetUID(), Backup: *source.Backup, Method: source.Method, Revision: source.Revision, Next: holdRepair.name,
+		Cluster: r.cluster.GetUID(), Backup: *source.Backup, Method: source.Method, Revision: source.Revision,
+		Next:     holdRepair.name,
 		DataTime: source.DataTime, Began: time.Now().UTC().Truncate(time.Second), Minors: r.cluster.Minors(),
 		Job: fill.Job{ID: fill.NewID(), Members: r.cluster.EtcdMembers(), Snapshot: source.Snapshot},
 	}
@@ -214,12 +218,14 @@ func (r *Rollback) compareMachines(ctx context.Context, p *Plan, source Source) 
 		gone = slices.DeleteFunc(gone, func(name string) bool { return name == machine.GetName() })
 		if !slices.Contains(source.Machines, machine.GetName()) || slices.Contains(source.WithoutNode, machine.GetName()) {
 			p.NewerMachines = append(p.NewerMachines, machine.GetName())
-			p.Findings.On(report.RollbackLosesNode, ordering.IDOf(machine), "is newer than the backup's etcd, which has no Node for it",
+			p.Findings.On(report.RollbackLosesNode, ordering.IDOf(machine),
+				"is newer than the backup's etcd, which has no Node for it",
 				"afterwards, restart its kubelet or delete the Machine; auto-repair, if on, replaces it")
 		}
 	}
 	for _, name := range gone {
-		p.Findings.On(report.RollbackGhostNode, ordering.NewID(hypershift.Machines, r.cluster.ControlPlane(), name), "is gone since the backup, whose etcd still has its Node",
+		p.Findings.On(report.RollbackGhostNode, ordering.NewID(hypershift.Machines, r.cluster.ControlPlane(), name),
+			"is gone since the backup, whose etcd still has its Node",
 			"afterwards, delete that Node if it stays")
 	}
 	return err
@@ -241,19 +247,23 @@ func (r *Rollback) planUndo(ctx context.Context, p *Plan) error {
 		return err
 	}
 	if undo.Key != "" && !slices.ContainsFunc(keys, func(key []byte) bool { return digestOf(key) == undo.Key }) {
-		p.Findings.On(report.EncryptionKeyWrong, r.id(), "no longer has the key that decrypts the old data's Secrets", "make that key this cluster's backupKey, or roll back to a newer backup instead")
+		p.Findings.On(report.EncryptionKeyWrong, r.id(), "no longer has the key that decrypts the old data's Secrets",
+			"make that key this cluster's backupKey, or roll back to a newer backup instead")
 	}
 	for i, old := range undo.Old {
 		volume, err := kube.Find[corev1.PersistentVolume](ctx, r.Client, "", old.Spec.VolumeName)
 		if err != nil {
 			return err
 		}
-		if old.Spec.VolumeName != "" && (volume == nil || volume.Spec.ClaimRef == nil || volume.Spec.ClaimRef.Namespace != r.cluster.ControlPlane() || volume.Spec.ClaimRef.Name != fill.ClaimName(i)) {
-			p.Findings.On(report.RollbackRefused, r.id(), "no longer has its old PersistentVolume "+old.Spec.VolumeName, "roll back to a backup instead")
+		if old.Spec.VolumeName != "" && (volume == nil || volume.Spec.ClaimRef == nil ||
+			volume.Spec.ClaimRef.Namespace != r.cluster.ControlPlane() || volume.Spec.ClaimRef.Name != fill.ClaimName(i)) {
+			p.Findings.On(report.RollbackRefused, r.id(), "no longer has its old PersistentVolume "+old.Spec.VolumeName,
+				"roll back to a backup instead")
 		}
 	}
 	if undo.Replaced {
-		p.Findings.On(report.RollbackNotBumped, r.id(), "will see etcd's revision go back, so programs on its nodes may keep stale caches", restartClients)
+		p.Findings.On(report.RollbackNotBumped, r.id(),
+			"will see etcd's revision go back, so programs on its nodes may keep stale caches", restartClients)
 	}
 	return nil
 }

@@ -55,10 +55,13 @@ func (p *Plan) DrawOutcome(page *report.Page) {
 	switch {
 	case len(p.Kept) == 0:
 	case p.Method == Volumes:
-		page.Text("The data that was replaced is in retained PersistentVolumes. To destroy it, set their reclaim policy to Delete: " + strings.Join(p.Kept, ", ") + ".")
+		page.Text("The data that was replaced is in retained PersistentVolumes. " +
+			"To destroy it, set their reclaim policy to Delete: " + strings.Join(p.Kept, ", ") + ".")
 	default:
-		remove := fmt.Sprintf("oc exec -n %s etcd-0 -c etcd -- rm -rf /var/lib/%s", hypershift.ControlPlaneNamespace(p.Namespace, p.Name), p.Kept[0])
-		page.Text("The data that was replaced takes up room on each member's volume. To destroy it, run `" + remove + "`, and the same for any other member.")
+		remove := fmt.Sprintf("oc exec -n %s etcd-0 -c etcd -- rm -rf /var/lib/%s",
+			hypershift.ControlPlaneNamespace(p.Namespace, p.Name), p.Kept[0])
+		page.Text("The data that was replaced takes up room on each member's volume. To destroy it, run `" + remove +
+			"`, and the same for any other member.")
 	}
 	page.Findings(p.Findings)
 	page.Text("Now run `" + report.Program() + " verify " + name + " --wait`.")

@@ -41,21 +41,30 @@ type step struct {
 }
 
 var (
-	holdRepair     = step{"hold", "Hold auto-repair", (*Rollback).holdRepair}
-	stopWriters    = step{"stop", "Pause HyperShift and Cluster API, and stop every Pod but etcd's; the guest's API is down from here on", (*Rollback).stopWriters}
-	chooseBump     = step{"measure", "Choose a revision past the live one", (*Rollback).chooseBump}
-	replaceData    = step{"replace", "Stop etcd, move each member's data aside on its volume, and fill it from the snapshot", (*Rollback).replaceData}
+	holdRepair  = step{"hold", "Hold auto-repair", (*Rollback).holdRepair}
+	stopWriters = step{"stop",
+		"Pause HyperShift and Cluster API, and stop every Pod but etcd's; the guest's API is down from here on",
+		(*Rollback).stopWriters}
+	chooseBump  = step{"measure", "Choose a revision past the live one", (*Rollback).chooseBump}
+	replaceData = step{"replace",
+		"Stop etcd, move each member's data aside on its volume, and fill it from the snapshot", (*Rollback).replaceData}
 	noteVolumes    = step{"note-volumes", "Stop etcd", (*Rollback).noteVolumes}
-	releaseVolumes = step{"release-volumes", "Set etcd's PersistentVolumes to Retain, and delete their claims", (*Rollback).releaseVolumes}
-	restoreVolumes = step{"restore-volumes", "Have Velero restore etcd's claims, and give every member the newest sound database among them", (*Rollback).restoreVolumes}
-	expectOldData  = step{"expect-old-data", "Stop etcd, and see that each member still has its old data", (*Rollback).expectOldData}
-	putBackData    = step{"put-back", "Move each member's data aside on its volume, and put the old data back", (*Rollback).putBackData}
-	putBackVolumes = step{"put-back-volumes", "Stop etcd, set its PersistentVolumes to Retain, and bind its claims to the old ones", (*Rollback).putBackVolumes}
-	startEtcd      = step{"start-etcd", "Start etcd", (*Rollback).startEtcd}
-	proveEtcd      = step{"prove", "See that the members are one etcd, with equal hashes", (*Rollback).proveEtcd}
-	startWriters   = step{"start", "Start the other Pods", (*Rollback).startWriters}
-	liftFence      = step{"lift", "Unpause HyperShift and Cluster API", (*Rollback).liftFence}
-	awaitNodes     = step{"nodes", "Turn auto-repair back on for each pool as its nodes report in", (*Rollback).awaitNodes}
+	releaseVolumes = step{"release-volumes", "Set etcd's PersistentVolumes to Retain, and delete their claims",
+		(*Rollback).releaseVolumes}
+	restoreVolumes = step{"restore-volumes",
+		"Have Velero restore etcd's claims, and give every member the newest sound database among them",
+		(*Rollback).restoreVolumes}
+	expectOldData = step{"expect-old-data", "Stop etcd, and see that each member still has its old data",
+		(*Rollback).expectOldData}
+	putBackData = step{"put-back", "Move each member's data aside on its volume, and put the old data back",
+		(*Rollback).putBackData}
+	putBackVolumes = step{"put-back-volumes",
+		"Stop etcd, set its PersistentVolumes to Retain, and bind its claims to the old ones", (*Rollback).putBackVolumes}
+	startEtcd    = step{"start-etcd", "Start etcd", (*Rollback).startEtcd}
+	proveEtcd    = step{"prove", "See that the members are one etcd, with equal hashes", (*Rollback).proveEtcd}
+	startWriters = step{"start", "Start the other Pods", (*Rollback).startWriters}
+	liftFence    = step{"lift", "Unpause HyperShift and Cluster API", (*Rollback).liftFence}
+	awaitNodes   = step{"nodes", "Turn auto-repair back on for each pool as its nodes report in", (*Rollback).awaitNodes}
 )
 
 // steps lists them all. An undo waits for neither etcd nor the API server: the
@@ -131,7 +140,9 @@ func (r *Rollback) conclude(ctx context.Context, plan *Plan) error {
 	plan.Findings = append(plan.Findings, rec.Findings...)
 	undone := rec.Undo && rec.CannotUndo == ""
 	if rec.CannotUndo != "" {
-		plan.Findings.On(report.RollbackRefused, r.id(), "was started again with its data as it was, since the old data is not all there: "+rec.CannotUndo, "roll back to a backup instead")
+		plan.Findings.On(report.RollbackRefused, r.id(),
+			"was started again with its data as it was, since the old data is not all there: "+rec.CannotUndo,
+			"roll back to a backup instead")
 	} else {
 		plan.Kept = rec.kept()
 	}
@@ -157,9 +168,11 @@ func (r *Rollback) unfinished(err error) error {
 	if r.record.Undo {
 		return fmt.Errorf("%w. %s %s; run `%s --undo` to go on", err, r.Cluster, state, command)
 	}
-	return fmt.Errorf("%w. %s %s; run `%s` to go on, or with --undo to go back to the old data", err, r.Cluster, state, command)
+	return fmt.Errorf("%w. %s %s; run `%s` to go on, or with --undo to go back to the old data", err, r.Cluster,
+		state, command)
 }
 
 func (r *Rollback) fence() *fence.Fence {
-	return &fence.Fence{Client: r.Client, Cluster: r.Cluster, For: fence.Rollback, Pace: r.Pace, FinishDeletions: r.FinishDeletions}
+	return &fence.Fence{Client: r.Client, Cluster: r.Cluster, For: fence.Rollback, Pace: r.Pace,
+		FinishDeletions: r.FinishDeletions}
 }

@@ -21,7 +21,9 @@ import (
 func (r *Rollback) newRestore() *velerov1.Restore {
 	rec := r.record
 	return &velerov1.Restore{
-		ObjectMeta: metav1.ObjectMeta{Namespace: rec.Backup.Namespace, Name: fmt.Sprintf("rollback-%s-%d", rec.Job.ID, rec.FailedRestores)},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: rec.Backup.Namespace, Name: fmt.Sprintf("rollback-%s-%d", rec.Job.ID, rec.FailedRestores),
+		},
 		Spec: velerov1.RestoreSpec{
 			BackupName: rec.Backup.Name, IncludedNamespaces: []string{r.cluster.ControlPlane()}, RestorePVs: new(true),
 			IncludedResources: []string{
@@ -68,7 +70,8 @@ func (r *Rollback) restoreVolumes(ctx context.Context) error {
 			} else if claim == nil {
 				return name + " to create " + fill.ClaimName(i), nil
 			} else if claim.Labels[velerov1.BackupNameLabel] != label.GetValidName(r.record.Backup.Name) {
-				return "", fmt.Errorf("PersistentVolumeClaim %s/%s was made in mid-rollback, and not from the backup", claim.Namespace, claim.Name)
+				return "", fmt.Errorf("PersistentVolumeClaim %s/%s was made in mid-rollback, and not from the backup",
+					claim.Namespace, claim.Name)
 			}
 		}
 		return "", nil

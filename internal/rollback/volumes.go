@@ -29,7 +29,8 @@ func (r *Rollback) claim(ctx context.Context, member int) (*corev1.PersistentVol
 
 func (r *Rollback) patchVolume(ctx context.Context, name, spec string) error {
 	volume := &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: name}}
-	if err := r.Client.Patch(ctx, volume, client.RawPatch(types.MergePatchType, []byte(`{"spec":`+spec+`}`))); client.IgnoreNotFound(err) != nil {
+	if err := r.Client.Patch(ctx, volume, client.RawPatch(types.MergePatchType, []byte(`{"spec":`+spec+
+		`}`))); client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("updating PersistentVolume %s: %w", name, err)
 	}
 	return nil
@@ -68,7 +69,9 @@ func (r *Rollback) releaseVolumes(ctx context.Context) error {
 		return err
 	}
 	for i, old := range r.record.Old {
-		if err := r.release(ctx, i, func(claim *corev1.PersistentVolumeClaim) bool { return claim.UID == old.UID }); err != nil {
+		if err := r.release(ctx, i, func(claim *corev1.PersistentVolumeClaim) bool {
+			return claim.UID == old.UID
+		}); err != nil {
 			return err
 		}
 	}
@@ -104,7 +107,8 @@ func (r *Rollback) putBackVolumes(ctx context.Context) error {
 			return claim.UID != old.UID && (old.Spec.VolumeName == "" || claim.Spec.VolumeName != old.Spec.VolumeName)
 		}
 		claim, err := r.claim(ctx, i)
-		if claim != nil && isNew(claim) && claim.Spec.VolumeName != "" && !slices.Contains(r.record.Undone, claim.Spec.VolumeName) {
+		if claim != nil && isNew(claim) && claim.Spec.VolumeName != "" &&
+			!slices.Contains(r.record.Undone, claim.Spec.VolumeName) {
 			r.record.Undone = append(r.record.Undone, claim.Spec.VolumeName)
 			err = r.save(ctx)
 		}
@@ -142,7 +146,8 @@ func (r *Rollback) rebind(ctx context.Context, member int, old oldClaim) error {
 	// Under the policy Delete, a volume that still reads Released would be destroyed.
 	err = r.Until(ctx, func(ctx context.Context) (string, error) {
 		volume, err := kube.Find[corev1.PersistentVolume](ctx, r.Client, "", name)
-		if err != nil || volume != nil && volume.Status.Phase == corev1.VolumeBound && volume.Spec.ClaimRef != nil && volume.Spec.ClaimRef.UID == claim.UID {
+		if err != nil || volume != nil && volume.Status.Phase == corev1.VolumeBound && volume.Spec.ClaimRef != nil &&
+			volume.Spec.ClaimRef.UID == claim.UID {
 			return "", err
 		}
 		return "PersistentVolume " + name + " to be bound", nil

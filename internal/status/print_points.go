@@ -57,7 +57,8 @@ func (d drawing) point(p Point) []report.Cell {
 		codes = append(codes, string(code))
 	}
 	return []report.Cell{
-		report.Strong(p.Backup), report.Plain(p.Time.UTC().Format(time.RFC3339)), orDash(release), orDash(etcd), orDash(size),
+		report.Strong(p.Backup), report.Plain(p.Time.UTC().Format(time.RFC3339)), orDash(release), orDash(etcd),
+		orDash(size),
 		orDash(expires), p.restore(), p.rollback(), orDash(strings.Join(codes, ",")),
 	}
 }

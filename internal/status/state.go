@@ -55,7 +55,9 @@ func Look(ctx context.Context, survey *check.Survey) (*report.Report, map[string
 	return result, states, nil
 }
 
-func readStates(ctx context.Context, c *kube.Client, velero string, now time.Time) (map[string]*State, report.Findings, error) {
+func readStates(
+	ctx context.Context, c *kube.Client, velero string, now time.Time,
+) (map[string]*State, report.Findings, error) {
 	clusters, err := c.AllMetadata(ctx, hypershift.HostedClusters, "")
 	if err != nil {
 		return nil, nil, err

@@ -10,14 +10,17 @@ import (
 
 // transient kinds come and go by themselves.
 var transient = []string{
-	"Event", "Event.events.k8s.io", "Lease.coordination.k8s.io", "Node", "CSINode.storage.k8s.io", "VolumeAttachment.storage.k8s.io",
-	"CSIStorageCapacity.storage.k8s.io", "CertificateSigningRequest.certificates.k8s.io", "IPAddress.networking.k8s.io", "RangeAllocation",
+	"Event", "Event.events.k8s.io", "Lease.coordination.k8s.io", "Node", "CSINode.storage.k8s.io",
+	"VolumeAttachment.storage.k8s.io",
+	"CSIStorageCapacity.storage.k8s.io", "CertificateSigningRequest.certificates.k8s.io", "IPAddress.networking.k8s.io",
+	"RangeAllocation",
 	"OAuthAccessToken.oauth.openshift.io", "OAuthAuthorizeToken.oauth.openshift.io", "Image.image.openshift.io",
 }
 
 // remade kinds are made again by whatever controls them.
 var remade = []string{
-	"Pod", "ReplicaSet.apps", "ReplicationController", "ControllerRevision.apps", "EndpointSlice.discovery.k8s.io", "ResourceClaim.resource.k8s.io",
+	"Pod", "ReplicaSet.apps", "ReplicationController", "ControllerRevision.apps", "EndpointSlice.discovery.k8s.io",
+	"ResourceClaim.resource.k8s.io",
 }
 
 // IsTransient reports whether a controller makes the object, and would make it again.
@@ -70,7 +73,8 @@ func (o *Object) WouldRunAgain() bool {
 	case o.Is(job):
 		return slices.ContainsFunc(jobConditions.all(o.message), func(condition []byte) bool {
 			kind, status := path{1}.text(condition), path{2}.text(condition)
-			return status == "True" && slices.Contains([]string{"Complete", "Failed", "SuccessCriteriaMet", "FailureTarget"}, kind)
+			return status == "True" &&
+				slices.Contains([]string{"Complete", "Failed", "SuccessCriteriaMet", "FailureTarget"}, kind)
 		})
 	}
 	return o.Is("Build.build.openshift.io")

@@ -48,7 +48,8 @@ func Decode(value []byte) (*Object, error) {
 	o := &Object{}
 	if encoded, isProtobuf := bytes.CutPrefix(value, []byte(protobufMagic)); isProtobuf {
 		if raw := envelopeObject.all(encoded); len(raw) == 1 {
-			o.Kind, o.message = schema.FromAPIVersionAndKind(envelopeVersion.text(encoded), envelopeKind.text(encoded)), raw[0]
+			o.Kind, o.message = schema.FromAPIVersionAndKind(envelopeVersion.text(encoded),
+				envelopeKind.text(encoded)), raw[0]
 		}
 		if parts := metadata.all(o.message); len(parts) != 1 || o.Unmarshal(parts[0]) != nil {
 			return nil, errUndecodable
@@ -73,7 +74,9 @@ func (o *Object) IsProtobuf() bool { return o.message != nil }
 // Encode returns what to send to an API server, and its content type.
 func (o *Object) Encode() (body []byte, contentType string, err error) {
 	if o.IsProtobuf() {
-		envelope := runtime.Unknown{Raw: metadata.rewrite(o.message, func(old []byte) ([]byte, bool) { return encodeMetadata(&o.ObjectMeta, old), true })}
+		envelope := runtime.Unknown{Raw: metadata.rewrite(o.message, func(old []byte) ([]byte, bool) {
+			return encodeMetadata(&o.ObjectMeta, old), true
+		})}
 		envelope.APIVersion, envelope.Kind = o.Kind.ToAPIVersionAndKind()
 		body, err = envelope.Marshal()
 		return append([]byte(protobufMagic), body...), runtime.ContentTypeProtobuf, err

@@ -116,14 +116,18 @@ func (o *Object) convertCRD() error {
 		return nil
 	}
 	var old apiextensionsv1beta1.CustomResourceDefinition
-	if unknown, err := sigsjson.UnmarshalStrict(o.text, &old, sigsjson.DisallowUnknownFields); err != nil || len(unknown) > 0 {
-		return fmt.Errorf("it is stored in a form that this release cannot convert whole (%w)", errors.Join(append(unknown, err)...))
+	if unknown, err := sigsjson.UnmarshalStrict(o.text, &old, sigsjson.DisallowUnknownFields); err != nil ||
+		len(unknown) > 0 {
+		return fmt.Errorf("it is stored in a form that this release cannot convert whole (%w)",
+			errors.Join(append(unknown, err)...))
 	}
 	var internal apiextensions.CustomResourceDefinition
 	var converted apiextensionsv1.CustomResourceDefinition
-	err := apiextensionsv1beta1.Convert_v1beta1_CustomResourceDefinition_To_apiextensions_CustomResourceDefinition(&old, &internal, nil)
+	err := apiextensionsv1beta1.Convert_v1beta1_CustomResourceDefinition_To_apiextensions_CustomResourceDefinition(&old,
+		&internal, nil)
 	if err == nil {
-		err = apiextensionsv1.Convert_apiextensions_CustomResourceDefinition_To_v1_CustomResourceDefinition(&internal, &converted, nil)
+		err = apiextensionsv1.Convert_apiextensions_CustomResourceDefinition_To_v1_CustomResourceDefinition(&internal,
+			&converted, nil)
 	}
 	if err != nil {
 		return err

@@ -28,7 +28,9 @@ func (o *Object) Mounts(claim string) bool {
 	if !isWorkload {
 		return false
 	}
-	if slices.ContainsFunc(spec.to(mountedClaims...).all(o.message), func(name []byte) bool { return string(name) == claim }) {
+	if slices.ContainsFunc(spec.to(mountedClaims...).all(o.message), func(name []byte) bool {
+		return string(name) == claim
+	}) {
 		return true
 	}
 	return o.Is("StatefulSet.apps") && slices.ContainsFunc(claimTemplates.all(o.message), func(template []byte) bool {
@@ -52,5 +54,6 @@ func (o *Object) IsRetained() bool { return o.Is(Volume) && volumePolicy.text(o.
 // AskForNewVolume makes a claim one that has never been bound.
 func (o *Object) AskForNewVolume() {
 	o.cut(claimVolumeName)
-	o.unannotate("volume.kubernetes.io/selected-node", "volume.kubernetes.io/storage-provisioner", "volume.beta.kubernetes.io/storage-provisioner")
+	o.unannotate("volume.kubernetes.io/selected-node", "volume.kubernetes.io/storage-provisioner",
+		"volume.beta.kubernetes.io/storage-provisioner")
 }

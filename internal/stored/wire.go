@@ -9,7 +9,8 @@ import (
 // path leads through nested protobuf messages, by the numbers of their fields.
 type path []protowire.Number
 
-// field is one occurrence of a field in a message. value is the content of a string or message, or else the encoded number.
+// field is one occurrence of a field in a message. value is the content
+// of a string or message, or else the encoded number.
 type field struct {
 	number       protowire.Number
 	whole, value []byte

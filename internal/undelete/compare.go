@@ -39,7 +39,9 @@ type census struct {
 }
 
 func newCensus(guest *kube.Client, namespace string) *census {
-	return &census{guest: guest, namespace: namespace, seed: maphash.MakeSeed(), kinds: map[schema.GroupKind]map[uint64]version{}}
+	return &census{
+		guest: guest, namespace: namespace, seed: maphash.MakeSeed(), kinds: map[schema.GroupKind]map[uint64]version{},
+	}
 }
 
 func (c *census) keyOf(of *metav1.ObjectMeta) uint64 {
@@ -48,7 +50,8 @@ func (c *census) keyOf(of *metav1.ObjectMeta) uint64 {
 
 func (c *census) versionOf(of *metav1.ObjectMeta) version {
 	revision, _ := strconv.ParseInt(of.ResourceVersion, 10, 64) // etcd's, for every kind that it stores
-	v := version{uid: maphash.Comparable(c.seed, of.UID), generation: of.Generation, revision: revision, deleting: of.DeletionTimestamp != nil}
+	v := version{uid: maphash.Comparable(c.seed, of.UID), generation: of.Generation, revision: revision,
+		deleting: of.DeletionTimestamp != nil}
 	// No generation counts a change of labels or annotations.
 	for _, marks := range []map[string]string{of.Labels, of.Annotations} {
 		for key, value := range marks {
@@ -59,13 +62,17 @@ func (c *census) versionOf(of *metav1.ObjectMeta) version {
 }
 
 // live reports false for an object that the guest lacks, and known false if its kind could not be listed.
-func (c *census) live(ctx context.Context, kind schema.GroupKind, of *metav1.ObjectMeta) (v version, exists, known bool, err error) {
+func (c *census) live(
+	ctx context.Context, kind schema.GroupKind, of *metav1.ObjectMeta,
+) (v version, exists, known bool, err error) {
 	objects, listed := c.kinds[kind]
 	if !listed {
 		objects, err = c.list(ctx, kind)
 		// An API of one kind may be down, as OpenShift's own can be. That hides no other.
-		if _, answered := errors.AsType[*apierrors.StatusError](err); answered && !apierrors.IsUnauthorized(err) || discovery.IsGroupDiscoveryFailedError(err) {
-			c.findings.Add(report.GuestNotRead, kind.String(), fmt.Sprintf("could not be listed in the guest: %.300s", err), "mend that API, and run this again")
+		if _, answered := errors.AsType[*apierrors.StatusError](err); answered && !apierrors.IsUnauthorized(err) ||
+			discovery.IsGroupDiscoveryFailedError(err) {
+			c.findings.Add(report.GuestNotRead, kind.String(),
+				fmt.Sprintf("could not be listed in the guest: %.300s", err), "mend that API, and run this again")
 		} else if err != nil {
 			return v, false, false, fmt.Errorf("listing the guest's %s: %w", kind, err)
 		}

@@ -28,7 +28,8 @@ func (w *Work) Manifests(ctx context.Context, withSecrets bool) (manifests []*un
 			}
 			manifest, err := w.manifest(ctx, it)
 			if isRefusal(err) {
-				w.note(report.GuestRefused, it, fmt.Sprintf("is not printed, as the guest would not decode it in a dry run: %.500s", err),
+				w.note(report.GuestRefused, it,
+					fmt.Sprintf("is not printed, as the guest would not decode it in a dry run: %.500s", err),
 					"put it back without --dry-run")
 				return nil, nil
 			}
@@ -37,7 +38,8 @@ func (w *Work) Manifests(ctx context.Context, withSecrets bool) (manifests []*un
 		if err != nil {
 			return nil, err
 		}
-		manifests = append(manifests, slices.DeleteFunc(decoded, func(obj *unstructured.Unstructured) bool { return obj == nil })...)
+		manifests = append(manifests,
+			slices.DeleteFunc(decoded, func(obj *unstructured.Unstructured) bool { return obj == nil })...)
 	}
 	return manifests, nil
 }
@@ -57,7 +59,8 @@ func (w *Work) manifest(ctx context.Context, it *Item) (*unstructured.Unstructur
 		return nil, err
 	}
 	if it.rebinds {
-		w.note(report.VolumeNotChecked, it, "binds only once PersistentVolume "+it.VolumeName()+" has let go of the old claim",
+		w.note(report.VolumeNotChecked, it,
+			"binds only once PersistentVolume "+it.VolumeName()+" has let go of the old claim",
 			"before you apply it, remove spec.claimRef.uid from that volume")
 	}
 	if object.HasGeneratedSelector() {

@@ -27,7 +27,8 @@ func (w *Work) owners(it *Item) (owners []*Item) {
 	return owners
 }
 
-// linkNeeds puts each object after its namespace, its owners and the claims that it mounts, and a token after its account.
+// linkNeeds puts each object after its namespace, its owners and the
+// claims that it mounts, and a token after its account.
 func (w *Work) linkNeeds() {
 	var namespace *Item
 	var claims []*Item
@@ -90,7 +91,9 @@ func (w *Work) addClusterScoped(ctx context.Context) error {
 	volumes := map[string]*Item{}
 	for _, folder := range []string{"/customresourcedefinitions/", "/persistentvolumes/"} {
 		err := w.data.each(folder, func(e entry) error {
-			wanted := e.Is(stored.Volume) && slices.ContainsFunc(w.Items, func(it *Item) bool { return it.VolumeName() == e.Name })
+			wanted := e.Is(stored.Volume) && slices.ContainsFunc(w.Items, func(it *Item) bool {
+				return it.VolumeName() == e.Name
+			})
 			if !wanted && len(users[e.DefinedKind()]) == 0 {
 				return nil
 			}
@@ -152,7 +155,9 @@ func (w *Work) holdBackIfUnmet(it *Item, visiting map[*Item]bool) {
 }
 
 func (w *Work) leaveIfUnmet(it *Item) {
-	if i := slices.IndexFunc(it.needs, func(need *Item) bool { return need.wave < it.wave && need.isMissing() }); i >= 0 && it.Writes() {
+	if i := slices.IndexFunc(it.needs, func(need *Item) bool {
+		return need.wave < it.wave && need.isMissing()
+	}); i >= 0 && it.Writes() {
 		w.cannot(it, report.HeldBack, "it needs "+it.needs[i].String(), "see the finding on that, and run this again")
 	}
 }

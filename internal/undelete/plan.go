@@ -113,7 +113,8 @@ func (w *Work) decide(ctx context.Context, it *Item) (err error) {
 			return w.decideOnData(ctx, it)
 		}
 	case it.State == Same:
-		w.cannot(it, report.UndeleteRefused, "the data has it just as it is now", "take it from a backup from before the change, with --before")
+		w.cannot(it, report.UndeleteRefused, "the data has it just as it is now",
+			"take it from a backup from before the change, with --before")
 	case it.unreadable != nil:
 		w.cannot(it, report.NotRecoverable, it.unreadable.Error(), "create it again from wherever its content came")
 	case it.WouldRunAgain():

@@ -51,10 +51,11 @@ func (p Pick) isOf(kind schema.GroupVersionKind, served []kube.Resource) bool {
 		return false
 	}
 	plural, singular := meta.UnsafeGuessKindToResource(kind)
-	return p.kind.Resource == plural.Resource || p.kind.Resource == singular.Resource || slices.ContainsFunc(served, func(r kube.Resource) bool {
-		return r.Group == kind.Group && slices.Contains(r.Aliases, singular.Resource) &&
-			(r.Resource == p.kind.Resource || slices.Contains(r.Aliases, p.kind.Resource))
-	})
+	return p.kind.Resource == plural.Resource || p.kind.Resource == singular.Resource ||
+		slices.ContainsFunc(served, func(r kube.Resource) bool {
+			return r.Group == kind.Group && slices.Contains(r.Aliases, singular.Resource) &&
+				(r.Resource == p.kind.Resource || slices.Contains(r.Aliases, p.kind.Resource))
+		})
 }
 
 // chooser applies a Request, and remembers which of its picks have been found.

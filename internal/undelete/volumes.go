@@ -36,7 +36,8 @@ func (w *Work) planVolume(ctx context.Context, claim, archived *Item) error {
 		why, remedy = "had the policy Retain, but has been deleted", checkTheDisk+", undelete pv/"+name+", and run this again"
 	case volume == nil:
 	case archived != nil && archived.UID != volume.GetUID() && hypershift.String(volume, "spec", "claimRef", "name") == "":
-		why, remedy = "has been made anew, so its disk may have been wiped", "if the data is still there, set its claimRef to this claim"
+		why, remedy = "has been made anew, so its disk may have been wiped", "if the data is still there, "+
+			"set its claimRef to this claim"
 	default:
 		if why = whyNotItsOwn(volume, claim); why == "" {
 			claim.rebinds = true
@@ -86,7 +87,8 @@ func whyNotItsOwn(volume *unstructured.Unstructured, claim *Item) string {
 	case holder("name") != "" && (holder("namespace") != claim.Namespace || holder("name") != claim.Name):
 		return "now belongs to claim " + holder("namespace") + "/" + holder("name")
 	case policy != "Retain":
-		return "has the reclaim policy " + policy + ", so its disk goes with the claim. If that has not happened yet, set Retain at once"
+		return "has the reclaim policy " + policy +
+			", so its disk goes with the claim. If that has not happened yet, set Retain at once"
 	}
 	return ""
 }

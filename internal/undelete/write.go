@@ -141,7 +141,8 @@ func (w *Work) createOrYield(ctx context.Context, it *Item) (*unstructured.Unstr
 		if live, err := w.find(ctx, it); live != nil || err != nil {
 			return nil, cmp.Or(err, error(apierrors.NewAlreadyExists(hypershift.Services, it.Name)))
 		}
-		w.note(report.AddressChanged, it, "gets a new "+refusal.ErrStatus.Details.Causes[i].Field+", as the old one is taken",
+		w.note(report.AddressChanged, it,
+			"gets a new "+refusal.ErrStatus.Details.Causes[i].Field+", as the old one is taken",
 			"update whatever has the old one written down")
 	}
 }
@@ -151,7 +152,8 @@ func (w *Work) prepare(ctx context.Context, it *Item, warn bool) (*stored.Object
 	object := it.Copy()
 	object.UID, object.OwnerReferences = "", nil
 	for _, reference := range it.OwnerReferences {
-		owner, err := w.findObject(ctx, schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind).GroupKind(), it.Namespace, reference.Name)
+		owner, err := w.findObject(ctx, schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind).GroupKind(),
+			it.Namespace, reference.Name)
 		switch {
 		case err != nil:
 			return nil, err
@@ -159,7 +161,8 @@ func (w *Work) prepare(ctx context.Context, it *Item, warn bool) (*stored.Object
 			reference.UID = owner.GetUID()
 			object.OwnerReferences = append(object.OwnerReferences, reference)
 		case warn:
-			w.note(report.OwnerGone, it, "comes back without its owner, "+reference.Kind+" "+reference.Name+", which is gone",
+			w.note(report.OwnerGone, it,
+				"comes back without its owner, "+reference.Kind+" "+reference.Name+", which is gone",
 				"if it should have one, put that back too, and then this with --overwrite")
 		}
 	}
@@ -195,7 +198,9 @@ func (w *Work) meetExisting(ctx context.Context, it *Item) error {
 	case isOurs(live): // the answer to an earlier try was lost
 		it.uid, it.Action = live.GetUID(), Created
 	// A controller gives the namespace that we have just created blank accounts, with none of the old pull Secrets.
-	case it.IsDefaultAccount() && slices.ContainsFunc(it.needs, func(need *Item) bool { return need.Is("Namespace") && need.Action == Created }):
+	case it.IsDefaultAccount() && slices.ContainsFunc(it.needs, func(need *Item) bool {
+		return need.Is("Namespace") && need.Action == Created
+	}):
 		it.Action = Overwrite
 		if err = w.write(ctx, it); it.Action == Overwritten {
 			it.Action = Created
@@ -207,13 +212,16 @@ func (w *Work) meetExisting(ctx context.Context, it *Item) error {
 			w.judgeAstray(it)
 			return nil
 		}
-		w.note(report.MadeMeanwhile, it, "was made by something else meanwhile, and is left as that made it", "to replace it, name it with --overwrite")
+		w.note(report.MadeMeanwhile, it, "was made by something else meanwhile, and is left as that made it",
+			"to replace it, name it with --overwrite")
 	}
 	return nil
 }
 
 func isOurs(live *unstructured.Unstructured) bool {
-	return slices.ContainsFunc(live.GetManagedFields(), func(write metav1.ManagedFieldsEntry) bool { return write.Manager == kube.UserAgent })
+	return slices.ContainsFunc(live.GetManagedFields(), func(write metav1.ManagedFieldsEntry) bool {
+		return write.Manager == kube.UserAgent
+	})
 }
 
 func (w *Work) awaitKind(ctx context.Context, crd *Item) error {
@@ -255,7 +263,8 @@ func (w *Work) adoptData(ctx context.Context) error {
 			it.Action, it.Why = Adopted, ""
 		}
 		if isRefusal(err) {
-			w.note(report.GuestRefused, it, fmt.Sprintf("is back, but the guest refused its owners: %.500s", err), "set its ownerReferences by hand")
+			w.note(report.GuestRefused, it, fmt.Sprintf("is back, but the guest refused its owners: %.500s", err),
+				"set its ownerReferences by hand")
 			return nil
 		}
 		return err
@@ -273,7 +282,8 @@ func (w *Work) readBack(ctx context.Context) error {
 			return err
 		}
 		if known && (!exists || is.deleting || is.uid != now.versionOf(&metav1.ObjectMeta{UID: it.uid}).uid) {
-			w.note(report.GoneAgain, it, "was put back, and something has deleted it again", "turn off GitOps, or whatever deletes it, and run this again")
+			w.note(report.GoneAgain, it, "was put back, and something has deleted it again",
+				"turn off GitOps, or whatever deletes it, and run this again")
 		}
 	}
 	w.Findings = append(w.Findings, now.findings...)
@@ -284,7 +294,9 @@ func (w *Work) find(ctx context.Context, it *Item) (*unstructured.Unstructured, 
 	return w.findObject(ctx, it.entry.Kind.GroupKind(), it.Namespace, it.Name)
 }
 
-func (w *Work) findObject(ctx context.Context, kind schema.GroupKind, namespace, name string) (*unstructured.Unstructured, error) {
+func (w *Work) findObject(
+	ctx context.Context, kind schema.GroupKind, namespace, name string,
+) (*unstructured.Unstructured, error) {
 	mapping, err := w.Guest.RESTMapper().RESTMapping(kind)
 	if meta.IsNoMatchError(err) {
 		return nil, nil

@@ -33,7 +33,8 @@ func (f *Fleet) Judge(ctx context.Context, thorough bool) (*report.Report, error
 	}
 	result := &report.Report{}
 	if len(ids) == 0 {
-		result.Findings.Add(report.ClusterMissing, hypershift.HostedClusters.String(), "has no object in this management cluster", "check --context, or wait for the restore")
+		result.Findings.Add(report.ClusterMissing, hypershift.HostedClusters.String(),
+			"has no object in this management cluster", "check --context, or wait for the restore")
 	}
 	for _, id := range ids {
 		one, err := f.verifier(id).Judge(ctx, thorough)
@@ -43,7 +44,8 @@ func (f *Fleet) Judge(ctx context.Context, thorough bool) (*report.Report, error
 		if err != nil {
 			unread := report.Cluster{Namespace: id.Namespace, Name: id.Name}
 			unread.Looked(report.AreaControlPlane, "not read")
-			unread.Findings.On(report.ClusterUnreadable, id, "could not be judged: "+err.Error(), "run this again, with the right to read its namespaces")
+			unread.Findings.On(report.ClusterUnreadable, id, "could not be judged: "+err.Error(),
+				"run this again, with the right to read its namespaces")
 			unread.Conclude(report.Healthy, report.Unhealthy)
 			one = &report.Report{Clusters: []report.Cluster{unread}}
 		}
@@ -66,7 +68,8 @@ func (f *Fleet) list(ctx context.Context) ([]ordering.ID, error) {
 		ids = append(ids, ordering.IDOf(cluster))
 	}
 	for _, pool := range pools {
-		ids = append(ids, ordering.NewID(hypershift.HostedClusters, pool.GetNamespace(), hypershift.Pool{Unstructured: pool}.ClusterName()))
+		ids = append(ids, ordering.NewID(hypershift.HostedClusters, pool.GetNamespace(),
+			hypershift.Pool{Unstructured: pool}.ClusterName()))
 	}
 	slices.SortFunc(ids, ordering.ID.Compare)
 	return slices.Compact(ids), err

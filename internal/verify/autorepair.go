@@ -41,9 +41,12 @@ func (s *state) checkAutoRepair() {
 			continue
 		}
 		wanted++
-		i := slices.IndexFunc(s.healthChecks, func(check *unstructured.Unstructured) bool { return check.GetName() == pool.GetName() })
+		i := slices.IndexFunc(s.healthChecks, func(check *unstructured.Unstructured) bool {
+			return check.GetName() == pool.GetName()
+		})
 		if i < 0 || autorepair.IsPlaceholder(s.healthChecks[i]) {
-			s.add(report.HealthCheckMissing, s.PoolID(pool.GetName()), "asks for auto-repair but has no MachineHealthCheck, so a broken node stays broken",
+			s.add(report.HealthCheckMissing, s.PoolID(pool.GetName()),
+				"asks for auto-repair but has no MachineHealthCheck, so a broken node stays broken",
 				"HyperShift makes one once the pool has ReachedIgnitionEndpoint")
 			continue
 		}
@@ -78,8 +81,10 @@ func (s *state) reportPausedHealthCheck(check *unstructured.Unstructured) {
 			"let the nodes reach the control plane; the Restore then resumes auto-repair, and ends")
 		return
 	}
-	s.add(report.AutoRepairLeftOff, id, "was left paused"+since+" by "+held.Owner.String()+", so a broken node stays broken",
-		"run "+s.command("--fix --wait")+", which resumes it once its nodes are back; adding --allow-new-nodes resumes it now, which terminates the nodes that are not Ready")
+	s.add(report.AutoRepairLeftOff, id,
+		"was left paused"+since+" by "+held.Owner.String()+", so a broken node stays broken",
+		"run "+s.command("--fix --wait")+", which resumes it once its nodes are back; "+
+			"adding --allow-new-nodes resumes it now, which terminates the nodes that are not Ready")
 }
 
 // resumable returns the holds on auto-repair that nobody will lift, and whose

@@ -32,7 +32,9 @@ func (v *Verifier) load(ctx context.Context, source *catalog.Source) (*backup, e
 		return nil, fmt.Errorf("%s does not hold HostedCluster %s/%s", source, v.Cluster.Namespace, v.Cluster.Name)
 	}
 	if view.Started() && !view.HasControlPlane() {
-		return nil, fmt.Errorf("%s has HostedCluster %s/%s only as a neighbour, with none of its keys or Machines; use a backup that is for this cluster", source, v.Cluster.Namespace, v.Cluster.Name)
+		return nil, fmt.Errorf("%s has HostedCluster %s/%s only as a neighbour, with none of its keys or Machines; "+
+			"use a backup that is for this cluster",
+			source, v.Cluster.Namespace, v.Cluster.Name)
 	}
 	return &backup{view, source.Describe(inv.Objects)}, nil
 }
@@ -64,7 +66,8 @@ func (v *Verifier) loadLabelled(ctx context.Context, s *state) {
 		v.before, v.noBackup = v.loadNamed(ctx, name)
 		return
 	}
-	v.before, v.noBackup = v.refusedBackup(ctx, s), errors.New("it has no label "+velerov1.BackupNameLabel+", so no restore created it")
+	v.before, v.noBackup = v.refusedBackup(ctx,
+		s), errors.New("it has no label "+velerov1.BackupNameLabel+", so no restore created it")
 }
 
 // refusedBackup returns the backup of a Restore that failed because this cluster,
@@ -81,9 +84,12 @@ func (v *Verifier) refusedBackup(ctx context.Context, s *state) *backup {
 		return r.Status.Phase != velerov1.RestorePhasePartiallyFailed || r.Status.CompletionTimestamp.Before(&created) ||
 			!scope.OfRestore(&r).Selects(s.ControlPlane)
 	})
-	slices.SortFunc(failed, func(a, b velerov1.Restore) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
+	slices.SortFunc(failed, func(a, b velerov1.Restore) int {
+		return b.CreationTimestamp.Compare(a.CreationTimestamp.Time)
+	})
 	for _, restore := range failed[:min(len(failed), failedRestoresTried)] {
-		if was, err := v.loadNamed(ctx, restore.Spec.BackupName); err == nil && was.HasControlPlane() && len(hosted.OtherCluster(was.View, s.View)) > 0 {
+		if was, err := v.loadNamed(ctx, restore.Spec.BackupName); err == nil && was.HasControlPlane() &&
+			len(hosted.OtherCluster(was.View, s.View)) > 0 {
 			return was
 		}
 	}

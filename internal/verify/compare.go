@@ -25,17 +25,22 @@ func (s *state) compare(backup *hosted.View) string {
 	kept, total := 0, 0
 	for _, was := range backup.Pools {
 		id := s.PoolID(was.GetName())
-		saved := slices.DeleteFunc(slices.Clone(backup.Machines(id.Name)), func(m hosted.Machine) bool { return m.Deleting })
+		saved := slices.DeleteFunc(slices.Clone(backup.Machines(id.Name)), func(m hosted.Machine) bool {
+			return m.Deleting
+		})
 		total += len(saved)
 		is, exists := s.Pool(id.Name)
 		if !exists {
 			if was.GetDeletionTimestamp() == nil {
-				s.add(report.PoolNotRestored, id, "is in the backup, but not in the cluster", "run the restore again, unless the pool was deleted on purpose")
+				s.add(report.PoolNotRestored, id, "is in the backup, but not in the cluster",
+					"run the restore again, unless the pool was deleted on purpose")
 			}
 			continue
 		}
 		causes := s.compareHash(backup, was, is)
-		if a, b := template(backup.Scaler(was), "infrastructureRef", "name"), template(s.Scaler(is), "infrastructureRef", "name"); a != "" && b != "" && a != b {
+		if a, b := template(backup.Scaler(was), "infrastructureRef", "name"), template(s.Scaler(is),
+			"infrastructureRef", "name"); a != "" &&
+			b != "" && a != b {
 			causes = append(causes, "the machine template ("+a+", now "+b+")")
 		}
 		if !replaced {
@@ -43,7 +48,8 @@ func (s *state) compare(backup *hosted.View) string {
 		}
 	}
 	if replaced {
-		s.add(report.NodesReplacedOnPurpose, s.ID, hosted.ReplacedNodesNote, "to keep the nodes next time, set keepKubeVirtNodes before the backup")
+		s.add(report.NodesReplacedOnPurpose, s.ID, hosted.ReplacedNodesNote,
+			"to keep the nodes next time, set keepKubeVirtNodes before the backup")
 		return "replaced on purpose"
 	}
 	return fmt.Sprintf("%d of the backup's %s kept", kept, report.Plural(total, "Machine"))
@@ -64,8 +70,10 @@ func (s *state) compareIdentity(backup *hosted.View) bool {
 // noteNewerInstances names what nothing here can see.
 func (s *state) noteNewerInstances() {
 	if s.Cluster.GetLabels()[velerov1.RestoreNameLabel] != "" && len(s.infra) > 0 && !hosted.RunsNodeVMs(s.Cluster) {
-		s.add(report.NewerInstancesLeft, s.ID, "has no Machine for any instance that was launched after its backup; such instances are left running",
-			"compare the provider's instances for infraID "+hypershift.String(s.Cluster.Unstructured, "spec", "infraID")+" with the Machines; terminating one destroys what runs on it")
+		s.add(report.NewerInstancesLeft, s.ID,
+			"has no Machine for any instance that was launched after its backup; such instances are left running",
+			"compare the provider's instances for infraID "+hypershift.String(s.Cluster.Unstructured, "spec", "infraID")+
+				" with the Machines; terminating one destroys what runs on it")
 	}
 }
 
@@ -87,9 +95,11 @@ func (s *state) compareHash(backup *hosted.View, was, is hypershift.Pool) (cause
 	case change != "" && len(causes) > 0:
 		s.add(report.ConfigHashChanged, id, change+"; what differs: "+strings.Join(causes, "; "), putBack)
 	case change != "":
-		s.add(report.ConfigHashChanged, id, change+"; no input that a backup holds differs", "compare the HyperShift operator's version and registry overrides with the source's")
+		s.add(report.ConfigHashChanged, id, change+"; no input that a backup holds differs",
+			"compare the HyperShift operator's version and registry overrides with the source's")
 	case len(causes) > 0:
-		s.add(report.HashInputChanged, id, "has its old config hash so far, but an input of it differs: "+strings.Join(causes, "; "), putBack)
+		s.add(report.HashInputChanged, id,
+			"has its old config hash so far, but an input of it differs: "+strings.Join(causes, "; "), putBack)
 	}
 	return causes
 }
@@ -129,23 +139,30 @@ func (s *state) compareMachines(of hypershift.Pool, saved []hosted.Machine, caus
 		}
 		delete(live, was.Name)
 	}
-	message := fmt.Sprintf("has lost %d of the backup's %s: %s", len(lost), report.Plural(len(saved), "Machine"), report.Some(lost))
+	message := fmt.Sprintf("has lost %d of the backup's %s: %s", len(lost), report.Plural(len(saved), "Machine"),
+		report.Some(lost))
 	switch {
 	case len(lost) == 0:
 	case len(causes) > 0:
 		message += "; what differs: " + strings.Join(causes, "; ")
 		fallthrough
 	case !rollingOut:
-		s.add(report.MachinesReplaced, pool, message, "if the restore did not finish, run it again; if the pool was scaled down or repaired since the backup, this is expected")
+		s.add(report.MachinesReplaced, pool, message,
+			"if the restore did not finish, run it again; if the pool was scaled down or repaired since the backup, "+
+				"this is expected")
 	default:
-		s.add(report.NodesReplacedOnPurpose, pool, message+"; the backup caught it in a rollout, which has gone on", "nothing, if that rollout was meant")
+		s.add(report.NodesReplacedOnPurpose, pool, message+"; the backup caught it in a rollout, which has gone on",
+			"nothing, if that rollout was meant")
 	}
 	if len(dead) > 0 {
-		s.add(report.LostMachinesReplaced, pool, "came back without the instances of "+report.Some(dead)+", so those Machines were deleted, and it gets new ones",
+		s.add(report.LostMachinesReplaced, pool,
+			"came back without the instances of "+report.Some(dead)+", so those Machines were deleted, and it gets new ones",
 			"what was only on those nodes' own disks is lost")
 	}
 	if added := slices.Sorted(maps.Keys(live)); len(added) > len(dead) {
-		s.add(report.MachinesAdded, pool, "has "+report.Plural(len(added), "Machine")+" that the backup lacks: "+report.Some(added), "if the pool was scaled up since the backup, this is expected")
+		s.add(report.MachinesAdded, pool,
+			"has "+report.Plural(len(added), "Machine")+" that the backup lacks: "+report.Some(added),
+			"if the pool was scaled up since the backup, this is expected")
 	}
 	return len(saved) - len(lost) - len(dead)
 }

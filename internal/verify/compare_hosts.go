@@ -20,22 +20,26 @@ func (s *state) compareServices(backup *hosted.View) {
 		id := ordering.IDOf(was)
 		is := s.Object(id)
 		if is == nil {
-			s.add(report.ServiceChanged, id, "is in the backup, but not in the cluster; nodes dial it", "run the restore again")
+			s.add(report.ServiceChanged, id, "is in the backup, but not in the cluster; nodes dial it",
+				"run the restore again")
 			continue
 		}
 		if a, b := hypershift.String(was, "spec", "type"), hypershift.String(is, "spec", "type"); a != b {
-			s.add(report.ServiceChanged, id, "is of type "+b+", and was "+a+" in the backup", "put spec.services of the HostedCluster back as the backup has it")
+			s.add(report.ServiceChanged, id, "is of type "+b+", and was "+a+" in the backup",
+				"put spec.services of the HostedCluster back as the backup has it")
 			continue
 		}
 		wasPorts, isPorts := hypershift.NodePorts(was), hypershift.NodePorts(is)
 		for _, port := range slices.Sorted(maps.Keys(wasPorts)) {
 			if isPorts[port] != wasPorts[port] {
-				s.add(report.ServiceChanged, id, fmt.Sprintf("has node port %d, but nodes dial %d, as in the backup", isPorts[port], wasPorts[port]),
+				s.add(report.ServiceChanged, id,
+					fmt.Sprintf("has node port %d, but nodes dial %d, as in the backup", isPorts[port], wasPorts[port]),
 					fmt.Sprintf("free node port %d, and set it on the Service", wasPorts[port]))
 			}
 		}
 		if a, b := hypershift.BalancerAddress(was), hypershift.BalancerAddress(is); a != "" && b != "" && a != b {
-			s.add(report.LoadBalancerChanged, id, "has the address "+b+", and had "+a+" in the backup", "see that DNS leads to the new address")
+			s.add(report.LoadBalancerChanged, id, "has the address "+b+", and had "+a+" in the backup",
+				"see that DNS leads to the new address")
 		}
 	}
 }
@@ -48,10 +52,13 @@ func (s *state) compareAgents(backup *hosted.View) {
 		if hypershift.BoundTo(was) != s.ControlPlane || !s.Has(s.InPlane(hypershift.AgentMachines, machine)) {
 			continue
 		}
-		const rebind = "do not delete its AgentMachine, which wipes a host; restore the Agent with --existing-resource-policy update"
+		const rebind = "do not delete its AgentMachine, which wipes a host; " +
+			"restore the Agent with --existing-resource-policy update"
 		switch is := s.Object(id); {
 		case is == nil:
-			s.add(report.AgentChanged, id, "is in the backup, but not here, so AgentMachine "+machine+" takes any spare host", "run the restore again, with namespace "+id.Namespace)
+			s.add(report.AgentChanged, id,
+				"is in the backup, but not here, so AgentMachine "+machine+" takes any spare host",
+				"run the restore again, with namespace "+id.Namespace)
 		case hypershift.BoundTo(is) != s.ControlPlane:
 			s.add(report.AgentChanged, id, "is no longer bound to this cluster, as it was in the backup", rebind)
 		case is.GetLabels()[hypershift.AgentMachineLabel] != machine:

@@ -29,12 +29,13 @@ func (v *Verifier) fix(ctx context.Context, s *state) (*state, error) {
 		return s, err
 	}
 	locker := job.Locker{Client: v.Client, Command: "verify --fix", Pace: v.Pace}
-	err := locker.Locked(ctx, types.NamespacedName{Namespace: s.ID.Namespace, Name: s.ID.Name}, func(ctx context.Context) (err error) {
-		if s, err = read(ctx, v.Client, v.Cluster); err == nil {
-			s, err = v.fixState(ctx, s)
-		}
-		return err
-	})
+	err := locker.Locked(ctx, types.NamespacedName{Namespace: s.ID.Namespace, Name: s.ID.Name},
+		func(ctx context.Context) (err error) {
+			if s, err = read(ctx, v.Client, v.Cluster); err == nil {
+				s, err = v.fixState(ctx, s)
+			}
+			return err
+		})
 	if other, locked := errors.AsType[job.LockedError](err); locked {
 		if s, err = read(ctx, v.Client, v.Cluster); err == nil {
 			s.add(report.ClusterLocked, s.ID, other.Error()+", so nothing was fixed", job.WhileLocked)
@@ -56,14 +57,18 @@ func (v *Verifier) fixState(ctx context.Context, s *state) (*state, error) {
 	if s.Exists() && !s.Held {
 		lost = autorepair.Replaceable(s.Cluster, s.machines, false, s.now)
 	}
-	unmarked := slices.DeleteFunc(slices.Clone(s.Pools), func(pool hypershift.Pool) bool { return plan.Blocked() || !s.Exists() || !s.canMarkIgnited(pool) })
+	unmarked := slices.DeleteFunc(slices.Clone(s.Pools), func(pool hypershift.Pool) bool {
+		return plan.Blocked() || !s.Exists() || !s.canMarkIgnited(pool)
+	})
 	if err := v.release(ctx, s, plan); err != nil {
 		return nil, err
 	}
 	for _, pool := range unmarked {
 		mark := func(obj *unstructured.Unstructured) { kube.Annotate(obj, hypershift.IgnitionReachedAnnotation, "True") }
 		token := s.token(pool)
-		if err := v.apply(ordering.IDOf(token), "set "+hypershift.IgnitionReachedAnnotation, func() error { return v.Client.Edit(ctx, token, mark) }); err != nil {
+		if err := v.apply(ordering.IDOf(token), "set "+hypershift.IgnitionReachedAnnotation, func() error {
+			return v.Client.Edit(ctx, token, mark)
+		}); err != nil {
 			return nil, err
 		}
 	}
@@ -74,7 +79,9 @@ func (v *Verifier) fixState(ctx context.Context, s *state) (*state, error) {
 		}
 	}
 	for _, held := range resumable {
-		if err := v.apply(ordering.IDOf(held.Unstructured), "resume auto-repair", func() error { return held.Lift(ctx, v.Client) }); err != nil {
+		if err := v.apply(ordering.IDOf(held.Unstructured), "resume auto-repair", func() error {
+			return held.Lift(ctx, v.Client)
+		}); err != nil {
 			return nil, err
 		}
 	}
@@ -120,11 +127,14 @@ func (v *Verifier) holdAutoRepair(ctx context.Context, s *state, plan release.Pl
 		return nil
 	}
 	restore := plan.Release[i].Hold.Restore
-	owner := autorepair.Owner{Kind: autorepair.ByRestore, Namespace: restore.Namespace, Name: restore.Name, UID: restore.UID}
+	owner := autorepair.Owner{Kind: autorepair.ByRestore, Namespace: restore.Namespace, Name: restore.Name,
+		UID: restore.UID}
 	if asked, err := owner.AskedToWait(ctx, v.Client); !asked {
 		return err
 	}
-	return v.apply(s.ID, "hold auto-repair until the nodes are back", func() error { return autorepair.Hold(ctx, v.Client, s.ControlPlane, owner, s.now) })
+	return v.apply(s.ID, "hold auto-repair until the nodes are back", func() error {
+		return autorepair.Hold(ctx, v.Client, s.ControlPlane, owner, s.now)
+	})
 }
 
 func (v *Verifier) apply(id ordering.ID, change string, do func() error) error {
@@ -150,15 +160,18 @@ func (s *state) reportPlan(plan release.Plan) {
 	}
 	for _, missing := range plan.Missing {
 		s.add(report.FixRefused, s.ID, "stays held, since it is not whole: "+missing.String(),
-			"run the restore again; "+s.command("--fix --allow-new-nodes")+" releases it as it is, which can replace its nodes and lose etcd's data")
+			"run the restore again; "+s.command("--fix --allow-new-nodes")+
+				" releases it as it is, which can replace its nodes and lose etcd's data")
 	}
 	for _, waived := range plan.Waived {
-		s.add(report.ReleasedNotWhole, s.ID, "is released by --allow-new-nodes although "+waived.String(), "expect HyperShift and Cluster API to make that anew")
+		s.add(report.ReleasedNotWhole, s.ID, "is released by --allow-new-nodes although "+waived.String(),
+			"expect HyperShift and Cluster API to make that anew")
 	}
 	for _, orphan := range plan.Orphans {
 		s.add(report.FixRefused, s.ID, orphan+", or HyperShift would delete the Secrets", "run the restore again")
 	}
 	for _, lost := range plan.Lost {
-		s.add(report.HoldLost, s.ID, "ran before it was whole: "+lost, "compare its Machines with the backup's, and look for instances that have none")
+		s.add(report.HoldLost, s.ID, "ran before it was whole: "+lost,
+			"compare its Machines with the backup's, and look for instances that have none")
 	}
 }

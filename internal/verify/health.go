@@ -15,7 +15,8 @@ import (
 func (s *state) checkEtcd(ctx context.Context, c *kube.Client, compare bool) {
 	if !s.Cluster.EtcdManaged() {
 		s.result.Looked(report.AreaEtcd, "unmanaged")
-		s.add(report.QuorumNotChecked, s.ID, "has an unmanaged etcd, whose pods are not here", "check that etcd with `etcdctl endpoint health --cluster`")
+		s.add(report.QuorumNotChecked, s.ID, "has an unmanaged etcd, whose pods are not here",
+			"check that etcd with `etcdctl endpoint health --cluster`")
 		return
 	}
 	ready, members := hypershift.ReadyEtcdPods(s.pods), s.Cluster.EtcdMembers()
@@ -35,8 +36,11 @@ func (s *state) checkEtcd(ctx context.Context, c *kube.Client, compare bool) {
 		s.addAll(findings)
 	}
 	if proof == "" && members > 1 && s.Cluster.SnapshotURL() != "" {
-		s.add(report.EtcdSplitBrainRisk, etcd, "was seeded from a snapshot; HyperShift without the fix for OCPBUGS-99534 makes three separate clusters of it, whose pods are all ready",
-			"see that `etcdctl member list` in pod etcd-0 shows three members; if not, `"+report.Program()+" rollback "+s.Cluster.Key()+"` makes one cluster, and loses what was written since the backup")
+		s.add(report.EtcdSplitBrainRisk, etcd,
+			"was seeded from a snapshot; "+
+				"HyperShift without the fix for OCPBUGS-99534 makes three separate clusters of it, whose pods are all ready",
+			"see that `etcdctl member list` in pod etcd-0 shows three members; if not, `"+report.Program()+" rollback "+
+				s.Cluster.Key()+"` makes one cluster, and loses what was written since the backup")
 	}
 	s.result.Looked(report.AreaEtcd, strings.TrimSuffix(detail+", "+proof, ", "))
 }

@@ -15,8 +15,10 @@ func (s *state) checkHolds() {
 	held := s.live.Holds
 	if s.running != nil {
 		s.result.Looked(report.AreaHolds, report.Plural(len(held), "object")+" held by a running restore")
-		s.add(report.RestoreRunning, s.ID, fmt.Sprintf("is held by Restore %s/%s, which has not ended", s.running.Namespace, s.running.Name),
-			"wait, with "+s.command("--wait")+"; --fix leaves this hold alone. If Velero has died, start it again: it then finishes or fails the restore")
+		s.add(report.RestoreRunning, s.ID,
+			fmt.Sprintf("is held by Restore %s/%s, which has not ended", s.running.Namespace, s.running.Name),
+			"wait, with "+s.command("--wait")+"; --fix leaves this hold alone. If Velero has died, start it again: "+
+				"it then finishes or fails the restore")
 		return
 	}
 	remedy := "run the restore again, or " + s.command("--fix")
@@ -29,7 +31,9 @@ func (s *state) checkHolds() {
 	}
 	stale := release.StalePauses(s.View, s.now)
 	for _, pause := range stale {
-		s.add(report.PauseLeft, ordering.IDOf(pause.Object), "is paused although "+pause.Owner+" is not; this pause never ends by itself, and hangs a deletion", "run "+s.command("--fix"))
+		s.add(report.PauseLeft, ordering.IDOf(pause.Object),
+			"is paused although "+pause.Owner+" is not; this pause never ends by itself, and hangs a deletion",
+			"run "+s.command("--fix"))
 	}
 	detail := "none left"
 	if n := len(held) + len(stale) + s.checkOthersPauses(); n > 0 {
@@ -44,7 +48,8 @@ func (s *state) checkWhole(ifMissing string) {
 		return
 	}
 	restored := s.live.Restored()
-	restored.IfMissing = "run the restore again, with no filter that leaves it out, from a backup that `" + report.Program() + " check` calls restorable"
+	restored.IfMissing = "run the restore again, with no filter that leaves it out, from a backup that `" +
+		report.Program() + " check` calls restorable"
 	if len(s.live.Holds) == 0 {
 		restored.IfMissing = cmp.Or(ifMissing, "run "+s.RepairCommand()+"; after a restore that left it out, restore again")
 	}

@@ -35,12 +35,15 @@ func (s *state) checkIgnition() {
 func (s *state) checkPoolIgnition(pool hypershift.Pool) bool {
 	token := s.token(pool)
 	marked := token != nil && isMarkedIgnited(token)
-	if pool.Ignited() && (marked || inPlace(pool) || s.Rollout(pool) != "" || pool.TokenName() == "" || !pool.WantsNodes()) {
+	if pool.Ignited() && (marked || inPlace(pool) || s.Rollout(pool) != "" || pool.TokenName() == "" ||
+		!pool.WantsNodes()) {
 		return true
 	}
-	message := "does not have ReachedIgnitionEndpoint" + because(hypershift.ConditionOf(pool.Unstructured, "ReachedIgnitionEndpoint"))
+	message := "does not have ReachedIgnitionEndpoint" +
+		because(hypershift.ConditionOf(pool.Unstructured, "ReachedIgnitionEndpoint"))
 	if pool.Ignited() {
-		message = "is about to lose ReachedIgnitionEndpoint: its token Secret " + pool.TokenName() + " is gone or lacks ignition-reached"
+		message = "is about to lose ReachedIgnitionEndpoint: its token Secret " + pool.TokenName() +
+			" is gone or lacks ignition-reached"
 	}
 	remedy := "wait for its nodes; once they are healthy, run " + s.command("--fix")
 	switch {
@@ -66,7 +69,8 @@ func isMarkedIgnited(token *unstructured.Unstructured) bool {
 // prove that it ignited. During a rollout they may be nodes of the old config,
 // which prove nothing about the new.
 func (s *state) canMarkIgnited(pool hypershift.Pool) bool {
-	if token := s.token(pool); token == nil || isMarkedIgnited(token) || s.Rollout(pool) != "" || inPlace(pool) && pool.Ignited() {
+	if token := s.token(pool); token == nil || isMarkedIgnited(token) || s.Rollout(pool) != "" ||
+		inPlace(pool) && pool.Ignited() {
 		return false
 	}
 	return len(s.Machines(pool.GetName())) > 0 && !slices.ContainsFunc(s.machines, func(m autorepair.Machine) bool {

@@ -44,10 +44,14 @@ func (s *state) checkMachines() string {
 		s.checkSize(pool)
 	}
 	for id, obj := range s.infra {
-		owned := slices.ContainsFunc(s.machines, func(m autorepair.Machine) bool { return autorepair.InfrastructureOf(m.Unstructured) == id })
+		owned := slices.ContainsFunc(s.machines, func(m autorepair.Machine) bool {
+			return autorepair.InfrastructureOf(m.Unstructured) == id
+		})
 		if !owned && obj.GetDeletionTimestamp() == nil && hypershift.String(obj, "spec", "providerID") != "" {
-			s.add(report.InfrastructureWithoutMachine, id, "has no Machine, so nothing repairs or upgrades its instance "+hypershift.String(obj, "spec", "providerID"),
-				"if its Machine was being deleted at the time of the backup, see that the instance is gone; else run the restore again")
+			s.add(report.InfrastructureWithoutMachine, id,
+				"has no Machine, so nothing repairs or upgrades its instance "+hypershift.String(obj, "spec", "providerID"),
+				"if its Machine was being deleted at the time of the backup, see that the instance is gone; "+
+					"else run the restore again")
 		}
 	}
 	return fmt.Sprintf("%d of %s healthy", healthy, report.Plural(total, "node"))
@@ -65,15 +69,18 @@ func (s *state) checkNode(id ordering.ID, node autorepair.Node) bool {
 		s.add(report.InstanceMissing, id, "has no instance yet: "+node.Why,
 			"wait, with "+s.command("--wait")+", or read `kubectl -n "+s.ControlPlane+" logs deploy/capi-provider`")
 	case autorepair.NodeUnconfirmed:
-		s.add(report.NodeNotConfirmed, id, "is not known to have a Ready Node: "+node.Why, "wait, with "+s.command("--wait"))
+		s.add(report.NodeNotConfirmed, id, "is not known to have a Ready Node: "+node.Why,
+			"wait, with "+s.command("--wait"))
 	case autorepair.NodeNotReady:
 		s.add(report.NodeNotReady, id, "has no Ready Node: "+node.Why,
-			"see that the hostnames in spec.services lead to this control plane, and that the node can reach them; then wait, with "+s.command("--wait"))
+			"see that the hostnames in spec.services lead to this control plane, and that the node can reach them; "+
+				"then wait, with "+s.command("--wait"))
 	case autorepair.NodeReady:
 		if node.Why == "" {
 			return true
 		}
-		s.add(report.NodeNotReady, id, "has a Node that is Ready but not healthy: "+node.Why, "look at that Node in the hosted cluster")
+		s.add(report.NodeNotReady, id, "has a Node that is Ready but not healthy: "+node.Why,
+			"look at that Node in the hosted cluster")
 	case autorepair.NodeDeleting:
 	}
 	return false
@@ -87,17 +94,24 @@ func (s *state) checkSize(pool hypershift.Pool) {
 	id := s.PoolID(pool.GetName())
 	if _, scaled := pool.Scaler(); !scaled {
 		if pool.WantsNodes() {
-			s.add(report.NodeHealthNotChecked, id, "has no Machines on this platform, so its Nodes cannot be seen from here", "run `kubectl get nodes` in the hosted cluster")
+			s.add(report.NodeHealthNotChecked, id,
+				"has no Machines on this platform, so its Nodes cannot be seen from here",
+				"run `kubectl get nodes` in the hosted cluster")
 		}
 		return
 	}
-	want := max(hypershift.Int(pool.Unstructured, "spec", "replicas"), hypershift.Int(pool.Unstructured, "spec", "autoScaling", "min"))
+	want := max(hypershift.Int(pool.Unstructured, "spec", "replicas"),
+		hypershift.Int(pool.Unstructured, "spec", "autoScaling", "min"))
 	if scaler := s.Scaler(pool); scaler != nil {
 		want = max(want, hypershift.Int(scaler, "spec", "replicas"))
 	}
-	have := len(slices.DeleteFunc(slices.Clone(s.Machines(pool.GetName())), func(m hosted.Machine) bool { return m.Deleting }))
+	have := len(slices.DeleteFunc(slices.Clone(s.Machines(pool.GetName())), func(m hosted.Machine) bool {
+		return m.Deleting
+	}))
 	if int64(have) < want {
-		s.add(report.TooFewMachines, id, fmt.Sprintf("has %d of the %s that it wants", have, report.Plural(int(want), "Machine")),
-			"if the cluster is held, run the restore again; else wait for Cluster API to make new ones, with "+s.command("--wait"))
+		s.add(report.TooFewMachines, id,
+			fmt.Sprintf("has %d of the %s that it wants", have, report.Plural(int(want), "Machine")),
+			"if the cluster is held, run the restore again; else wait for Cluster API to make new ones, with "+
+				s.command("--wait"))
 	}
 }

@@ -34,17 +34,21 @@ func ManagedCluster(ctx context.Context, c *kube.Client, cluster hypershift.Clus
 	id := ordering.NewID(managedClusters, "", cmp.Or(named, cluster.GetName()))
 	all, err := c.AllMetadata(ctx, managedClusters, "")
 	if apierrors.IsForbidden(err) {
-		findings.On(report.ManagedClusterNotChecked, id, "may be missing: you may not list ManagedClusters", "run this as a user who may")
+		findings.On(report.ManagedClusterNotChecked, id, "may be missing: you may not list ManagedClusters",
+			"run this as a user who may")
 		return findings, nil
 	}
 	isHub := func(obj *unstructured.Unstructured) bool { return obj.GetLabels()[localClusterLabel] == "true" }
 	isIts := func(obj *unstructured.Unstructured) bool {
 		// Older hubs named it after the infraID.
-		return obj.GetName() == id.Name || named == "" && obj.GetName() == hypershift.String(cluster.Unstructured, "spec", "infraID")
+		return obj.GetName() == id.Name ||
+			named == "" && obj.GetName() == hypershift.String(cluster.Unstructured, "spec", "infraID")
 	}
 	if err == nil && (named != "" || slices.ContainsFunc(all, isHub)) && !slices.ContainsFunc(all, isIts) {
-		findings.On(report.ManagedClusterMissing, id, "does not exist, so ACM or MCE does not manage "+cluster.Key()+" from here",
-			"a hub imports it by itself once the control plane is available, unless auto-import is off; else import it in ACM or MCE, as you would any cluster")
+		findings.On(report.ManagedClusterMissing, id,
+			"does not exist, so ACM or MCE does not manage "+cluster.Key()+" from here",
+			"a hub imports it by itself once the control plane is available, unless auto-import is off; "+
+				"else import it in ACM or MCE, as you would any cluster")
 	}
 	return findings, err
 }

@@ -28,7 +28,8 @@ func (s *state) checkOthersPauses() int {
 	before := len(s.result.Findings)
 	for _, obj := range s.clusterAndPools() {
 		if hold.InEffect(obj, s.now) && !hold.IsHeld(obj) {
-			s.add(report.ClusterPaused, ordering.IDOf(obj), "has spec.pausedUntil "+hypershift.PausedUntil(obj)+", which no restore set; its status may be out of date",
+			s.add(report.ClusterPaused, ordering.IDOf(obj),
+				"has spec.pausedUntil "+hypershift.PausedUntil(obj)+", which no restore set; its status may be out of date",
 				"remove it when you want HyperShift to resume")
 		}
 	}
@@ -55,17 +56,22 @@ func (s *state) checkClusterAPIPause(id ordering.ID, obj *unstructured.Unstructu
 	scaler := known && s.Scaler(pool) != nil && autorepair.Paused(s.Scaler(pool))
 	copied := scaler && (id.GroupResource == hypershift.MachineDeployments || id.GroupResource == hypershift.MachineSets)
 	if autorepair.Paused(obj) && !copied {
-		s.add(report.ObjectPaused, id, "has the annotation "+hypershift.ClusterAPIPausedAnnotation+", so its controller ignores it, and its status is out of date",
+		s.add(report.ObjectPaused, id, "has the annotation "+hypershift.ClusterAPIPausedAnnotation+
+			", so its controller ignores it, and its status is out of date",
 			"if whoever set it is done, run "+unpauseCommand(id))
 	}
 	switch paused, _, _ := unstructured.NestedBool(obj.Object, "spec", "paused"); {
 	case paused && id.GroupResource == hypershift.MachineDeployments:
-		s.add(report.ObjectPaused, id, "has spec.paused, so no change to its pool is rolled out", "if whoever set it is done, remove it; a rollout that was waiting then replaces nodes")
+		s.add(report.ObjectPaused, id, "has spec.paused, so no change to its pool is rolled out",
+			"if whoever set it is done, remove it; a rollout that was waiting then replaces nodes")
 	case paused && s.Exists() && hold.InEffect(s.Cluster.Unstructured, s.now) && !s.Held:
-		s.add(report.ObjectPaused, id, "is paused with its HostedCluster, so Cluster API neither repairs nodes nor reports on them", "remove spec.pausedUntil from the HostedCluster")
+		s.add(report.ObjectPaused, id,
+			"is paused with its HostedCluster, so Cluster API neither repairs nodes nor reports on them",
+			"remove spec.pausedUntil from the HostedCluster")
 	}
 }
 
 func unpauseCommand(id ordering.ID) string {
-	return "`kubectl -n " + id.Namespace + " annotate " + id.GroupResource.String() + " " + id.Name + " " + hypershift.ClusterAPIPausedAnnotation + "-`"
+	return "`kubectl -n " + id.Namespace + " annotate " + id.GroupResource.String() + " " + id.Name + " " +
+		hypershift.ClusterAPIPausedAnnotation + "-`"
 }

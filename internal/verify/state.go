@@ -40,7 +40,8 @@ func read(ctx context.Context, c *kube.Client, id ordering.ID) (*state, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &state{View: cluster.View, live: cluster, now: time.Now(), result: report.Cluster{Namespace: id.Namespace, Name: id.Name}}
+	s := &state{View: cluster.View, live: cluster, now: time.Now(),
+		result: report.Cluster{Namespace: id.Namespace, Name: id.Name}}
 	if s.running, err = cluster.Holds.Running(ctx, c, hold.Owner{}); err != nil {
 		return nil, err
 	}

@@ -89,7 +89,8 @@ func (v *Verifier) judgeState(ctx context.Context, s *state, thorough bool) (_ *
 	case !s.Exists():
 		s.checkHolds()
 		s.result.Looked(report.AreaControlPlane, "no HostedCluster")
-		s.add(report.ClusterMissing, s.ID, "does not exist", "wait for the restore; if it has ended, read its errors with `velero restore describe` and run it again")
+		s.add(report.ClusterMissing, s.ID, "does not exist",
+			"wait for the restore; if it has ended, read its errors with `velero restore describe` and run it again")
 	default:
 		if err := v.check(ctx, s, thorough); err != nil {
 			return nil, err
@@ -115,11 +116,15 @@ func (v *Verifier) check(ctx context.Context, s *state, thorough bool) error {
 	if v.loadLabelled(ctx, s); v.before != nil {
 		nodes += "; " + s.compare(v.before.View)
 		if v.HasLivedOn {
-			s.result.Findings = slices.DeleteFunc(s.result.Findings, func(f report.Finding) bool { return slices.Contains(differences, f.Code) })
+			s.result.Findings = slices.DeleteFunc(s.result.Findings, func(f report.Finding) bool {
+				return slices.Contains(differences, f.Code)
+			})
 		}
 	} else {
 		nodes += "; no backup to compare with"
-		s.add(report.NodesNotChecked, s.ID, "its keys, config hashes and Machines were not compared with a backup: "+v.noBackup.Error(), "name one with "+s.command("--backup NAME"))
+		s.add(report.NodesNotChecked, s.ID,
+			"its keys, config hashes and Machines were not compared with a backup: "+v.noBackup.Error(),
+			"name one with "+s.command("--backup NAME"))
 	}
 	s.result.Looked(report.AreaNodes, nodes)
 	if thorough || !s.hasErrors() {
@@ -133,6 +138,7 @@ func (v *Verifier) check(ctx context.Context, s *state, thorough bool) error {
 
 // differences are the findings on how nodes and keys differ from those of a backup.
 var differences = []report.Code{
-	report.MachinesReplaced, report.MachinesAdded, report.AgentChanged, report.ConfigHashChanged, report.HashInputChanged, report.PoolNotRestored,
+	report.MachinesReplaced, report.MachinesAdded, report.AgentChanged, report.ConfigHashChanged,
+	report.HashInputChanged, report.PoolNotRestored,
 	report.KeyChanged, report.LostMachinesReplaced,
 }

@@ -42,7 +42,9 @@ func (*backupAction) AppliesTo() (velero.ResourceSelector, error) {
 // within calls f with the state of this pass of the backup.
 func (a *backupAction) within(b *velerov1.Backup, timeout time.Duration, f func(context.Context, *backup.Run) error) error {
 	return a.call(timeout, func(ctx context.Context, c *kube.Client) error {
-		run, _ := a.runs.Get(backupPass{b.UID, backup.Finalizing(b)}, func() (*backup.Run, error) { return backup.NewRun(c, b), nil })
+		run, _ := a.runs.Get(backupPass{b.UID, backup.Finalizing(b)}, func() (*backup.Run, error) {
+			return backup.NewRun(c, b), nil
+		})
 		return f(ctx, run)
 	})
 }

@@ -34,7 +34,9 @@ func (*restoreAction) AppliesTo() (velero.ResourceSelector, error) {
 }
 
 // within calls f with the state of this restore.
-func (a *restoreAction) within(r *velerov1.Restore, timeout time.Duration, f func(context.Context, *restore.Run) error) error {
+func (a *restoreAction) within(
+	r *velerov1.Restore, timeout time.Duration, f func(context.Context, *restore.Run) error,
+) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.call(timeout, func(ctx context.Context, c *kube.Client) error {
@@ -46,7 +48,9 @@ func (a *restoreAction) within(r *velerov1.Restore, timeout time.Duration, f fun
 	})
 }
 
-func (a *restoreAction) Execute(input *velero.RestoreItemActionExecuteInput) (*velero.RestoreItemActionExecuteOutput, error) {
+func (a *restoreAction) Execute(
+	input *velero.RestoreItemActionExecuteInput,
+) (*velero.RestoreItemActionExecuteOutput, error) {
 	it := &restore.Item{
 		Unstructured: &unstructured.Unstructured{Object: input.Item.UnstructuredContent()},
 		Archived:     &unstructured.Unstructured{Object: input.ItemFromBackup.UnstructuredContent()},

@@ -15,7 +15,8 @@ func clusterEdges(id ID, obj *unstructured.Unstructured) []Edge {
 	controlPlane := hypershift.ControlPlaneNamespace(id.Namespace, id.Name)
 	starting := !hypershift.Cluster{Unstructured: obj}.Started()
 	edges := []Edge{
-		{From: id, To: namespaceID(controlPlane), Relation: Contains, Reason: "control-plane namespace", Optional: starting},
+		{From: id, To: namespaceID(controlPlane), Relation: Contains, Reason: "control-plane namespace",
+			Optional: starting},
 		{From: id, To: NewID(hypershift.HostedControlPlanes, controlPlane, id.Name),
 			Relation: Includes, Reason: "control plane", Optional: starting},
 	}
@@ -64,8 +65,9 @@ func poolEdges(id ID, obj *unstructured.Unstructured) []Edge {
 		To: id, Relation: Includes, Reason: "spec.clusterName"}}
 	for _, config := range append(hypershift.Objects(obj, "spec", "config"), hypershift.Objects(obj, "spec", "tuningConfig")...) {
 		edges = append(edges, Edge{
-			From: edges[0].From, To: NewID(hypershift.ConfigMaps, id.Namespace, hypershift.String(config, "name")), Relation: Needs,
-			Reason: "config of NodePool " + id.Name, Optional: true, // the pool's own edge says that it must exist
+			From: edges[0].From, To: NewID(hypershift.ConfigMaps, id.Namespace, hypershift.String(config, "name")),
+			Relation: Needs,
+			Reason:   "config of NodePool " + id.Name, Optional: true, // the pool's own edge says that it must exist
 		})
 	}
 	for _, name := range []string{pool.TokenName(), pool.UserDataName()} {
@@ -107,7 +109,8 @@ func secretEdges(id ID, obj *unstructured.Unstructured) []Edge {
 		return nil
 	}
 	return []Edge{{
-		From: id, To: NewID(hypershift.NodePools, pool.Namespace, pool.Name), Relation: Needs, Reason: hypershift.NodePoolAnnotation,
+		From: id, To: NewID(hypershift.NodePools, pool.Namespace, pool.Name), Relation: Needs,
+		Reason: hypershift.NodePoolAnnotation,
 	}}
 }
 

@@ -105,10 +105,12 @@ func (f Facts) refusal() *Problem {
 	case f.Stored.Size == 0:
 		return &Problem{report.EtcdSnapshotUnusable, "its etcd snapshot " + url + " is empty", anotherBackup}
 	case f.Record.Snapshot != nil && f.Record.Snapshot.Size != f.Stored.Size:
-		return &Problem{report.EtcdSnapshotUnusable, fmt.Sprintf("its etcd snapshot %s has %d bytes, and had %d when it was taken",
-			url, f.Stored.Size, f.Record.Snapshot.Size), anotherBackup}
+		return &Problem{report.EtcdSnapshotUnusable,
+			fmt.Sprintf("its etcd snapshot %s has %d bytes, and had %d when it was taken",
+				url, f.Stored.Size, f.Record.Snapshot.Size), anotherBackup}
 	case f.Stored.Unsignable != nil:
-		return &Problem{report.EtcdSnapshotUnusable, "etcd cannot be given a URL for its snapshot: " + f.Stored.Unsignable.Error(),
+		return &Problem{report.EtcdSnapshotUnusable,
+			"etcd cannot be given a URL for its snapshot: " + f.Stored.Unsignable.Error(),
 			"fix the storage location's credential"}
 	}
 	return nil

@@ -127,13 +127,17 @@ func (m Members) runJob(ctx context.Context, o *jobState) ([]corev1.Pod, error) 
 	if err := m.takeOver(ctx, o); err != nil {
 		return nil, err
 	}
-	current, _, err := m.deletePods(ctx, func(pod *corev1.Pod) bool { return pod.Annotations[attemptAnnotation] != o.Attempt })
+	current, _, err := m.deletePods(ctx, func(pod *corev1.Pod) bool {
+		return pod.Annotations[attemptAnnotation] != o.Attempt
+	})
 	return current, err
 }
 
 // deletePods is needed because a rolling update waits for Pods to be ready. It
 // returns the members' Pods that stay, and how many have yet to go.
-func (m Members) deletePods(ctx context.Context, unwanted func(*corev1.Pod) bool) (staying []corev1.Pod, going int, err error) {
+func (m Members) deletePods(
+	ctx context.Context, unwanted func(*corev1.Pod) bool,
+) (staying []corev1.Pod, going int, err error) {
 	var pods corev1.PodList
 	err = m.Client.List(ctx, &pods, client.InNamespace(m.Namespace), client.MatchingLabels{"app": hypershift.EtcdName})
 	if err != nil {
@@ -188,7 +192,9 @@ func (m Members) Attribute(ctx context.Context, backup string) error {
 
 // Forget removes the last traces of a job that is finished.
 func (m Members) Forget(ctx context.Context) error {
-	if err := m.editOwnClaims(ctx, func(obj *unstructured.Unstructured) { kube.Unlabel(obj, hypershift.FillLabel) }); err != nil {
+	if err := m.editOwnClaims(ctx, func(obj *unstructured.Unstructured) {
+		kube.Unlabel(obj, hypershift.FillLabel)
+	}); err != nil {
 		return err
 	}
 	return m.Client.Remove(ctx, m.secretID())

@@ -74,7 +74,8 @@ func podFor(etcdPod corev1.PodTemplateSpec, namespace string, job Job, attempt s
 	files := []corev1.KeyToPath{{Key: curlKey, Path: curlKey}, {Key: caKey, Path: caKey}}
 	if job.Action == seed {
 		files = []corev1.KeyToPath{
-			{Key: corev1.TLSCertKey, Path: corev1.TLSCertKey}, {Key: corev1.TLSPrivateKeyKey, Path: corev1.TLSPrivateKeyKey},
+			{Key: corev1.TLSCertKey, Path: corev1.TLSCertKey},
+			{Key: corev1.TLSPrivateKeyKey, Path: corev1.TLSPrivateKeyKey},
 		}
 		if job.Action = serve; job.Members > 1 {
 			wait.Command, wait.Env, wait.VolumeMounts = work.Command, environment(namespace, job, data.MountPath), mounts
@@ -84,7 +85,8 @@ func podFor(etcdPod corev1.PodTemplateSpec, namespace string, job Job, attempt s
 	pod.Spec.InitContainers, pod.Spec.Containers = []corev1.Container{work}, []corev1.Container{wait}
 	pod.Spec.Volumes = []corev1.Volume{
 		// A file, unlike a variable, follows its Secret when the URL is signed again.
-		{Name: "source", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: Name, Items: files}}},
+		{Name: "source",
+			VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: Name, Items: files}}},
 		{Name: "scratch", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}},
 	}
 	pod.Spec.AutomountServiceAccountToken = new(false)
@@ -99,7 +101,8 @@ func podFor(etcdPod corev1.PodTemplateSpec, namespace string, job Job, attempt s
 func idleContainer(etcd *corev1.Container) corev1.Container {
 	return corev1.Container{
 		Name: "wait", Command: []string{"sleep", "infinity"}, Ports: etcd.Ports,
-		Image: etcd.Image, ImagePullPolicy: etcd.ImagePullPolicy, SecurityContext: etcd.SecurityContext, Resources: etcd.Resources,
+		Image: etcd.Image, ImagePullPolicy: etcd.ImagePullPolicy, SecurityContext: etcd.SecurityContext,
+		Resources: etcd.Resources,
 	}
 }
 
@@ -118,7 +121,8 @@ func environment(namespace string, job Job, volume string) []corev1.EnvVar {
 		peers[i] = MemberName(i) + "=" + peerURL(MemberName(i), namespace)
 	}
 	return []corev1.EnvVar{
-		{Name: "MEMBER", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.name"}}},
+		{Name: "MEMBER",
+			ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.name"}}},
 		{Name: "PEER_URL", Value: peerURL("$(MEMBER)", namespace)},
 		{Name: "PEERS", Value: strings.Join(peers, ",")},
 		{Name: "ACTION", Value: string(job.Action)},

@@ -43,7 +43,8 @@ func stateOf(job Job, namespace string, pods []corev1.Pod) (state State, failing
 			failures = append(failures, fmt.Sprintf("member %s/%s: %s", namespace, name, lastLine(ended.Message)))
 		default:
 			failing = true
-			waits = append(waits, fmt.Sprintf("%s failed, and will try again (%s)", name, lastLine(cmp.Or(ended.Message, ended.Reason))))
+			waits = append(waits,
+				fmt.Sprintf("%s failed, and will try again (%s)", name, lastLine(cmp.Or(ended.Message, ended.Reason))))
 		}
 	}
 	state.Done, state.Failure = state.Filled == job.Members, strings.Join(failures, ". ")

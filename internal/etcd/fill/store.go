@@ -59,7 +59,9 @@ type Stored struct {
 
 // Look asks a location about the snapshot in a record, and signs a URL for it.
 // Hand that on only if Decide has no Refusal. An error means no answer.
-func Look(ctx context.Context, location *objectstore.Location, record *hypershift.Record, life time.Duration) (*Stored, error) {
+func Look(
+	ctx context.Context, location *objectstore.Location, record *hypershift.Record, life time.Duration,
+) (*Stored, error) {
 	s := &Stored{Prefix: location.Prefix}
 	if s.Key, s.Outside = location.SnapshotKey(record.SnapshotURL, record.Backup); s.Outside != nil {
 		return s, nil

@@ -48,7 +48,8 @@ func claimOf(cluster hypershift.Cluster) (corev1.PersistentVolumeClaimSpec, erro
 	if class := hypershift.String(cluster.Unstructured, hypershift.EtcdClassPath...); class != "" {
 		claim.StorageClassName = &class
 	}
-	given, _, _ := unstructured.NestedFieldNoCopy(cluster.Object, "spec", "etcd", "managed", "storage", "persistentVolume", "size")
+	given, _, _ := unstructured.NestedFieldNoCopy(cluster.Object, "spec", "etcd", "managed", "storage",
+		"persistentVolume", "size")
 	size, err := resource.ParseQuantity(fmt.Sprint(cmp.Or(given, "8Gi")))
 	if err != nil {
 		return claim, fmt.Errorf("the size of etcd's volume in HostedCluster %s: %w", cluster.Key(), err)

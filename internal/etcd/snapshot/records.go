@@ -77,7 +77,8 @@ func eachRecord(tx *bolt.Tx, visit func(Record) error) error {
 		if kv.Unmarshal(record) != nil || len(kv.Key) == 0 || len(revision) < revisionSize {
 			return fmt.Errorf("a record in it does not decode: %w", ErrDamaged)
 		}
-		err := visit(Record{Key: kv.Key, Revision: revisionOf(revision), Deleted: len(revision) > revisionSize, value: kv.Value, size: len(record)})
+		err := visit(Record{Key: kv.Key, Revision: revisionOf(revision), Deleted: len(revision) > revisionSize,
+			value: kv.Value, size: len(record)})
 		if err != nil {
 			return err
 		}

@@ -47,5 +47,6 @@ func forgetCluster(tx *bolt.Tx) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(meta.Delete([]byte("consistent_index")), meta.Delete([]byte("term")), meta.Delete([]byte("confState")))
+	return errors.Join(meta.Delete([]byte("consistent_index")), meta.Delete([]byte("term")),
+		meta.Delete([]byte("confState")))
 }

@@ -170,7 +170,8 @@ func (d *Database) checkHash() error {
 	case d.Bytes == 0:
 		return fmt.Errorf("it is empty: %w", ErrDamaged)
 	case d.Bytes%sector != sha256.Size || d.Bytes < sector:
-		return fmt.Errorf("it does not end in a hash, so it is truncated or was not made by `etcdctl snapshot save`: %w", ErrDamaged)
+		return fmt.Errorf("it does not end in a hash, "+
+			"so it is truncated or was not made by `etcdctl snapshot save`: %w", ErrDamaged)
 	}
 	hash := sha256.New()
 	if _, err := io.Copy(hash, d.database()); err != nil {

@@ -43,7 +43,8 @@ func (l *loader) data(id ordering.ID, json string) *Facts {
 		}
 		return true
 	})
-	if len(json) > maxDataKeys && !l.within(id, countKeys(data)+countKeys(binaryData), maxDataKeys, "the number of its keys") {
+	if len(json) > maxDataKeys &&
+		!l.within(id, countKeys(data)+countKeys(binaryData), maxDataKeys, "the number of its keys") {
 		return nil
 	}
 	data.ForEach(func(key, value gjson.Result) bool {
@@ -57,7 +58,8 @@ func (l *loader) data(id ordering.ID, json string) *Facts {
 		}
 		// An empty certificate is a slot that an operator has yet to fill.
 		if kind := pki.KindOf(id.Name, key.Str); kind != pki.None && value.Str != "" {
-			facts.Credentials = append(facts.Credentials, Credential{strings.Clone(key.Str), kind, l.inspect(id, kind, value.Str)})
+			facts.Credentials = append(facts.Credentials,
+				Credential{strings.Clone(key.Str), kind, l.inspect(id, kind, value.Str)})
 		}
 		return true
 	})

@@ -25,12 +25,14 @@ func (inv *Inventory) Listed(backup string) []hosted.Listed {
 	listed := make([]hosted.Listed, len(inv.clusters))
 	for i, id := range inv.clusters {
 		controlPlane := hypershift.ControlPlaneNamespace(id.Namespace, id.Name)
-		listed[i] = hosted.Listed{ID: id, Wanted: inv.Graph.Has(ordering.NewID(hypershift.HostedControlPlanes, controlPlane, id.Name)) ||
-			inv.Graph.Has(ordering.NewID(hypershift.Secrets, controlPlane, hosted.RootCA))}
+		listed[i] = hosted.Listed{ID: id,
+			Wanted: inv.Graph.Has(ordering.NewID(hypershift.HostedControlPlanes, controlPlane, id.Name)) ||
+				inv.Graph.Has(ordering.NewID(hypershift.Secrets, controlPlane, hosted.RootCA))}
 		if obj := inv.Object(id); obj != nil {
 			// Upstream's annotation shows nothing: it is on neighbours too.
 			record, err := hypershift.RecordOf(obj, backup)
-			listed[i].Labels, listed[i].Wanted = obj.GetLabels(), listed[i].Wanted || err != nil || record != nil && !record.Upstream
+			listed[i].Labels, listed[i].Wanted = obj.GetLabels(), listed[i].Wanted || err != nil ||
+				record != nil && !record.Upstream
 		}
 	}
 	return listed

@@ -74,7 +74,8 @@ type Options struct {
 
 // Load reads a backup.
 func Load(read func(archive.Visitor) (archive.Summary, error), options Options) (*Inventory, error) {
-	inv := &Inventory{facts: map[ordering.ID]*Facts{}, versions: map[schema.GroupResource]string{}, hosts: map[ordering.ID][]ordering.ID{}}
+	inv := &Inventory{facts: map[ordering.ID]*Facts{}, versions: map[schema.GroupResource]string{},
+		hosts: map[ordering.ID][]ordering.ID{}}
 	l := &loader{inv: inv, Options: options, seed: maphash.MakeSeed(), inspected: map[uint64]pki.State{}}
 	l.decoded = map[string]int{}
 	var err error

@@ -79,7 +79,8 @@ func parserOf(id ordering.ID) func(*loader, ordering.ID, string) *Facts {
 	switch id.GroupResource {
 	case hypershift.Secrets:
 		return (*loader).secret
-	case hypershift.HostedClusters, hypershift.NodePools, hypershift.HostedControlPlanes, hypershift.MachineDeployments, hypershift.MachineSets,
+	case hypershift.HostedClusters, hypershift.NodePools, hypershift.HostedControlPlanes, hypershift.MachineDeployments,
+		hypershift.MachineSets,
 		hypershift.AgentMachines, hypershift.Agents, hypershift.InfraEnvs, hypershift.NMStateConfigs:
 		return (*loader).whole
 	case hypershift.VolumeSnapshots, hypershift.VolumeSnapshotContents:

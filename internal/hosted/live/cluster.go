@@ -113,7 +113,8 @@ func (l *Live) clusterOf(ctx context.Context, controlPlane string) (ordering.ID,
 		for _, obj := range objects {
 			for _, edge := range ordering.Edges(ordering.IDOf(obj), obj) {
 				for _, id := range []ordering.ID{edge.From, edge.To} {
-					if id.GroupResource == hypershift.HostedClusters && hypershift.ControlPlaneNamespace(id.Namespace, id.Name) == controlPlane {
+					if id.GroupResource == hypershift.HostedClusters &&
+						hypershift.ControlPlaneNamespace(id.Namespace, id.Name) == controlPlane {
 						return id, nil
 					}
 				}
@@ -195,7 +196,9 @@ func (c *Cluster) Restored() *hosted.View {
 }
 
 // WithFresh returns the view with some resources of the control plane read again.
-func (c *Cluster) WithFresh(ctx context.Context, client *kube.Client, resources ...schema.GroupResource) (*hosted.View, error) {
+func (c *Cluster) WithFresh(
+	ctx context.Context, client *kube.Client, resources ...schema.GroupResource,
+) (*hosted.View, error) {
 	set := c.Set.Map(func(id ordering.ID, obj *unstructured.Unstructured) *unstructured.Unstructured {
 		if slices.Contains(resources, id.GroupResource) {
 			return nil

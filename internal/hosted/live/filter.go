@@ -106,7 +106,8 @@ func (f *Filter) resolve(entries []string) map[schema.GroupResource]bool {
 		for _, r := range f.resources {
 			if scope.IsGlob(entry) {
 				set[r.GroupResource] = set[r.GroupResource] || scope.Matches(entry, r.String())
-			} else if (r.Resource == wanted.Resource || slices.Contains(r.Aliases, wanted.Resource)) && inGroup(r.Group, wanted.Group) {
+			} else if (r.Resource == wanted.Resource || slices.Contains(r.Aliases, wanted.Resource)) &&
+				inGroup(r.Group, wanted.Group) {
 				set[r.GroupResource] = true
 				break
 			}

@@ -83,7 +83,8 @@ func (l *Live) Plan(ctx context.Context, cluster hypershift.Cluster, f *Filter, 
 		plan.take(f, id, obj)
 		for _, edge := range view.Graph.From(id) {
 			volume := view.Object(edge.To)
-			if edge.To.GroupResource == hypershift.PersistentVolumes && volume != nil && f.Exclusion(edge.To, volume.GetLabels()) == "" {
+			if edge.To.GroupResource == hypershift.PersistentVolumes && volume != nil &&
+				f.Exclusion(edge.To, volume.GetLabels()) == "" {
 				plan.take(f, edge.To, volume)
 			}
 		}
@@ -145,7 +146,8 @@ func (f *Filter) note(record *hypershift.Record, v *hosted.View, complete bool) 
 	record.HashInputs = nil
 	for _, id := range v.HashInputs() {
 		if obj := v.Object(id); f.predates(obj) && obj.GetDeletionTimestamp() == nil {
-			record.HashInputs = append(record.HashInputs, hypershift.Input{Resource: id.Resource, Namespace: id.Namespace, Name: id.Name})
+			record.HashInputs = append(record.HashInputs,
+				hypershift.Input{Resource: id.Resource, Namespace: id.Namespace, Name: id.Name})
 		}
 	}
 	// What a cluster in mid-restore has so far is not what it had.

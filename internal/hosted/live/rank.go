@@ -32,7 +32,8 @@ const (
 // neededGroups end the names of the API groups, other than the core one, whose
 // objects HyperShift does not make again as they were.
 var neededGroups = []string{
-	hypershift.Group, hypershift.ClusterAPIGroup, "agent-install.openshift.io", "hive.openshift.io", "metal3.io", "kubevirt.io",
+	hypershift.Group, hypershift.ClusterAPIGroup, "agent-install.openshift.io", "hive.openshift.io", "metal3.io",
+	"kubevirt.io",
 	"k-orc.cloud", "k8s.cni.cncf.io", "route.openshift.io", "policy",
 }
 

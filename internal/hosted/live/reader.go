@@ -171,7 +171,9 @@ func (r *reader) follow(ctx context.Context) error {
 				unlisted = append(unlisted, id.GroupResource)
 			}
 		}
-		found, err := kube.Each(outside, func(id ordering.ID) (*unstructured.Unstructured, error) { return r.find(ctx, id) })
+		found, err := kube.Each(outside, func(id ordering.ID) (*unstructured.Unstructured, error) {
+			return r.find(ctx, id)
+		})
 		if err != nil {
 			return err
 		}

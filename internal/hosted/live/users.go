@@ -14,7 +14,8 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
-// OtherUsers names, for each object in a HostedCluster's namespace that is not that cluster's alone, another user of it.
+// OtherUsers names, for each object in a HostedCluster's namespace that
+// is not that cluster's alone, another user of it.
 // It takes in a neighbour that is half restored, and whatever a controller of someone else's owns.
 func OtherUsers(ctx context.Context, c *kube.Client, is *hosted.View) (map[ordering.ID]string, error) {
 	users := map[ordering.ID]string{}

@@ -24,7 +24,8 @@ func readAhead(visit Visitor, read func(Visitor) error) (err error) {
 				filling.json = append(filling.json, item.JSON...)
 				item.JSON = filling.json[start:len(filling.json):len(filling.json)]
 			}
-			if filling.items = append(filling.items, item); len(filling.items) >= batchItems || len(filling.json) >= batchBytes {
+			if filling.items = append(filling.items, item); len(filling.items) >= batchItems ||
+				len(filling.json) >= batchBytes {
 				full <- filling // taken only when visit is done with the other
 				filling, other = batch{other.items[:0], other.json[:0]}, filling
 			}

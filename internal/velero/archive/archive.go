@@ -94,7 +94,8 @@ type reader struct {
 }
 
 func newReader(limits Limits, visit Visitor) *reader {
-	return &reader{limits: limits, visit: visit, seed: maphash.MakeSeed(), seen: map[uint64]bestCopy{}, versionedOnly: map[Key]bool{}, names: map[string]string{}}
+	return &reader{limits: limits, visit: visit, seed: maphash.MakeSeed(), seen: map[uint64]bestCopy{},
+		versionedOnly: map[Key]bool{}, names: map[string]string{}}
 }
 
 // count charges one entry to the limits, before any of its content is read.
@@ -131,7 +132,8 @@ func (r *reader) locate(name string) (location, bool, error) {
 		return loc, false, nil
 	}
 	if r.rooted && loc.root != r.root {
-		return loc, false, fmt.Errorf("it holds more than one backup, in %q and %q: name one of them", "./"+r.root, "./"+loc.root)
+		return loc, false, fmt.Errorf("it holds more than one backup, in %q and %q: name one of them", "./"+r.root,
+			"./"+loc.root)
 	}
 	r.root, r.rooted = loc.root, true
 	return loc, kind == object, nil
@@ -188,7 +190,8 @@ func (r *reader) finish() (Summary, error) {
 		if r.other == "" {
 			return Summary{}, errors.New("it holds no files, so it is not a Velero backup")
 		}
-		return Summary{}, fmt.Errorf("it is not a Velero backup: it holds %.200q, but no resources/ folder of objects; %s", r.other, howToGet)
+		return Summary{}, fmt.Errorf(
+			"it is not a Velero backup: it holds %.200q, but no resources/ folder of objects; %s", r.other, howToGet)
 	}
 	summary := Summary{Objects: len(r.seen), VersionedOnly: slices.Collect(maps.Keys(r.versionedOnly))}
 	slices.SortFunc(summary.VersionedOnly, func(a, b Key) int {

@@ -118,7 +118,8 @@ func explain(err error, objects int) error {
 	switch {
 	case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.EOF):
 		return fmt.Errorf("it is truncated: it breaks off after %d objects; download it again", objects)
-	case errors.Is(err, gzip.ErrChecksum), errors.Is(err, gzip.ErrHeader), errors.Is(err, tar.ErrHeader), errors.As(err, &corrupt):
+	case errors.Is(err, gzip.ErrChecksum), errors.Is(err, gzip.ErrHeader), errors.Is(err, tar.ErrHeader),
+		errors.As(err, &corrupt):
 		return fmt.Errorf("it is damaged after %d objects (%w); download it again", objects, err)
 	}
 	return err
@@ -134,7 +135,8 @@ func notTar(head []byte, compressed bool) error {
 		return nil
 	case len(head) > 20 && bytes.HasPrefix(head[16:], []byte{0xed, 0xda, 0x0c, 0xed}):
 		return errors.New("it is an etcd snapshot, not a Velero backup: name the backup, and give this file to --snapshot")
-	case len(head) < blockSize && (bytes.Contains(head, []byte("metadata/version\x00")) || bytes.Contains(head, []byte(".json\x00"))):
+	case len(head) < blockSize &&
+		(bytes.Contains(head, []byte("metadata/version\x00")) || bytes.Contains(head, []byte(".json\x00"))):
 		return explain(io.ErrUnexpectedEOF, 0)
 	}
 	for _, format := range []struct{ magic, name string }{

@@ -37,7 +37,9 @@ func (e accessError) Is(target error) bool { return target == ErrNoAccess }
 // download does not use Velero's own downloader, whose errors hold the signed
 // URL and whose one timeout also ends a large download that is going well.
 // With peek it asks for one byte, since a URL that is signed for GET allows no HEAD.
-func (v *Velero) download(ctx context.Context, backup *velerov1.Backup, kind velerov1.DownloadTargetKind, peek bool) (io.ReadCloser, error) {
+func (v *Velero) download(
+	ctx context.Context, backup *velerov1.Backup, kind velerov1.DownloadTargetKind, peek bool,
+) (io.ReadCloser, error) {
 	transport, err := v.transport(ctx, backup)
 	if err != nil {
 		return nil, err
@@ -69,7 +71,8 @@ func (v *Velero) download(ctx context.Context, backup *velerov1.Backup, kind vel
 	if response.StatusCode == http.StatusNotFound {
 		return nil, ErrGone
 	}
-	return nil, storeError{fmt.Errorf("%s answered %s; check the credential of storage location %s", request.URL.Host, response.Status, backup.Spec.StorageLocation)}
+	return nil, storeError{fmt.Errorf("%s answered %s; check the credential of storage location %s", request.URL.Host,
+		response.Status, backup.Spec.StorageLocation)}
 }
 
 func downloadError(host string, err error) error {
@@ -77,9 +80,11 @@ func downloadError(host string, err error) error {
 		err = withURL.Err
 	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return fmt.Errorf("downloading from %s: %w; give the object store's CA with --cacert, or else --insecure-object-store", host, err)
+		return fmt.Errorf("downloading from %s: %w; give the object store's CA with --cacert, "+
+			"or else --insecure-object-store", host, err)
 	}
-	return storeError{fmt.Errorf("downloading from %s: %w; this machine must reach the object store, at the storage location's publicUrl if it has one", host, err)}
+	return storeError{fmt.Errorf("downloading from %s: %w; this machine must reach the object store, "+
+		"at the storage location's publicUrl if it has one", host, err)}
 }
 
 func (v *Velero) transport(ctx context.Context, backup *velerov1.Backup) (*http.Transport, error) {
@@ -143,7 +148,9 @@ func blame(file io.Reader, err error) error {
 // watch returns the context to make the request with.
 func watch(ctx context.Context, stallTimeout time.Duration) (context.Context, *watchedBody) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	timer := time.AfterFunc(stallTimeout, func() { cancel(fmt.Errorf("the object store sent nothing for %s", stallTimeout)) })
+	timer := time.AfterFunc(stallTimeout, func() {
+		cancel(fmt.Errorf("the object store sent nothing for %s", stallTimeout))
+	})
 	return ctx, &watchedBody{timer: timer, stallTimeout: stallTimeout, cancel: cancel}
 }
 

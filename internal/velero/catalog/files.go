@@ -32,7 +32,9 @@ var (
 	resourceList      = file{"backups/NAME/NAME-resource-list.json.gz", velerov1.DownloadTargetKindBackupResourceList}
 	volumeInfo        = file{"backups/NAME/NAME-volumeinfo.json.gz", velerov1.DownloadTargetKindBackupVolumeInfos}
 	restoreResults    = file{"restores/NAME/restore-NAME-results.gz", velerov1.DownloadTargetKindRestoreResults}
-	restoreOperations = file{"restores/NAME/restore-NAME-itemoperations.json.gz", velerov1.DownloadTargetKindRestoreItemOperations}
+	restoreOperations = file{
+		"restores/NAME/restore-NAME-itemoperations.json.gz", velerov1.DownloadTargetKindRestoreItemOperations,
+	}
 
 	// byMethod has the file from which Velero restores the volumes of a method.
 	byMethod = map[string]file{
@@ -77,7 +79,9 @@ func (s *Source) open(ctx context.Context, f file) (body io.ReadCloser, err erro
 
 // eitherWay reaches a file directly if the location opens with Velero's credential. Whoever
 // may not read that, or cannot use it from here, has Velero sign a URL.
-func (s *Source) eitherWay(ctx context.Context, f file, directly func(*objectstore.Location, string) error, signed func() error) error {
+func (s *Source) eitherWay(
+	ctx context.Context, f file, directly func(*objectstore.Location, string) error, signed func() error,
+) error {
 	store := s.store(ctx)
 	direct := store.err
 	if direct == nil && (f.kind == "" || !store.location.Borrowed && !store.onlySigned.Load()) {

@@ -183,9 +183,11 @@ func (v *Velero) Find(ctx context.Context, name string) (*velerov1.Backup, error
 	case len(namespaces) == 1:
 		return found, nil
 	case len(namespaces) > 1:
-		return nil, fmt.Errorf("there is a backup %q in each of %s; choose one with --velero-namespace", name, strings.Join(namespaces, ", "))
+		return nil, fmt.Errorf("there is a backup %q in each of %s; choose one with --velero-namespace", name,
+			strings.Join(namespaces, ", "))
 	case len(newest) == 0:
-		return nil, fmt.Errorf("%w backup %q, nor any other, %s; check --context and --velero-namespace", ErrNotFound, name, where)
+		return nil, fmt.Errorf("%w backup %q, nor any other, %s; check --context and --velero-namespace", ErrNotFound,
+			name, where)
 	}
 	return nil, fmt.Errorf("%w backup %q %s; the newest are %s", ErrNotFound, name, where, strings.Join(newest, ", "))
 }

@@ -22,7 +22,9 @@ func (s *Source) kept() *kept {
 	if s.velero == nil || !s.velero.KeepOpened {
 		return &kept{}
 	}
-	k, _ := s.velero.opened.Get(s.Backup.Namespace+"/"+s.Backup.Name+"/"+string(s.Backup.UID), func() (*kept, error) { return &kept{}, nil })
+	k, _ := s.velero.opened.Get(s.Backup.Namespace+"/"+s.Backup.Name+"/"+string(s.Backup.UID), func() (*kept, error) {
+		return &kept{}, nil
+	})
 	return k
 }
 
@@ -32,7 +34,9 @@ func (s *Source) Open(ctx context.Context, contents bool) (*archived.Inventory, 
 	options := archived.Options{Contents: contents || s.velero != nil && s.velero.KeepOpened}
 	return s.kept().inventory.Get(func() (*archived.Inventory, error) {
 		return retrying(ctx, s, func() (*archived.Inventory, error) {
-			return archived.Load(func(visit archive.Visitor) (archive.Summary, error) { return s.Read(ctx, visit) }, options)
+			return archived.Load(func(visit archive.Visitor) (archive.Summary, error) {
+				return s.Read(ctx, visit)
+			}, options)
 		})
 	})
 }

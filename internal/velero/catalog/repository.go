@@ -119,7 +119,8 @@ func (s *Source) password(ctx context.Context) (string, error) {
 
 // patiently bounds a step that shows no progress.
 func (v *Velero) patiently(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, v.StallTimeout, fmt.Errorf("the repository did not answer within %s (--download-timeout)", v.StallTimeout))
+	return context.WithTimeoutCause(ctx, v.StallTimeout,
+		fmt.Errorf("the repository did not answer within %s (--download-timeout)", v.StallTimeout))
 }
 
 // OpenFile streams one file of a volume, once it has seen that the store has

@@ -32,7 +32,9 @@ func (v *Velero) ask(ctx context.Context, namespace string, request client.Objec
 }
 
 func (v *Velero) signedURL(ctx context.Context, backup *velerov1.Backup, kind velerov1.DownloadTargetKind) (string, error) {
-	request := &velerov1.DownloadRequest{Spec: velerov1.DownloadRequestSpec{Target: velerov1.DownloadTarget{Kind: kind, Name: backup.Name}}}
+	request := &velerov1.DownloadRequest{
+		Spec: velerov1.DownloadRequestSpec{Target: velerov1.DownloadTarget{Kind: kind, Name: backup.Name}},
+	}
 	err := v.ask(ctx, backup.Namespace, request, func() bool { return request.Status.DownloadURL != "" })
 	if errors.Is(err, ErrNoAnswer) {
 		err = fmt.Errorf("%w, and that storage location %s is Available; or copy the backup's folder from the bucket and name that",
@@ -44,6 +46,8 @@ func (v *Velero) signedURL(ctx context.Context, backup *velerov1.Backup, kind ve
 // Plugins asks the Velero in a namespace for its plugins, as `velero plugin get` does.
 func (v *Velero) Plugins(ctx context.Context, namespace string) ([]velerov1.PluginInfo, error) {
 	request := &velerov1.ServerStatusRequest{}
-	err := v.ask(ctx, namespace, request, func() bool { return request.Status.Phase == velerov1.ServerStatusRequestPhaseProcessed })
+	err := v.ask(ctx, namespace, request, func() bool {
+		return request.Status.Phase == velerov1.ServerStatusRequestPhaseProcessed
+	})
 	return request.Status.Plugins, err
 }

@@ -43,7 +43,9 @@ func (v *Velero) RestoreErrors(ctx context.Context, restore *velerov1.Restore) (
 	}
 	operations, err := readSideFile[[]operation](ctx, v.Source(backup), restoreOperations)
 	for _, op := range operations {
-		if text := op.Status.Error; text != "" && !slices.ContainsFunc(messages, func(m string) bool { return strings.Contains(m, text) }) {
+		if text := op.Status.Error; text != "" && !slices.ContainsFunc(messages, func(m string) bool {
+			return strings.Contains(m, text)
+		}) {
 			messages = append(messages, text)
 		}
 	}

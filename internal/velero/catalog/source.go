@@ -179,7 +179,8 @@ func (s *Source) listClusters(ctx context.Context) ([]ListedCluster, error) {
 	}
 	for i, cluster := range clusters {
 		controlPlane := hypershift.ControlPlaneNamespace(cluster.Namespace, cluster.Name)
-		clusters[i].Wanted = !scope.NewRestore(&velerov1.Restore{}, s.Backup).IsNeighbour(cluster.Namespace, controlPlane, namespaces[controlPlane])
+		clusters[i].Wanted = !scope.NewRestore(&velerov1.Restore{}, s.Backup).IsNeighbour(cluster.Namespace,
+			controlPlane, namespaces[controlPlane])
 	}
 	return clusters, err
 }

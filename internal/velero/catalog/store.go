@@ -88,7 +88,8 @@ func (s *Source) WhyReadOnly(ctx context.Context) error {
 	if !errors.Is(err, objectstore.ErrDenied) {
 		return nil
 	}
-	return fmt.Errorf("Velero keeps a Restore's operations in the bucket, and would forget them, so nothing would release the cluster "+
+	return fmt.Errorf("Velero keeps a Restore's operations in the bucket, and would forget them, "+
+		"so nothing would release the cluster "+
 		"or turn auto-repair back on (%w)", err)
 }
 

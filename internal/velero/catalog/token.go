@@ -23,8 +23,10 @@ const tokenSeconds = 600
 // `kubectl create token` does. With STS, the location's credential names such a file.
 func (v *Velero) token(ctx context.Context, namespace, file string) ([]byte, error) {
 	fail := func(why error) error {
-		return fmt.Errorf("the credential's token file %s is not on this machine, and a token like Velero's could not be had: %w. In a Pod, "+
-			"mount a projected token there; elsewhere, run this as someone who may create serviceaccounts/token in %s", file, why, namespace)
+		return fmt.Errorf("the credential's token file %s is not on this machine, "+
+			"and a token like Velero's could not be had: %w. In a Pod, "+
+			"mount a projected token there; elsewhere, run this as someone who may create serviceaccounts/token in %s",
+			file, why, namespace)
 	}
 	var velero struct {
 		Spec struct {
@@ -44,7 +46,9 @@ func (v *Velero) token(ctx context.Context, namespace, file string) ([]byte, err
 	if audience == "" {
 		return nil, fail(errors.New("Deployment velero projects no token with an audience there"))
 	}
-	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: cmp.Or(pod.ServiceAccountName, "default")}}
+	account := &corev1.ServiceAccount{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: cmp.Or(pod.ServiceAccountName, "default")},
+	}
 	request := &authenticationv1.TokenRequest{
 		Spec: authenticationv1.TokenRequestSpec{Audiences: []string{audience}, ExpirationSeconds: new(int64(tokenSeconds))},
 	}

@@ -114,7 +114,8 @@ func (r *Repository) run(ctx context.Context, out io.Writer, args ...string) err
 	// The user's own settings are for another repository.
 	inherited := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "KOPIA_") })
 	cmd.Env = slices.Concat(inherited, r.storage.Env, []string{
-		"KOPIA_CONFIG_PATH=" + configFile, "KOPIA_PASSWORD=" + r.password, "KOPIA_LOG_DIR=" + dir, "KOPIA_CHECK_FOR_UPDATES=false",
+		"KOPIA_CONFIG_PATH=" + configFile, "KOPIA_PASSWORD=" + r.password, "KOPIA_LOG_DIR=" + dir,
+		"KOPIA_CHECK_FOR_UPDATES=false",
 	})
 	if r.storage.CA != nil {
 		bundle := filepath.Join(dir, "ca.pem")

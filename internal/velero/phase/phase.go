@@ -32,7 +32,8 @@ func HasEnded[P Phase](p P) bool {
 // CannotComplete reports whether it has failed, or is bound to.
 func CannotComplete[P Phase](p P) bool {
 	return HasEnded(p) && !isOneOf(p, velerov1.BackupPhaseCompleted) ||
-		isOneOf(p, velerov1.BackupPhaseWaitingForPluginOperationsPartiallyFailed, velerov1.BackupPhaseFinalizingPartiallyFailed)
+		isOneOf(p, velerov1.BackupPhaseWaitingForPluginOperationsPartiallyFailed,
+			velerov1.BackupPhaseFinalizingPartiallyFailed)
 }
 
 // CanBeRestored reports whether Velero would begin a restore from a backup.

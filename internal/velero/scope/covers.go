@@ -35,7 +35,8 @@ func (e Existing) MeansControlPlanes(entries []string) (means bool, unmatched []
 func Covers(spec velerov1.BackupSpec, c hypershift.Cluster, existing Existing) bool {
 	included := slices.Concat(spec.IncludedResources, spec.IncludedNamespaceScopedResources)
 	excluded := slices.Concat(spec.ExcludedResources, spec.ExcludedNamespaceScopedResources)
-	if len(included) > 0 && !slices.ContainsFunc(included, meansHostedClusters) || slices.ContainsFunc(excluded, meansHostedClusters) {
+	if len(included) > 0 && !slices.ContainsFunc(included, meansHostedClusters) ||
+		slices.ContainsFunc(excluded, meansHostedClusters) {
 		return false
 	}
 	filter, shared, controlPlane := OfBackup(&velerov1.Backup{Spec: spec}), c.GetNamespace(), c.ControlPlane()
@@ -48,5 +49,6 @@ func Covers(spec velerov1.BackupSpec, c hypershift.Cluster, existing Existing) b
 // meansHostedClusters knows the names that Velero would look up by discovery.
 func meansHostedClusters(entry string) bool {
 	name, _, _ := strings.Cut(strings.ToLower(entry), ".")
-	return Matches(entry, hypershift.HostedClusters.String()) || slices.Contains([]string{"hostedclusters", "hostedcluster", "hc", "hcs"}, name)
+	return Matches(entry, hypershift.HostedClusters.String()) ||
+		slices.Contains([]string{"hostedclusters", "hostedcluster", "hc", "hcs"}, name)
 }

@@ -43,7 +43,8 @@ func NamedClusters(restore *velerov1.Restore) ([]types.NamespacedName, error) {
 	for entry := range strings.FieldsFuncSeq(restore.Annotations[hypershift.ClustersAnnotation], separator) {
 		name, ok := hypershift.ParseName(entry)
 		if !ok {
-			return nil, fmt.Errorf("the Restore's annotation %s has %.100q; write NAMESPACE/NAME, with commas between clusters", hypershift.ClustersAnnotation, entry)
+			return nil, fmt.Errorf("the Restore's annotation %s has %.100q; write NAMESPACE/NAME, with commas between clusters",
+				hypershift.ClustersAnnotation, entry)
 		}
 		names = append(names, name)
 	}
@@ -57,9 +58,11 @@ func (r Restore) KnowsBackup() bool { return r.backup != nil }
 // cluster of several.
 func (r Restore) MayHaveNeighbours() bool {
 	narrows := func(s Selection) bool {
-		return s.ByLabel() || len(s.Exclude) > 0 || slices.ContainsFunc(s.Include, func(entry string) bool { return len(s.ControlPlanesOf(entry)) > 0 })
+		return s.ByLabel() || len(s.Exclude) > 0 ||
+			slices.ContainsFunc(s.Include, func(entry string) bool { return len(s.ControlPlanesOf(entry)) > 0 })
 	}
-	return len(r.only) > 0 || narrows(r.Own) || narrows(r.Backup) || len(r.Own.Include) > 0 && !slices.Equal(r.Own.Include, r.Backup.Include) && !slices.Contains(r.Own.Include, "*")
+	return len(r.only) > 0 || narrows(r.Own) || narrows(r.Backup) ||
+		len(r.Own.Include) > 0 && !slices.Equal(r.Own.Include, r.Backup.Include) && !slices.Contains(r.Own.Include, "*")
 }
 
 // Selects reports whether the Restore's filters take a HostedCluster, or name
@@ -81,7 +84,9 @@ func (r Restore) IsNeighbour(shared, controlPlane string, archived bool) bool {
 // IsNeighbourPlane is IsNeighbour where only the control plane is known.
 func (r Restore) IsNeighbourPlane(controlPlane string, archived bool) bool {
 	candidates := append(r.Own.SharedNamespacesOf(controlPlane), r.Backup.SharedNamespacesOf(controlPlane)...)
-	return slices.ContainsFunc(candidates, func(shared string) bool { return r.IsNeighbour(shared, controlPlane, archived) })
+	return slices.ContainsFunc(candidates, func(shared string) bool {
+		return r.IsNeighbour(shared, controlPlane, archived)
+	})
 }
 
 // BackupIsFor reports whether the backup, as far as its filters show, was for

@@ -16,12 +16,14 @@ type Selection struct {
 
 // OfBackup returns a Backup's filters.
 func OfBackup(b *velerov1.Backup) Selection {
-	return newSelection(Namespaces{b.Spec.IncludedNamespaces, b.Spec.ExcludedNamespaces}, b.Spec.LabelSelector, b.Spec.OrLabelSelectors)
+	return newSelection(Namespaces{b.Spec.IncludedNamespaces, b.Spec.ExcludedNamespaces}, b.Spec.LabelSelector,
+		b.Spec.OrLabelSelectors)
 }
 
 // OfRestore returns a Restore's filters.
 func OfRestore(r *velerov1.Restore) Selection {
-	return newSelection(Namespaces{r.Spec.IncludedNamespaces, r.Spec.ExcludedNamespaces}, r.Spec.LabelSelector, r.Spec.OrLabelSelectors)
+	return newSelection(Namespaces{r.Spec.IncludedNamespaces, r.Spec.ExcludedNamespaces}, r.Spec.LabelSelector,
+		r.Spec.OrLabelSelectors)
 }
 
 func newSelection(namespaces Namespaces, one *metav1.LabelSelector, alternatives []*metav1.LabelSelector) Selection {
