@@ -60,10 +60,10 @@ func (o *Object) Renew() error {
 	case o.Is("ServiceAccount"):
 		o.renewAccount()
 	case o.Is(Claim):
-		o.unannotate("pv.kubernetes.io/bind-completed", boundByController)
+		o.unannotate("pv.kubernetes.io/bind-completed", BoundByController)
 	case o.Is(Volume):
 		o.cut(volumeClaim.to(4), volumeClaim.to(6)) // the claim's UID and resourceVersion
-		o.unannotate(boundByController)
+		o.unannotate(BoundByController)
 	}
 	return nil
 }

@@ -6,7 +6,8 @@ import (
 	"strings"
 )
 
-const boundByController = "pv.kubernetes.io/bound-by-controller"
+// BoundByController marks a binding that Kubernetes made, and may undo.
+const BoundByController = "pv.kubernetes.io/bound-by-controller"
 
 var (
 	claimVolumeName           = path{2, 3}

@@ -128,7 +128,7 @@ func (w *Work) List(ctx context.Context, data Data) (lacking []string, err error
 		return nil, err
 	}
 	w.Items, w.live = nil, newCensus(w.Guest, w.Namespace)
-	err = data.each(chooser.keyText(), func(e entry) error {
+	err = data.each([]string{chooser.keyText()}, func(e entry) error {
 		if chosen, _ := chooser.chooses(e, true); !chosen {
 			return nil
 		}

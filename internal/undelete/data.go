@@ -3,6 +3,7 @@ package undelete
 import (
 	"bytes"
 	"cmp"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -62,15 +63,16 @@ func entryOf(r snapshot.Record) (e entry, isObject bool) {
 	return e, true
 }
 
-// each visits the objects whose keys contain a text, but for those that come and go by themselves.
-func (d Data) each(text string, visit func(entry) error) error {
+// each visits the objects whose keys contain one of some texts, but for those that come and go by themselves.
+func (d Data) each(texts []string, visit func(entry) error) error {
 	ends, err := d.namespaceEnds()
 	if err != nil {
 		return err
 	}
 	wanted := func(r snapshot.Record) bool {
 		folder, _ := r.Path()
-		return bytes.Contains(r.Key, []byte(text)) && string(folder) != "events" && string(folder) != "leases"
+		return string(folder) != "events" && string(folder) != "leases" &&
+			slices.ContainsFunc(texts, func(text string) bool { return bytes.Contains(r.Key, []byte(text)) })
 	}
 	lasting := func(e entry) error {
 		if e.IsTransient() {

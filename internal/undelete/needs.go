@@ -89,33 +89,31 @@ func (w *Work) addClusterScoped(ctx context.Context) error {
 		}
 	}
 	volumes := map[string]*Item{}
-	for _, folder := range []string{"/customresourcedefinitions/", "/persistentvolumes/"} {
-		err := w.data.each(folder, func(e entry) error {
-			wanted := e.Is(stored.Volume) && slices.ContainsFunc(w.Items, func(it *Item) bool {
-				return it.VolumeName() == e.Name
-			})
-			if !wanted && len(users[e.DefinedKind()]) == 0 {
-				return nil
-			}
-			it := w.byUID[e.UID]
-			if it == nil {
-				it = newItem(e)
-				if err := w.decide(ctx, it); err != nil {
-					return err
-				}
-				w.Items = append(w.Items, it)
-			}
-			for _, user := range users[e.DefinedKind()] {
-				user.need(it)
-			}
-			if wanted {
-				volumes[e.Name] = it
-			}
-			return nil
+	err := w.data.each([]string{"/customresourcedefinitions/", "/persistentvolumes/"}, func(e entry) error {
+		wanted := e.Is(stored.Volume) && slices.ContainsFunc(w.Items, func(it *Item) bool {
+			return it.VolumeName() == e.Name
 		})
-		if err != nil {
-			return err
+		if !wanted && len(users[e.DefinedKind()]) == 0 {
+			return nil
 		}
+		it := w.byUID[e.UID]
+		if it == nil {
+			it = newItem(e)
+			if err := w.decide(ctx, it); err != nil {
+				return err
+			}
+			w.Items = append(w.Items, it)
+		}
+		for _, user := range users[e.DefinedKind()] {
+			user.need(it)
+		}
+		if wanted {
+			volumes[e.Name] = it
+		}
+		return nil
+	})
+	if err != nil {
+		return err
 	}
 	for _, it := range w.Items {
 		switch {

@@ -47,7 +47,7 @@ func (w *Work) Choose(data Data) (lacking []string, err error) {
 			data.rewound = append(data.rewound, pick.Name)
 		}
 	}
-	err = data.each(chooser.keyText(), func(e entry) error {
+	err = data.each([]string{chooser.keyText()}, func(e entry) error {
 		chosen, named := chooser.chooses(e, false)
 		if chosen || chooser.isItsNamespace(e) || e.Is(stored.Claim) && e.Namespace == w.Namespace {
 			it := newItem(e)

@@ -11,6 +11,7 @@ import (
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/kube"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/stored"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/pkg/ordering"
 )
 
@@ -107,7 +108,7 @@ func (w *Work) freeVolume(ctx context.Context, claim *Item) error {
 		if whyNotItsOwn(obj, claim) == "" {
 			unstructured.RemoveNestedField(obj.Object, "spec", "claimRef", "uid")
 			unstructured.RemoveNestedField(obj.Object, "spec", "claimRef", "resourceVersion")
-			kube.Unannotate(obj, "pv.kubernetes.io/bound-by-controller")
+			kube.Unannotate(obj, stored.BoundByController)
 		}
 	})
 }
