@@ -124,7 +124,7 @@ func (s *Survey) load(ctx context.Context, r *reading, chosen func(types.Namespa
 		if err != nil {
 			return err
 		}
-		if v.errors = slices.DeleteFunc(judged.result.Findings.Errors(), IsDoubt); len(v.errors) == 0 {
+		if v.errors = Faults(judged.result.Findings); len(v.errors) == 0 {
 			if err := preview.check(ctx, judged); err != nil {
 				return targetFault(err)
 			}

@@ -70,6 +70,11 @@ func IsDoubt(f report.Finding) bool {
 	return f.Code == report.EtcdOutOfReach || f.Code == report.SnapshotUnreadable
 }
 
+// Faults returns the errors that tell against the backup itself, and are more than doubts.
+func Faults(findings report.Findings) report.Findings {
+	return slices.DeleteFunc(findings.Errors(), IsDoubt)
+}
+
 // lookAgain asks the store whether all that a verdict rested on is still there, and downloads
 // nothing. What is lost gives catalog.ErrGone.
 func (v verdict) lookAgain(ctx context.Context, source *catalog.Source) error {

@@ -215,8 +215,7 @@ func (b *backup) noteNoCluster(isNeighbour bool) {
 	var names []string
 	var known []types.NamespacedName
 	for _, m := range b.members {
-		names, known = append(names, nameOf(m.id).String()), append(known,
-			types.NamespacedName{Namespace: m.id.Namespace, Name: m.id.Name})
+		names, known = append(names, nameOf(m.id).String()), append(known, nameOf(m.id))
 	}
 	switch {
 	case isNeighbour:

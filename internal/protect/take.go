@@ -95,7 +95,7 @@ func verdictOn(cluster hypershift.Cluster, backup *velerov1.Backup, result *repo
 	}
 	verdict.Backup, verdict.Findings = result.Backup, slices.Concat(verdict.Findings, result.Findings)
 	bad := Unknown
-	if slices.ContainsFunc(verdict.Findings.Errors(), func(f report.Finding) bool { return !check.IsDoubt(f) }) {
+	if len(check.Faults(verdict.Findings)) > 0 {
 		bad = report.NotRestorable
 	}
 	verdict.Conclude(report.Restorable, bad)

@@ -10,7 +10,6 @@ import (
 	velerov1 "github.com/vmware-tanzu/velero/pkg/apis/velero/v1"
 	"github.com/vmware-tanzu/velero/pkg/label"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/hypershift"
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
@@ -71,11 +70,7 @@ func (p *planner) lastRestore(c *Cluster, pool string) *velerov1.Restore {
 func (r *Result) WriteYAML(out io.Writer) error {
 	for _, c := range r.Pending() {
 		for _, manifest := range c.manifests {
-			text, err := yaml.Marshal(manifest.Object)
-			if err == nil {
-				_, err = fmt.Fprintf(out, "---\n%s", text)
-			}
-			if err != nil {
+			if err := report.WriteDocument(out, manifest.Object); err != nil {
 				return err
 			}
 		}

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/report"
+	"github.com/hcp-dr/velero-plugin-for-hypershift/internal/velero/schedule"
 )
 
 // storage is what one side's Velero has.
@@ -74,7 +75,7 @@ func sharedLocation(source, target storage, name string) (*velerov1.BackupStorag
 			continue
 		}
 		if problem, remedy := whyNotShared(location, source, target); problem != "" {
-			findings.Add(report.BucketNotShared, "storage location "+location.Namespace+"/"+location.Name, problem, remedy)
+			findings.Add(report.BucketNotShared, schedule.DescribeLocation(location), problem, remedy)
 		} else if chosen == nil || location.Spec.Default {
 			chosen = location
 		}

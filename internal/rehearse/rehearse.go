@@ -70,7 +70,7 @@ func Start(ctx context.Context, source *catalog.Source, options Options) (*Rehea
 // whyNoData is nil if the report finds a fault in the backup. Otherwise the rehearsal could not run.
 func whyNoData(result *report.Report) error {
 	findings := result.AllFindings()
-	if len(slices.DeleteFunc(findings.Errors(), check.IsDoubt)) > 0 {
+	if len(check.Faults(findings)) > 0 {
 		return nil
 	}
 	for _, finding := range findings {

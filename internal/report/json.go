@@ -38,11 +38,16 @@ func WriteJSON[Value any](out io.Writer, value Value) error {
 // WriteManifest prints an object as a YAML document. Its own type would print an empty
 // status, over which GitOps and Velero would fight.
 func WriteManifest[Spec any](out io.Writer, kind metav1.TypeMeta, metadata metav1.ObjectMeta, spec Spec) error {
-	text, err := yaml.Marshal(struct {
+	return WriteDocument(out, struct {
 		metav1.TypeMeta `json:",inline"`
 		Metadata        metav1.ObjectMeta `json:"metadata"`
 		Spec            Spec              `json:"spec"`
 	}{kind, metadata, spec})
+}
+
+// WriteDocument prints a value as one YAML document of several.
+func WriteDocument[Value any](out io.Writer, value Value) error {
+	text, err := yaml.Marshal(value)
 	if err == nil {
 		_, err = fmt.Fprintf(out, "---\n%s", text)
 	}

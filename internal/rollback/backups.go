@@ -200,7 +200,7 @@ func (v *VeleroBackups) checkData(
 			found.findings = append(found.findings, finding)
 		}
 	}
-	if options.Deep && found.snapshot.Key == "" && found.findings.Count(report.Error) == 0 {
+	if options.Deep && found.snapshot.Key == "" && !found.findings.HasErrors() {
 		return found, fmt.Errorf("%s has no etcd snapshot of %s that could be read; use another backup", source,
 			options.Only)
 	}

@@ -130,5 +130,5 @@ func Takes(live hypershift.Cluster, point check.Point) bool {
 	if c.judgeReleases(); !point.Method.TakesSnapshot() {
 		c.judgeVolumes(point.Volumes, nil)
 	}
-	return c.findings.Count(report.Error) == 0
+	return !c.findings.HasErrors()
 }

@@ -118,7 +118,7 @@ func (r *Rollback) Plan(ctx context.Context) (*Plan, error) {
 		return nil, err
 	}
 	p.Findings = p.Findings.Sorted()
-	if p.OK = p.Findings.Count(report.Error) == 0; p.OK {
+	if p.OK = !p.Findings.HasErrors(); p.OK {
 		p.Backup, p.Method, p.LosesSince = &p.record.Backup, p.record.Method, p.record.DataTime
 		if p.Undo {
 			p.LosesSince = time.Time{}

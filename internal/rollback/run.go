@@ -146,7 +146,7 @@ func (r *Rollback) conclude(ctx context.Context, plan *Plan) error {
 	} else {
 		plan.Kept = rec.kept()
 	}
-	plan.Done, plan.OK = rec.CannotUndo == "", plan.Findings.Count(report.Error) == 0
+	plan.Done, plan.OK = rec.CannotUndo == "", !plan.Findings.HasErrors()
 	if undone && rec.Previous == nil {
 		return r.Do(ctx, func(ctx context.Context) error { return client.IgnoreNotFound(r.Client.Delete(ctx, r.stored)) })
 	}
